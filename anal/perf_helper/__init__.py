@@ -1,0 +1,15 @@
+"""Section profiler for Arm: `section` measures Python code, `load` reads logs into DataFrames."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that a compute node can collect without pandas.
+_HOME_MODULES = {"load": "analysis", "section": "marking"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOME_MODULES[name]}"), name)

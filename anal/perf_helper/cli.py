@@ -1,0 +1,64 @@
+"""The `perf-helper` command line."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from perf_helper import __version__
+from perf_helper.errors import PerfHelperError
+
+# Modules of perf_helper.commands. Each has add_arguments(parser) and run(args), and its
+# docstring is its help. All are imported at start-up, so pandas belongs inside run.
+COMMANDS = (
+    "events",
+    "metrics",
+)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="perf-helper", description="Section profiler for OpenMP and MPI codes on Arm."
+    )
+    version = f"perf-helper {__version__}"
+    parser.add_argument("--version", action="version", version=version)
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = import_module(f"perf_helper.commands.{name}")
+        subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
+        subparser.add_argument("--version", action="version", version=version)
+        module.add_arguments(subparser)
+        subparser.set_defaults(handler=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    try:
+        status: int = args.handler(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes stdout again at exit, and would complain about `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + 13  # SIGPIPE, which Windows does not name
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except PerfHelperError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ModuleNotFoundError as error:
+        return _fail(
+            f"this command needs the Python package {error.name}. Run `pip install .` in the "
+            "checkout, or use the environment that `make demo` creates."
+        )
+    return status
+
+
+def _fail(message: str) -> int:
+    print(f"perf-helper: {message}", file=sys.stderr)
+    return 1

@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from perf_helper.cpus import GENERIC, Cpu, core_of_midr, find_cpu
+
+_MIDR_FILE = Path("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1")
+
+
+def add_formulas_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--formulas",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="add the metrics of your own formula file; may be repeated",
+    )
+
+
+def add_listed_cpu_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cpu", help="a CPU's name (default: this machine's core)")
+
+
+def listed_cpu(name: str | None) -> Cpu:
+    """The CPU whose tables to list. Reading sysfs spares this the C library."""
+    if name:
+        return find_cpu(name)
+    if not _MIDR_FILE.exists():
+        return find_cpu(GENERIC)
+    midr = int(_MIDR_FILE.read_text(), 16)
+    return find_cpu(core_of_midr(midr), midr)
