@@ -1,0 +1,43 @@
+// From the text of PERF_EVENTS to what perf_event_open needs.
+#ifndef PH_EVENTS_H
+#define PH_EVENTS_H
+
+#include "cpu.h"
+#include "notes.h"
+
+struct ph_encoding {
+    uint32_t type;
+    uint64_t config[3];
+};
+
+enum ph_kind {
+    PH_CORE,        // Takes one of the core's counters.
+    PH_SOFTWARE,    // Counted by the kernel, in user mode.
+    PH_WITH_KERNEL, // Per thread, but reads 0 or is refused if kernel mode is excluded.
+    PH_HOST,        // A PMU with a cpumask: see uncore.h.
+};
+
+struct ph_event {
+    char name[PH_NAME_SIZE]; // As the log prints it.
+    enum ph_kind kind;
+    struct ph_encoding encoding;
+    struct ph_verdict verdict;
+    bool undocumented; // A raw code that is not in the core's list.
+    bool unconfirmed;  // The core may lack it, so a count of 0 proves nothing.
+    int instances;
+    char scale[40], unit[24];
+};
+
+struct ph_events {
+    int count;
+    struct ph_event at[PH_LIST_EVENTS];
+};
+
+// Events that cannot be counted stay in the list, with their verdict. A list past the limits
+// becomes one refused entry.
+void ph_events_parse(struct ph_events *events, const char *text, const struct ph_cpu *cpu);
+
+// One note for each reason. Returns whether every event that should be counted here is.
+bool ph_events_note_refused(const struct ph_events *events);
+
+#endif

@@ -1,0 +1,241 @@
+// perf-helper-doctor: what this machine can count, found by opening groups as the library does.
+//
+// With `--keys [LIST...]` it prints key=value lines for the planner instead, and says of each
+// event list whether all of it can be counted together.
+#include "group.h"
+#include "sysfs.h"
+#include "uncore.h"
+
+#include <inttypes.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+enum { LABEL = 15, WIDTH = 80 };
+
+static const struct memory_event {
+    const char *platforms, *source, *event;
+    int batch;
+} memory_events[] = {
+#define MEMORY(platforms, source, batch, symbol, event) {platforms, source, event, batch},
+#define DRIVER(pmu, remedy)
+#include "memory.def"
+};
+
+static struct ph_cpu cpu;
+static struct ph_events events;
+
+struct trial {
+    int counted;
+    bool by_registers, map_failed, advances;
+    struct ph_verdict first_refusal;
+};
+
+static PH_PRINTF(2) void show(const char *label, const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    // Wraps between words, but never inside a `command`, so that it can be pasted.
+    for (const char *line = text; *line; label = "") {
+        int length = 0;
+        bool quoted = false;
+        for (int i = 0; length == 0 || i <= WIDTH - LABEL; i++) {
+            quoted ^= line[i] == '`';
+            length = !line[i] || (line[i] == ' ' && !quoted) ? i : length;
+            if (!line[i])
+                break;
+        }
+        printf("%-*s%.*s\n", LABEL, label, length, line);
+        line += length + (line[length] == ' ');
+    }
+}
+
+static struct trial try_events(void) {
+    struct trial trial = {0};
+    struct ph_group group;
+    uint64_t snapshot[PH_READ_VALUES + PH_GROUP_EVENTS] = {0};
+    ph_uncore_open(&events);
+    ph_group_open(&group, &events, &cpu, NULL);
+    trial.by_registers = group.user.count && ph_user_read(&group.user, snapshot);
+    trial.map_failed = group.map_failed;
+    trial.advances = group.count && ph_group_read(&group, snapshot) && snapshot[PH_READ_VALUES];
+    ph_group_close(&group);
+    ph_uncore_close();
+    for (int i = events.count - 1; i >= 0; i--) {
+        if (events.at[i].verdict.problem)
+            trial.first_refusal = events.at[i].verdict;
+        else
+            trial.counted++;
+    }
+    return trial;
+}
+
+static struct trial try_list(const char *list) {
+    ph_events_parse(&events, list, &cpu);
+    return try_events();
+}
+
+// Cycles, and as many copies as fit of an event that no CPU has a fixed counter for.
+static struct trial try_counters(void) {
+    ph_events_parse(&events, cpu.core ? "cycles,L1D_CACHE_REFILL" : "cycles,branch-misses", &cpu);
+    for (; events.count < PH_GROUP_EVENTS; events.count++)
+        events.at[events.count] = events.at[1];
+    struct trial trial = try_events();
+    trial.first_refusal = events.at[0].verdict;
+    if (!trial.first_refusal.problem && !trial.advances)
+        ph_refuse(&trial.first_refusal, PH_NO_PMU,
+                  "The cycle counter opens but stays at 0, so a hypervisor is hiding it. Use a "
+                  "host or instance with a PMU.");
+    return trial;
+}
+
+static void show_counters(const struct trial *hardware) {
+    if (hardware->first_refusal.problem) {
+        show("Counters", "none [%s]. %s", ph_problem_code(hardware->first_refusal.problem),
+             hardware->first_refusal.reason);
+        return;
+    }
+    int counters = hardware->counted - 1;
+    show("Counters", "%d programmable, beside cycles (found by trial)", counters);
+    if (ph_read_number(0, "/proc/sys/kernel", "nmi_watchdog") == 1)
+        show("", "The watchdog holds one. As root, `sysctl kernel.nmi_watchdog=0` frees it.");
+    if (counters < cpu.counters)
+        show("",
+             "The core has %d. A guest may get fewer, or another tool holds the rest (on Fugaku, "
+             "run `xospastop` first). `perf-helper run` plans for what is left.",
+             cpu.counters);
+    if (hardware->by_registers)
+        show("Read path", "user-space registers");
+    else
+        show("Read path", "system call. User-space reads: %s",
+             cpu.no_user_reads      ? cpu.no_user_reads
+             : hardware->map_failed ? "No locked memory is left. Raise `ulimit -l`."
+                                    : "The kernel gave no register to read.");
+}
+
+static void show_limit(const char *label, rlim_t limit, long unit, long needed, char option,
+                       const char *load) {
+    if (limit == RLIM_INFINITY)
+        show(label, "unlimited");
+    else if ((long)limit / unit >= needed)
+        show(label, "%ld: enough for %s", (long)limit / unit, load);
+    else
+        show(label, "%ld: may be too few for %s. Run `ulimit -%c %ld`.", (long)limit / unit, load,
+             option, needed);
+}
+
+static void show_limits(int events_per_thread) {
+    cpu_set_t allowed;
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    long threads = sched_getaffinity(0, sizeof allowed, &allowed) ? online : CPU_COUNT(&allowed);
+    long counters = threads * events_per_thread;
+    char load[64];
+    snprintf(load, sizeof load, "%ld threads x %d events", threads, events_per_thread);
+
+    // The library goes up to the hard limit by itself.
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    show_limit("Descriptors", limit.rlim_max, 1, counters * 4 / 3 + 64, 'n', load);
+    if (!cpu.no_user_reads) {
+        long pool = online * ph_read_number(0, "/proc/sys/kernel", "perf_event_mlock_kb");
+        getrlimit(RLIMIT_MEMLOCK, &limit);
+        show_limit("Locked KiB", limit.rlim_cur, 1024,
+                   counters * sysconf(_SC_PAGESIZE) / 1024 - pool, 'l', load);
+    }
+    show("Library limits", "%d events a group; PERF_EVENTS up to %d bytes; names up to %d bytes",
+         PH_GROUP_EVENTS, PH_LIST_BYTES, PH_NAME_SIZE - 1);
+}
+
+static bool is_for_this_cpu(const struct memory_event *row) {
+    char platforms[128], name[64];
+    snprintf(platforms, sizeof platforms, " %s ", row->platforms);
+    snprintf(name, sizeof name, " %s ", cpu.name);
+    return strstr(platforms, name);
+}
+
+static void show_memory(void) {
+    const struct memory_event *end = memory_events + PH_COUNT(memory_events);
+    for (const struct memory_event *first = memory_events, *row; first < end; first = row) {
+        char list[PH_LIST_BYTES] = "";
+        for (row = first;
+             row < end && row->batch == first->batch && strcmp(row->source, first->source) == 0 &&
+             strcmp(row->platforms, first->platforms) == 0;
+             row++)
+            snprintf(list + strlen(list), sizeof list - strlen(list), "%s,", row->event);
+        if (first->batch != 1 || !is_for_this_cpu(first))
+            continue;
+        struct trial trial = try_list(list);
+        if (!trial.first_refusal.problem) {
+            show("Memory traffic", "counted through %s (instances: %d)", first->source,
+                 events.at[0].instances);
+            return;
+        }
+        show("Memory traffic", "n/a through %s [%s]. %s", first->source,
+             ph_problem_code(trial.first_refusal.problem), trial.first_refusal.reason);
+    }
+}
+
+static void show_all(const struct trial *hardware) {
+    show("CPU", "%s", cpu.name);
+    if (cpu.core)
+        show("Core", "%s, MIDR 0x%08" PRIx32, cpu.core_name, cpu.midr);
+    if (cpu.sve_bits)
+        show("SVE", "%d bits", cpu.sve_bits);
+    show("PMU", "%s", *cpu.pmu ? cpu.pmu : hardware->counted ? "the kernel's default" : "none");
+    if (cpu.mixed)
+        show("", "Other cores have another PMU. Bind jobs to one core type with `taskset`.");
+    char paranoid[16];
+    if (ph_read_line(paranoid, sizeof paranoid, "/proc/sys/kernel/perf_event_paranoid"))
+        show("Permissions", "perf_event_paranoid is %s", paranoid);
+    show_counters(hardware);
+    if (hardware->first_refusal.problem && cpu.core == A64FX)
+        show("", "On Fugaku, run `xospastop` in the job before the program.");
+    struct trial software = try_list("task-clock,page-faults");
+    if (software.first_refusal.problem)
+        show("Software", "n/a [%s]. %s", ph_problem_code(software.first_refusal.problem),
+             software.first_refusal.reason);
+    else
+        show("Software", "task-clock and page-faults are counted");
+    show_memory();
+    show_limits(hardware->counted > software.counted ? hardware->counted : software.counted);
+}
+
+static void print_keys(const struct trial *hardware, char **lists) {
+    printf("cpu=%s\n", cpu.name);
+    if (cpu.midr)
+        printf("midr=0x%08" PRIx32 "\n", cpu.midr);
+    if (hardware->first_refusal.problem)
+        printf("no_counters=%s\n", hardware->first_refusal.reason);
+    else
+        printf("counters=%d\n", hardware->counted - 1);
+    for (int i = 0; lists[i]; i++)
+        printf("refused%d=%s\n", i, try_list(lists[i]).first_refusal.reason);
+}
+
+int main(int argc, char **argv) {
+    bool keys = argc > 1 && strcmp(argv[1], "--keys") == 0;
+    if (argc > 1 && !keys) {
+        puts("usage: perf-helper-doctor\nShows what this machine can count, and why not.");
+        return strcmp(argv[1], "--help") == 0 ? 0 : 2;
+    }
+    // Stay on the core that is being described.
+    ph_cpu_identify(&cpu);
+    if (cpu.mixed) {
+        cpu_set_t here;
+        CPU_ZERO(&here);
+        CPU_SET(sched_getcpu(), &here);
+        sched_setaffinity(0, sizeof here, &here);
+        ph_cpu_identify(&cpu);
+    }
+    struct trial hardware = try_counters();
+    if (keys)
+        print_keys(&hardware, argv + 2);
+    else
+        show_all(&hardware);
+    return hardware.first_refusal.problem && !keys;
+}
