@@ -177,12 +177,12 @@ static bool attach(void) {
 
 // The other half of this handshake is in ph_threads_retire.
 static inline enum ph_mode enter(struct ph_thread *thread) {
-    atomic_store(&thread->busy, true);
+    atomic_store(&thread->busy, thread);
     return atomic_load(&thread->mode);
 }
 
 static inline int leave(struct ph_thread *thread) {
-    atomic_store_explicit(&thread->busy, false, memory_order_release);
+    atomic_store_explicit(&thread->busy, NULL, memory_order_release);
     return 0;
 }
 
@@ -221,6 +221,10 @@ static inline int start_clock(struct ph_thread *thread, struct ph_section *secti
 
 static NOINLINE int start_any_way(struct ph_thread *thread, struct ph_section *section) {
     struct ph_sections *sections = &thread->sections;
+    if (ph_section_is_open(sections, section)) {
+        section->reentries++;
+        return leave(thread);
+    }
     if (section->parent != sections->innermost)
         ph_section_reparent(sections, section, sections->innermost);
     sections->innermost = section;
@@ -258,30 +262,30 @@ int perf_start_section(int id) {
     if (PH_UNLIKELY(!valid(id) || !thread || (mode = enter(thread)) == PH_RETIRED))
         return start_unattached(id);
     struct ph_section *section = ph_section_at(&thread->sections, id);
-    if (PH_UNLIKELY(section->depth++ > 0))
-        return leave(thread);
+    // This also catches recursion: an open section's parent is never the innermost.
     if (PH_UNLIKELY(section->parent != thread->sections.innermost))
         return start_any_way(thread, section);
-    if (mode == PH_TIME_ONLY) {
+    if (mode & PH_TIME_ONLY) {
         thread->sections.innermost = section;
         return start_clock(thread, section);
     }
-    return mode == PH_USER_READS ? start_by_registers(thread, section)
-           : mode == PH_SYSCALL  ? start_by_syscall(thread, section)
+    return mode & PH_USER_READS ? start_by_registers(thread, section)
+           : mode & PH_SYSCALL  ? start_by_syscall(thread, section)
                                  : start_any_way(thread, section);
 }
 
 static inline void add_counts(struct ph_thread *thread, struct ph_section *section) {
-    const uint64_t *start = ph_snapshot(&thread->sections, section) + PH_READ_VALUES;
-    const uint64_t *stop = thread->stop_snapshot + PH_READ_VALUES;
-    for (long i = 0, events = thread->sections.events; i < events; i++)
-        section->totals[i] += stop[i] - start[i];
+    typedef uint64_t two __attribute__((vector_size(16), aligned(8), may_alias));
+    const two *start = (two *)(ph_snapshot(&thread->sections, section) + PH_READ_VALUES);
+    const two *stop = (two *)(thread->stop_snapshot + PH_READ_VALUES);
+    const two *end = (two *)ph_inner(&thread->sections, section);
+    for (two *total = (two *)section->totals; total != end; total++)
+        *total += *stop++ - *start++;
 }
 
 static inline void count_call(struct ph_section *section, uint64_t now) {
     section->calls++;
     section->ticks += now - section->began;
-    section->depth = 0;
 }
 
 static inline int complete(struct ph_thread *thread, struct ph_section *section, uint64_t now) {
@@ -332,10 +336,14 @@ static PH_COLD int stop_unattached(int id) {
     return ph_misuse(valid(id) ? PH_NOT_STARTED : PH_BAD_ID, id);
 }
 
-static PH_COLD int stop_unmatched(struct ph_thread *thread, struct ph_section *section) {
-    int result = section->depth ? 0 : ph_misuse(PH_NOT_STARTED, section->id);
-    if (section->depth)
-        section->depth--;
+static NOINLINE int stop_out_of_turn(struct ph_thread *thread, struct ph_section *section) {
+    int result = 0;
+    if (section->reentries)
+        section->reentries--;
+    else if (ph_section_is_open(&thread->sections, section))
+        return stop_any_way(thread, section, ph_ticks());
+    else
+        result = ph_misuse(PH_NOT_STARTED, section->id);
     leave(thread);
     return result;
 }
@@ -346,14 +354,12 @@ int perf_stop_section(int id) {
     if (PH_UNLIKELY(!valid(id) || !thread || (mode = enter(thread)) == PH_RETIRED))
         return stop_unattached(id);
     struct ph_section *section = ph_section_at(&thread->sections, id);
-    if (PH_UNLIKELY(section->depth != 1))
-        return stop_unmatched(thread, section);
+    if (PH_UNLIKELY(section != thread->sections.innermost || section->reentries))
+        return stop_out_of_turn(thread, section);
     uint64_t now = ph_ticks();
-    if (PH_UNLIKELY(section != thread->sections.innermost))
-        return stop_any_way(thread, section, now);
-    return mode == PH_TIME_ONLY    ? complete(thread, section, now)
-           : mode == PH_USER_READS ? stop_by_registers(thread, section, now)
-           : mode == PH_SYSCALL    ? stop_by_syscall(thread, section, now)
+    return mode & PH_TIME_ONLY    ? complete(thread, section, now)
+           : mode & PH_USER_READS ? stop_by_registers(thread, section, now)
+           : mode & PH_SYSCALL    ? stop_by_syscall(thread, section, now)
                                    : stop_any_way(thread, section, now);
 }
 

@@ -137,7 +137,7 @@ static void collect_host(struct counts *counts, const struct ph_events *events, 
 }
 
 static void put_exclusive(FILE *out, const struct ph_section *section, const struct counts *own) {
-    if (section->overlaps || !section->has_children || section->depth) {
+    if (section->overlaps || !section->has_children || section->left_open) {
         put_text(out, "self",
                  section->overlaps       ? "overlap"
                  : section->has_children ? "open"
@@ -166,7 +166,7 @@ static void put_row(struct writer *writer, const struct ph_thread *thread,
         fprintf(out, " parent=%d", section->parent_id);
     fputs(section->many_parents ? " parents=many" : "", out);
     fputs(section->team ? " team=1" : "", out);
-    if (section->depth) {
+    if (section->left_open) {
         fputs(" open=1", out);
         ph_misuse(PH_LEFT_OPEN, section->id);
     }
@@ -214,7 +214,7 @@ char *ph_log_block(const struct ph_session *session) {
         const struct ph_thread *thread = session->threads.all[i];
         for (int place = 0; place < thread->sections.count; place++) {
             struct ph_section *section = ph_section_at(&thread->sections, place);
-            if (section->calls || section->depth)
+            if (section->calls || section->left_open)
                 put_row(&writer, thread, section);
         }
     }

@@ -6,6 +6,7 @@
 enum { CACHE_LINE = 256 }; // A64FX's, the largest.
 
 bool ph_sections_allocate(struct ph_sections *sections, int events) {
+    events += events % 2;
     size_t stride = sizeof(struct ph_section) + (3 * events + PH_READ_VALUES) * sizeof(uint64_t);
     size_t lines = (stride * PH_SECTIONS + CACHE_LINE - 1) / CACHE_LINE;
     *sections = (struct ph_sections){.memory = aligned_alloc(CACHE_LINE, lines * CACHE_LINE),
@@ -24,6 +25,13 @@ void ph_sections_clear(struct ph_sections *sections) {
         ph_section_at(sections, id)->id = (uint8_t)id;
         ph_section_at(sections, id)->parent_id = -1;
     }
+}
+
+bool ph_section_is_open(const struct ph_sections *sections, const struct ph_section *section) {
+    const struct ph_section *open = sections->innermost;
+    while (open && open != section)
+        open = open->parent;
+    return open;
 }
 
 static void credit_parent(struct ph_sections *sections, struct ph_section *child, int sign) {
@@ -61,6 +69,8 @@ void ph_sections_withhold(struct ph_section *from, enum ph_problem problem) {
 }
 
 void ph_sections_settle(struct ph_sections *sections) {
+    for (; sections->innermost; sections->innermost = sections->innermost->parent)
+        sections->innermost->left_open = true;
     for (int place = 0; place < sections->count; place++) {
         struct ph_section *section = ph_section_at(sections, place);
         if (section->parent)
@@ -75,7 +85,7 @@ void ph_sections_shrink(struct ph_sections *sections) {
     sections->count = 0;
     for (int id = 0; id < PH_SECTIONS; id++) {
         struct ph_section *section = ph_section_at(sections, id);
-        if (section->calls || section->depth)
+        if (section->calls || section->left_open)
             memmove(ph_section_at(sections, sections->count++), section, sections->stride);
     }
     char *smaller = realloc(sections->memory, (size_t)sections->stride * sections->count + 1);

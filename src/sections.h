@@ -10,11 +10,11 @@ struct ph_section {
     uint64_t calls, ticks;
     uint64_t began, inner_ticks;
     struct ph_section *parent; // Of the latest call. While open, the link of the nesting stack.
-    uint32_t depth;            // Starts without their stops.
+    uint32_t reentries; // Recursive starts that still await their stops.
     uint8_t id;
-    int8_t parent_id; // Set by ph_sections_settle; -1 at top level.
+    int8_t parent_id; // -1 at top level. This and `left_open` are set by ph_sections_settle.
     uint8_t gap;      // The problem that withholds its counts.
-    bool has_children : 1, many_parents : 1, overlaps : 1, team : 1;
+    bool has_children : 1, many_parents : 1, overlaps : 1, team : 1, left_open : 1;
     uint64_t totals[]; // Then the inner totals, then the snapshot at its start.
 };
 
@@ -22,11 +22,12 @@ struct ph_sections {
     char *memory;
     struct ph_section *innermost;
     uint32_t stride;
-    int count, events;
+    int count;
+    long events; // Rounded up to an even number, since stop adds two at a time.
 };
 
-static inline struct ph_section *ph_section_at(const struct ph_sections *sections, int place) {
-    return (struct ph_section *)(sections->memory + (size_t)sections->stride * (unsigned)place);
+static inline struct ph_section *ph_section_at(const struct ph_sections *sections, unsigned place) {
+    return (struct ph_section *)(sections->memory + (size_t)sections->stride * place);
 }
 
 // What the sections directly inside this one counted.
@@ -41,6 +42,8 @@ static inline uint64_t *ph_snapshot(const struct ph_sections *sections,
 
 bool ph_sections_allocate(struct ph_sections *sections, int events);
 void ph_sections_clear(struct ph_sections *sections);
+
+bool ph_section_is_open(const struct ph_sections *sections, const struct ph_section *section);
 
 void ph_section_reparent(struct ph_sections *sections, struct ph_section *section,
                          struct ph_section *parent);

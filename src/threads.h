@@ -7,12 +7,12 @@
 
 #include <stdatomic.h>
 
-// What start and stop must read.
-enum ph_mode { PH_RETIRED, PH_TIME_ONLY, PH_USER_READS, PH_SYSCALL, PH_WITH_UNCORE };
+// What start and stop must read. Single bits take one instruction to test.
+enum ph_mode { PH_RETIRED, PH_TIME_ONLY = 1, PH_USER_READS = 2, PH_SYSCALL = 4, PH_WITH_UNCORE = 8 };
 
 // Whole cache lines, so that no two threads write the same one.
 struct ph_thread {
-    _Alignas(256) atomic_bool busy; // Inside start or stop.
+    _Alignas(256) _Atomic(void *) busy; // Not null inside start and stop.
     _Atomic enum ph_mode mode;
     struct ph_sections sections;
     struct ph_group group;

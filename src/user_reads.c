@@ -52,6 +52,7 @@ void ph_user_unmap(struct ph_user_reads *user) {
 }
 
 bool ph_user_refresh(struct ph_user_reads *user) {
+    uint32_t sequences = 0;
     for (struct ph_register *counter = user->at; counter < user->at + user->count; counter++) {
         const volatile struct perf_event_mmap_page *page = counter->page;
         uint32_t sequence, index;
@@ -63,10 +64,12 @@ bool ph_user_refresh(struct ph_user_reads *user) {
             offset = (uint64_t)page->offset;
             readable = page->cap_user_rdpmc && page->pmc_width == 32;
         } while (page->lock != sequence);
-        // The old sequence stays, so ph_user_read keeps failing on this event.
+        // The old sum stays, so ph_user_read keeps failing.
         if (!readable || index == 0 || index > REGISTERS)
             return false;
-        *counter = (struct ph_register){page, READER(index), offset, sequence};
+        *counter = (struct ph_register){page, READER(index), offset};
+        sequences += sequence;
     }
+    user->sequences = sequences;
     return true;
 }

@@ -8,15 +8,18 @@
 
 enum { PH_RDPMC = 1 << 1 }; // The bit of config1 that asks for this.
 
-// What an event's page said while its sequence lock had the value `sequence`.
+// What an event's page said at the last refresh.
 struct ph_register {
     const volatile struct perf_event_mmap_page *page;
     const void *reader;
-    uint64_t offset, sequence;
+    uint64_t offset;
 };
 
 struct ph_user_reads {
     int count; // 0 if the group is read by system call.
+    // The sum of the pages' sequence locks at the last refresh. Each only grows, so an equal sum
+    // means that none has moved.
+    uint32_t sequences;
     struct ph_register at[PH_GROUP_EVENTS];
 };
 
@@ -37,15 +40,16 @@ static inline bool ph_user_read(const struct ph_user_reads *user, uint64_t *valu
     if (PH_UNLIKELY(!(access & 1 << 3)))
         return false;
     const struct ph_register *counter = user->at, *end = counter + user->count;
+    uint32_t sequences = user->sequences;
     do {
+        const struct ph_register next = *counter;
         register uint64_t raw __asm__("x9");
-        __asm__ volatile("blr %1" : "=r"(raw) : "r"(counter->reader) : "x30");
+        __asm__ volatile("blr %1" : "=r"(raw) : "r"(next.reader) : "x30", "memory");
         // The counter has 32 bits and starts negative, so it is sign-extended, not masked.
-        *values++ = counter->offset + (uint64_t)(int32_t)raw;
-        if (PH_UNLIKELY(counter->page->lock != (uint32_t)counter->sequence))
-            return false;
+        *values++ = next.offset + (uint64_t)(int32_t)raw;
+        sequences -= next.page->lock;
     } while (++counter != end);
-    return true;
+    return sequences == 0;
 #else
     (void)user, (void)values;
     return false;
