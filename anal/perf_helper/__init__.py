@@ -6,7 +6,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Imported on first use, so that a compute node can collect without pandas.
-_HOME_MODULES = {"load": "analysis", "section": "marking"}
+_HOME_MODULES = {"load": "analysis", "section": "marking", "finalize": "marking"}
 
 
 def __getattr__(name: str) -> Any:

@@ -15,8 +15,14 @@ from perf_helper.errors import PerfHelperError
 # Modules of perf_helper.commands. Each has add_arguments(parser) and run(args), and its
 # docstring is its help. All are imported at start-up, so pandas belongs inside run.
 COMMANDS = (
+    "report",
     "events",
     "metrics",
+    "plan",
+    "run",
+    "doctor",
+    "selftest",
+    "flags",
 )
 
 

@@ -1,0 +1,62 @@
+"""Array types, and the reductions that NumPy lacks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+# The names say what an array holds. NumPy's stubs lose the element type too often to check it.
+Floats = NDArray[Any]
+Ints = NDArray[Any]
+Mask = NDArray[Any]
+
+
+def known(values: Floats) -> Mask:
+    result: Mask = ~np.isnan(values)
+    return result
+
+
+def in_any_pass(mask: Mask) -> Mask:
+    return np.asarray(mask.any(axis=1))
+
+
+def mean_where(values: Floats, mask: Mask) -> Floats:
+    """The mean of each row's known values under `mask`; NaN where there are none."""
+    mask = mask & known(values)
+    with np.errstate(invalid="ignore"):
+        result: Floats = np.where(mask, values, 0).sum(axis=1) / mask.sum(axis=1)
+    return result
+
+
+def sum_by(codes: Ints, values: Floats, size: int) -> Floats:
+    """Sums for each code. One NaN makes its sum NaN, and so does having no values."""
+    sums = np.bincount(codes, values, size)
+    return np.where(np.bincount(codes, minlength=size) > 0, sums, np.nan)
+
+
+def max_by(codes: Ints, values: Floats, size: int) -> Floats:
+    """Maxima for each code, with NaN as in `sum_by`."""
+    result = np.full(size, -np.inf)
+    with np.errstate(invalid="ignore"):
+        np.maximum.at(result, codes, values)
+    return np.where(result == -np.inf, np.nan, result)
+
+
+def number_groups(*columns: Ints) -> tuple[Ints, Ints]:
+    """Number the distinct tuples in sorted order. Also gives one position of each."""
+    codes = np.zeros(len(columns[0]), dtype=np.int64)
+    size = 1
+    for column in columns:
+        column_codes, distinct = pd.factorize(column, sort=True)
+        if size * len(distinct) >= 2**62:
+            codes = pd.factorize(codes, sort=True)[0]
+            size = len(codes)
+        codes = codes * len(distinct) + column_codes
+        size *= len(distinct)
+    codes, distinct = pd.factorize(codes, sort=True)
+    positions = np.empty(len(distinct), dtype=np.int64)
+    positions[codes] = np.arange(len(codes))
+    return codes, positions

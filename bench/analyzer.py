@@ -1,0 +1,110 @@
+#!/usr/bin/env python3
+"""Time and memory of `perf-helper report` on synthetic logs, beside pandas.read_csv."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ANAL = Path(__file__).resolve().parent.parent / "anal" / "anal.py"
+THREADS, SECTIONS = 48, 10
+EVENTS = (
+    *("CPU_CYCLES", "INST_RETIRED", "FP_SCALE_OPS_SPEC", "FP_FIXED_OPS_SPEC"),
+    *("L2D_CACHE_WB", "EA_MEMORY"),
+)
+# The quickest call that keeps every count: C parser, comment lines skipped.
+READ_CSV = "import sys, pandas; pandas.read_csv(sys.argv[1], sep=' ', header=None, comment='#')"
+MAX_RATIO, MAX_MEGABYTES = 3.0, 1000.0
+
+
+def write_log(path: Path, ranks: int) -> None:
+    """As the library writes it under MPI, with nine sections nested in the first."""
+    numbers = random.Random(1)
+    with path.open("w") as log:
+        for rank in range(ranks):
+            lines = [
+                "# perf_helper begin format=1 version=0.1.0 cpu=a64fx midr=0x461f0010 "
+                f"sve_bits=512 host=synthetic{rank} pid=1 read=syscall pair_ns=2100 wait=passive",
+                *(f"# perf_helper event={event} status=counted" for event in EVENTS),
+            ]
+            for section in range(SECTIONS):
+                for thread in range(THREADS):
+                    lines += _row(section, thread, numbers)
+            lines.append("# perf_helper end")
+            log.writelines(f"{line} rank{'=' if line[0] == '#' else ' '}{rank}\n" for line in lines)
+
+
+def _row(section: int, thread: int, numbers: random.Random) -> list[str]:
+    counts = {event: 10**9 + numbers.getrandbits(29) for event in EVENTS}
+    nesting = "parent=0 self=all"
+    if section == 0:
+        own = ";".join(f"{event}:{count // 10}" for event, count in counts.items())
+        nesting = f"self=part self_seconds=0.060000000 self_counts={own}"
+    return [
+        f"# perf_helper section={section} thread={thread} calls=100 "
+        f"seconds={counts['CPU_CYCLES'] / 2e9:.9f} node={4 + thread // 12} {nesting} "
+        f"name=kernel{section}",
+        *(
+            f"Measured counts for {event} {count} section {section} thread {thread}"
+            for event, count in counts.items()
+        ),
+    ]
+
+
+def measure(arguments: list[str], runs: int) -> tuple[float, float]:
+    """The least wall seconds of a fresh Python process, and its greatest resident megabytes."""
+    seconds, megabytes = [], []
+    for _ in range(runs):
+        start = time.perf_counter()
+        process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"failed: {' '.join(arguments)}")
+        seconds.append(time.perf_counter() - start)
+        megabytes.append(usage.ru_maxrss * 1024 / 1e6)
+    return min(seconds), max(megabytes)
+
+
+def compare(ranks: int, runs: int) -> tuple[float, float, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "synthetic.log"
+        write_log(path, ranks)
+        size = path.stat().st_size / 1e6
+        reference, _ = measure(["-c", READ_CSV, str(path)], runs)
+        seconds, megabytes = measure([str(ANAL), str(path)], runs)
+    counts = ranks * THREADS * SECTIONS * len(EVENTS)
+    print(
+        f"{counts:>10} {size:>7.0f} {reference:>10.2f} {seconds:>9.2f} "
+        f"{seconds / reference:>6.2f} {megabytes:>8.0f}",
+        flush=True,
+    )
+    return seconds / reference, seconds, megabytes
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ranks", type=int, default=700)
+    parser.add_argument("--quick", action="store_true", help="skip the log ten times as large")
+    args = parser.parse_args()
+
+    print(f"Analyzer on synthetic logs of {THREADS} threads, {SECTIONS} sections, 6 events")
+    print("    counts  log MB read_csv s  report s  ratio  peak MB", flush=True)
+    ratio, seconds, megabytes = compare(args.ranks, runs=3)
+    targets = [("time over read_csv", ratio, MAX_RATIO), ("peak MB", megabytes, MAX_MEGABYTES)]
+    if not args.quick:
+        _, large_seconds, large_megabytes = compare(10 * args.ranks, runs=1)
+        targets.append(("growth of time at 10x", large_seconds / seconds, 10))
+        targets.append(("growth of memory at 10x", large_megabytes / megabytes, 10))
+    for what, value, limit in targets:
+        print(f"{'met' if value <= limit else 'MISSED':<7}{what}: {value:.2f}, at most {limit:g}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
