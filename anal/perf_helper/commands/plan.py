@@ -1,0 +1,46 @@
+"""Print the fewest counter sets that give the wanted metrics, for sweep.sh."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from perf_helper.commands.options import add_formulas_option
+from perf_helper.machine import find_machine
+from perf_helper.planner import DEFAULT_METRICS, Plan, make_plan
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cpu", help="plan for this CPU, as on a login node (default: this one)")
+    parser.add_argument(
+        "--counters",
+        metavar="N",
+        type=positive,
+        help="programmable counters, beside the cycle counter (default: found by trial)",
+    )
+    parser.add_argument(
+        "--metrics",
+        metavar="LIST",
+        default=DEFAULT_METRICS,
+        help="metrics or groups with commas between, or all (default: %(default)s)",
+    )
+    add_formulas_option(parser)
+
+
+def print_notes(plan: Plan) -> None:
+    for note in plan.notes:
+        print(f"perf-helper: {note}", file=sys.stderr)
+
+
+def run(args: argparse.Namespace) -> int:
+    plan = make_plan(find_machine(args.cpu, args.counters), args.metrics, args.formulas)
+    for number, events in enumerate(plan.passes, 1):
+        print(f'COUNTER{number}="{",".join(events)}"')
+    print_notes(plan)
+    return 0

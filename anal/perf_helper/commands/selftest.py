@@ -1,0 +1,16 @@
+"""Check the counters against kernels whose counts are known."""
+
+from __future__ import annotations
+
+import argparse
+import subprocess
+
+from perf_helper.native import native_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(args: argparse.Namespace) -> int:
+    return subprocess.call([native_file("perf-helper-selftest")])
