@@ -125,7 +125,7 @@ class Analysis:
         totals = self._totals
         events = sorted({*self.log.counts, *self.log.event_keys})
         results = (average_count(name, totals, self._doubts) for name in events)
-        table = self._tidy({"event": events}, results)
+        table = self._tidy({"event": [self._spell(name) for name in events]}, results)
         own = np.full((totals.shape[0], len(events)), np.nan)
         for column, name in enumerate(events):
             if name in self.log.counts:
@@ -142,7 +142,7 @@ class Analysis:
             for formula in self.catalog.metrics[name].formulas:
                 if formula.events <= set(self.log.counts):
                     used |= formula.events
-        return frozenset({*self.log.counts, *self.log.event_keys} - used)
+        return frozenset(map(self._spell, {*self.log.counts, *self.log.event_keys} - used))
 
     @cached_property
     def notices(self) -> list[Notice]:
@@ -150,7 +150,7 @@ class Analysis:
         notices = [*self.log.notices, *(Notice("formula", text) for text in self.catalog.warnings)]
         refused = defaultdict(list)
         for name, reason in sorted(self.log.refusals.items()):
-            refused[reason].append(self.log.event(name).label or name)
+            refused[reason].append(self.log.event(name).label or self._spell(name))
         for reason, names in refused.items():
             notices.append(Notice("not-counted", f"Not counted: {some_of(names)}. {reason}"))
         notices += [
@@ -165,6 +165,9 @@ class Analysis:
         if "limits" in self.cpu.settings:
             notices.append(Notice("cpu-limits", self.cpu.settings["limits"]))
         return notices
+
+    def _spell(self, event: str) -> str:
+        return self.log.spellings.get(event, event)
 
     def _tidy(self, labels: dict[str, list[str]], results: Iterable[Result]) -> pd.DataFrame:
         keys = self._totals.keys

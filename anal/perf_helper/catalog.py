@@ -136,7 +136,7 @@ class _Builder:
         for name, section in sections.items():
             if name in ("helpers", "defaults"):
                 continue
-            keys = {**defaults, **self._for_this_cpu(section)}
+            keys = self._for_this_cpu(section, defaults)
             _check_definition(f"{path}: [{name}]", name, keys)
             if not self.cpu.matches(keys.get("cpus", "")):
                 keys["formula"] = ""
@@ -144,9 +144,9 @@ class _Builder:
                 self.texts[name.lower()] = keys["formula"]
                 self.definitions[name] = _Definition(keys, path, built_in)
 
-    def _for_this_cpu(self, section: _Keys) -> _Keys:
+    def _for_this_cpu(self, section: _Keys, defaults: _Keys | None = None) -> _Keys:
         """Settle `key @ cpus` lines: the last that matches wins over the plain key."""
-        keys: _Keys = {}
+        keys = dict(defaults or {})
         for qualified in sorted(section, key=lambda key: "@" in key):
             key, _, selector = (part.strip() for part in qualified.partition("@"))
             keys.setdefault(key, "")

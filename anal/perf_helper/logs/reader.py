@@ -46,6 +46,7 @@ class Log:
     refusals: dict[str, str]  # why an event was not counted
     notes: dict[str, str]  # the library's messages, by code
     notices: list[Notice]
+    spellings: dict[str, str]  # of other PMUs' events that the CPU does not list, as logged
 
     def event(self, name: str) -> Event:
         """The CPU's event of this name, or what the log says of one that it does not list."""
@@ -85,7 +86,18 @@ def read_log(paths: Sequence[Path], cpu_name: str | None = None, progress: bool 
     rows = _build_rows(blocks, passes, lines, [counts, self_counts], texts.decoded())
     notes = dict(sorted({note for block in blocks for note in block.notes.items()}))
     by_event, self_by_event = _by_event(counts, names), _by_event(self_counts, names)
-    return Log(cpu, passes, rows, by_event, self_by_event, event_keys, refusals, notes, notices)
+    logged = [
+        *zip(canonical, spellings.decoded()),
+        *((n, k["event"]) for n, k in event_keys.items()),
+    ]
+    as_logged = {
+        name: spelling.lower()
+        for name, spelling in sorted(logged)
+        if "/" in name and name not in table.events
+    }
+    return Log(
+        cpu, passes, rows, by_event, self_by_event, event_keys, refusals, notes, notices, as_logged
+    )
 
 
 def _explain_emptiness(paths: Sequence[Path], blocks: list[Block], notices: list[Notice]) -> str:

@@ -16,7 +16,7 @@ from perf_helper.errors import PerfHelperError
 from perf_helper.notices import Notice
 
 STDIN = Path("-")
-CHUNK_BYTES = 2 << 20  # small enough for the scanner's arrays to stay in cache
+CHUNK_BYTES = 1 << 20  # small enough for the scanner's arrays to stay in cache
 PROGRESS_FROM_BYTES = 64 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 
@@ -82,16 +82,18 @@ def read_chunks(path: Path, advance: Advance, notices: list[Notice]) -> Iterator
 
 
 def _read_blocks(stream: io.BufferedIOBase, path: Path, notices: list[Notice]) -> Iterator[bytes]:
-    block = bytearray()
+    pieces: list[bytes] = []
+    size = 0
     try:
         # read1, because read discards what it has when a gzip file ends early.
         while piece := stream.read1(CHUNK_BYTES):
-            block += piece
-            if len(block) >= CHUNK_BYTES:
-                yield bytes(block)
-                block.clear()
+            pieces.append(piece)
+            size += len(piece)
+            if size >= CHUNK_BYTES // 2:
+                yield b"".join(pieces)
+                pieces, size = [], 0
     except EOFError:
         notices.append(Notice("cut-off", f"The compressed file {path} ends early."))
     except (gzip.BadGzipFile, zlib.error) as error:
         raise PerfHelperError(f"{path} is a damaged gzip file: {error}") from None
-    yield bytes(block)
+    yield b"".join(pieces)

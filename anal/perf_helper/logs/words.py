@@ -34,20 +34,31 @@ class Words:
         edges = np.flatnonzero(blank[1:] != blank[:-1])
         edges += 1
         self.starts, self.ends = edges[0::2], edges[1::2]
-        self._heads = self._octets[self.starts]
+        self.heads = self._octets[self.starts]  # the first 8 bytes of each word
         self._line_ends = np.flatnonzero((self._bytes == ord("\n")) | (self._bytes == ord("\r")))
 
     def find(self, text: bytes) -> Ints:
         """The numbers of the words that equal `text`."""
         mask, head = _octet(text)
-        candidates = np.flatnonzero(self._heads & mask == head)
+        candidates = np.flatnonzero(self.heads & mask == head)
         found: Ints = candidates[self.equal(candidates, text)]
         return found
 
     def equal(self, words: Ints, text: bytes) -> Mask:
-        starts = self.starts[words]
-        result: Mask = (self.ends[words] - starts == len(text)) & self.holds(starts, text)
-        return result
+        if len(text) >= 8:
+            starts = self.starts[words]
+            long: Mask = (self.ends[words] - starts == len(text)) & self.holds(starts, text)
+            return long
+        # The first 8 bytes hold the whole word, and the blank after it.
+        (mask, head), heads = _octet(text), self.heads[words]
+        short: Mask = (heads & mask == head) & (heads.view(np.uint8)[len(text) :: 8] <= ord(" "))
+        return short
+
+    def starting_with(self, words: Ints, heads: Ints, text: bytes) -> Ints:
+        """The places in `words`, whose heads are given, of those that start with `text`."""
+        mask, head = _octet(text)
+        places = np.flatnonzero(heads & mask == head)
+        return places[self.holds(self.starts[words[places]], text)] if len(text) > 8 else places
 
     def end_with(self, words: Ints, text: bytes) -> Mask:
         return self.holds(self.ends[words] - len(text), text)
@@ -71,9 +82,11 @@ class Words:
         valid = (lengths > 0) & (lengths <= _MAX_DIGITS)
         values = np.zeros(len(starts))
         for place in range(int(lengths[valid].max(initial=0)), 0, -1):
-            digits = (self._bytes[ends - place] - np.uint8(ord("0"))) * (lengths >= place)
+            digits = self._bytes.take(ends - place) - np.uint8(ord("0"))
+            digits *= lengths >= place
             valid &= digits <= 9
-            values = values * 10 + digits
+            values *= 10
+            values += digits
         return np.where(valid, values, np.nan)
 
     def slices(self, starts: Ints, ends: Ints) -> list[bytes]:

@@ -1,0 +1,87 @@
+"""Writes docs/metrics.md from the formula files."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from perf_helper.catalog import Metric, load_catalog
+from perf_helper.cpus import GENERIC, Cpu, cpu_names, find_cpu
+
+COMMAND = "PYTHONPATH=anal python3 -m perf_helper.reference > docs/metrics.md"
+_EARLY_N2_MIDR, _LATE_N2_MIDR = 0x410FD490, 0x410FD493
+_INTRODUCTION = f"""# Metrics
+
+Generated from `anal/perf_helper/data/metrics/` by `{COMMAND}`.
+`perf-helper metrics --cpu NAME` lists one CPU's share.
+
+perf_helper has not run on Arm hardware. "Real counts" names the cores on which a formula
+reproduces a value that was published with counts from a real machine. **A formula marked "never"
+has met no hardware**: it is tested on synthetic counts alone.
+
+A platform has its core's metrics, and is named only where it differs. `other` is a machine that is
+not Arm, and `arm` is an unknown Arm core. [The analyzer's manual](analyzer.md#your-own-formulas)
+defines the lower-case variables. Where `or` separates formulas, the first that was counted is used.
+"""
+
+Variants = dict[str, Metric]  # one metric, by CPU label
+
+
+def _cpus() -> dict[str, Cpu]:
+    cpus = {name: find_cpu(name) for name in cpu_names() if name != GENERIC}
+    cpus["neoverse-n2"] = find_cpu("neoverse-n2", _LATE_N2_MIDR)
+    cpus["neoverse-n2 to r0p2"] = find_cpu("neoverse-n2", _EARLY_N2_MIDR)
+    return {**cpus, "arm": find_cpu(GENERIC, arm=True), "other": find_cpu(GENERIC)}
+
+
+def _distinct(variants: Variants, cpus: dict[str, Cpu], part: Callable[[Metric], str]) -> list[str]:
+    """Each distinct text with its CPUs, leaving out those that follow their core."""
+    labels = defaultdict(list)
+    for label, metric in variants.items():
+        base = cpus[label].core or "other"
+        if base == label or base not in variants or part(variants[base]) != part(metric):
+            labels[part(metric)].append(label.removeprefix("neoverse-").removeprefix("cortex-"))
+    return [f"{', '.join(names)}: {text}" for text, names in labels.items() if text]
+
+
+def _row(variants: Variants, cpus: dict[str, Cpu]) -> str:
+    def briefly(part: Callable[[Metric], str]) -> list[str]:
+        texts = {part(metric) for metric in variants.values()}
+        return (
+            [text for text in texts if text] if len(texts) == 1 else _distinct(variants, cpus, part)
+        )
+
+    first = next(iter(variants.values()))
+    caveats = [f"*{text}*" for text in briefly(lambda metric: metric.caveat)]
+    checked = {cpus[label].core or "" for label, metric in variants.items() if metric.checked}
+    cells = [
+        [f"`{first.name}`", first.unit],
+        [first.meaning + (f" (part of `{first.parent}`)" if first.parent else ""), *caveats],
+        _distinct(variants, cpus, lambda m: " or ".join(f"`{each.text}`" for each in m.formulas)),
+        briefly(lambda metric: metric.source),
+        sorted(checked) or ["never"],
+    ]
+    return f"| {' | '.join('<br>'.join(cell) for cell in cells)} |"
+
+
+def _lines() -> Iterator[str]:
+    cpus = _cpus()
+    groups: dict[str, dict[str, Variants]] = defaultdict(lambda: defaultdict(dict))
+    for label, cpu in cpus.items():
+        for name, metric in load_catalog(cpu).metrics.items():
+            groups[metric.group][name][label] = metric
+    yield _INTRODUCTION
+    for group in sorted(groups):
+        yield f"## {group}\n\n| Metric, unit | Meaning, caveat | Formula | Source | Real counts |"
+        yield "|---|---|---|---|---|"
+        yield from (_row(variants, cpus) for variants in groups[group].values())
+        yield ""
+
+
+def reference_page() -> str:
+    return "\n".join(_lines())
+
+
+if __name__ == "__main__":
+    sys.stdout.write(reference_page())
