@@ -139,11 +139,9 @@ class Totals:
             return np.full(self.shape, np.nan)
         unit = self._unit_of_rows(scope)
         time = self._column("host_seconds" if scope == "host" else "seconds")[readings.rows]
-        order = np.lexsort((readings.values, np.nan_to_num(time), unit[readings.rows]))
-        units = unit[readings.rows][order]
-        last = units != np.append(units[1:], NONE)
-        values = np.full(unit.max() + 1, np.nan)
-        values[units[last]] = readings.values[order][last]
+        units, time, size = unit[readings.rows], np.nan_to_num(time), unit.max() + 1
+        longest = time == max_by(units, time, size)[units]
+        values = max_by(units[longest], readings.values[longest], size)
         cells = np.full(len(values), NONE)
         cells[unit[self._used]] = self._cell[self._used]
         reduce = sum_by if add else max_by

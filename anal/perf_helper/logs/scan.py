@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 import numpy as np
+import pandas as pd
 
 from perf_helper.arrays import Floats, Ints, known
 from perf_helper.logs.words import Words
@@ -97,12 +98,12 @@ def _ids(values: Floats) -> Ints:
     return np.where(values <= _MAX_ID, values, NONE).astype(np.int32)
 
 
-def _seconds(text: bytes) -> float:
+def _times(texts: list[bytes]) -> Floats:
     try:
-        value = float(text)
+        values = np.fromiter(map(float, texts), float, len(texts))
     except ValueError:
-        return np.nan
-    return value if 0 <= value < np.inf else np.nan
+        values = np.asarray(pd.to_numeric(pd.Series(list(map(decode, texts))), errors="coerce"))
+    return np.where((values >= 0) & (values < np.inf), values, np.nan)
 
 
 class _ChunkScanner:
@@ -186,7 +187,7 @@ class _ChunkScanner:
         if key in _TEXT_KEYS:
             return self.texts.encode(*self.words.texts(starts, ends))
         if key in _TIME_KEYS:
-            return np.array([_seconds(text) for text in self.words.slices(starts, ends)])
+            return _times(self.words.slices(starts, ends))
         values = self.words.integers(starts, ends)
         return _ids(values) if key in _ID_KEYS else values
 

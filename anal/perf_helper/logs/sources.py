@@ -16,7 +16,7 @@ from perf_helper.errors import PerfHelperError
 from perf_helper.notices import Notice
 
 STDIN = Path("-")
-CHUNK_BYTES = 1 << 20  # small enough for the scanner's arrays to stay in cache
+CHUNK_BYTES = 2 << 20  # small enough for the scanner's arrays to stay in cache
 PROGRESS_FROM_BYTES = 64 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 

@@ -6,13 +6,17 @@ means that the program's own output never has to be decoded.
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 
 from perf_helper.arrays import Floats, Ints, Mask
 
-_PADDING = 32  # lets any word be read 8 bytes at a time, and digits be read past its end
-_SPARE_WORDS = 16  # lets a pattern look ahead of the last word
+# Filler words, so that a pattern can look before the first word and beyond the last.
+_BEFORE = b"\n" + b"." * 32 + b"\n"
+_AFTER = b".\n" * 16 + b"." * 16
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _MAX_DIGITS = 20
 
 
@@ -20,22 +24,17 @@ class Words:
     """Methods take an array of word numbers, or of byte ranges."""
 
     def __init__(self, chunk: bytes) -> None:
-        self.data = (
-            b"\n" * _PADDING
-            + chunk
-            + b"\n"
-            + b"." * _PADDING
-            + b" ." * _SPARE_WORDS
-            + b"\n" * _PADDING
-        )
+        self.data = b"".join([_BEFORE, chunk, b"" if chunk.endswith(b"\n") else b"\n", _AFTER])
         self._bytes = np.frombuffer(self.data, np.uint8)
         self._octets: Ints = np.ndarray(len(self.data) - 7, "<u8", self.data, strides=(1,))
-        blank = self._bytes <= ord(" ")
-        edges = np.flatnonzero(blank[1:] != blank[:-1])
-        edges += 1
-        self.starts, self.ends = edges[0::2], edges[1::2]
+        blanks = np.flatnonzero(self._bytes <= ord(" "))
+        self.starts, self.ends = blanks[:-1] + 1, blanks[1:]
+        filled = self.starts != self.ends
+        if not filled.all():
+            self.starts, self.ends = self.starts[filled], self.ends[filled]
         self.heads = self._octets[self.starts]  # the first 8 bytes of each word
-        self._line_ends = np.flatnonzero((self._bytes == ord("\n")) | (self._bytes == ord("\r")))
+        separators = self._bytes.take(blanks)
+        self._line_ends = blanks[(separators == ord("\n")) | (separators == ord("\r"))]
 
     def find(self, text: bytes) -> Ints:
         """The numbers of the words that equal `text`."""
@@ -96,17 +95,20 @@ class Words:
     def texts(self, starts: Ints, ends: Ints) -> tuple[Ints, list[bytes]]:
         """A code for each range, and the distinct texts. For columns that repeat a few."""
         lengths = ends - starts
-        if lengths.max(initial=0) > 64:
-            codes, distinct = pd.factorize(np.array(self.slices(starts, ends), dtype=object))
-            return codes, list(distinct)
-        codes = np.zeros(len(starts), np.int64)
-        for offset in range(0, int(lengths.max(initial=0)), 8):
-            octets = self._octets[np.minimum(starts + offset, ends)]
-            part, parts = pd.factorize(octets & _MASKS[np.clip(lengths - offset, 0, 8)])
-            codes = pd.factorize(codes * len(parts) + part)[0]
-        examples = np.zeros(codes.max(initial=-1) + 1, np.int64)
-        examples[codes] = np.arange(len(codes))
-        return codes, self.slices(starts[examples], ends[examples])
+        if 0 < lengths.max(initial=0) <= 64:
+            octets = [
+                self._octets[np.minimum(starts + offset, ends)]
+                & _MASKS.take(lengths - offset, mode="clip")
+                for offset in range(0, int(lengths.max()), 8)
+            ]
+            codes = pd.factorize(reduce(lambda a, b: a * _HASH_FACTOR + b, octets))[0]
+            examples = np.zeros(codes.max() + 1, np.int64)
+            examples[codes] = np.arange(len(codes))
+            if all((part[examples].take(codes) == part).all() for part in octets):
+                return codes, self.slices(starts[examples], ends[examples])
+        # Slower, for long texts and colliding hashes.
+        codes, distinct = pd.factorize(np.array(self.slices(starts, ends), dtype=object))
+        return codes, list(distinct)
 
 
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
