@@ -137,7 +137,7 @@ class _Builder:
             if name in ("helpers", "defaults"):
                 continue
             keys = self._for_this_cpu(section, defaults)
-            _check_definition(f"{path}: [{name}]", name, keys)
+            _check_definition(f"{path}: [{name}]", name, keys, section)
             if not self.cpu.matches(keys.get("cpus", "")):
                 keys["formula"] = ""
             if keys["formula"] or name not in self.definitions:
@@ -228,7 +228,7 @@ class _Builder:
         if event:
             return [event.name]
         canonical = self.table.canonical(name)
-        if is_raw_code(canonical) or "/" in canonical:
+        if is_raw_code(canonical) or re.fullmatch(r"\w+/[^/]+/", name):
             return [canonical]
         if is_known_anywhere(name):
             return []
@@ -244,11 +244,11 @@ class _Builder:
         return self.expanded[name]
 
 
-def _check_definition(place: str, name: str, keys: _Keys) -> None:
+def _check_definition(place: str, name: str, keys: _Keys, section: _Keys) -> None:
     if not re.fullmatch(r"[A-Za-z]\w*", name):
         raise PerfHelperError(f"{place}: a name is a letter, then letters, digits and underscores")
     for key in keys:
         if key not in _KEYS:
             raise PerfHelperError(f"{place}: unknown key {key!r}. The keys are {', '.join(_KEYS)}.")
-    if "formula" not in keys:
+    if not any(text for key, text in section.items() if key.startswith("formula")):
         raise PerfHelperError(f"{place} has no `formula = ...` line")

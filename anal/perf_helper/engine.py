@@ -63,7 +63,7 @@ def average_count(name: str, totals: Totals, doubts: Doubts) -> Result:
     samples = totals.counts.get(name, totals.input(name))
     values = mean_where(samples, totals.present)
     counted, notes = known(values), Notes(len(values))
-    notes.add_first(~counted, totals.reasons(name), "")
+    notes.add_first(_after_unfinished(totals, ~counted, notes), totals.reasons(name), "")
     unusable = counted & (known(samples) & ~known(totals.input(name))).any(axis=1)
     for groups, reason in totals.gaps[name][:1]:
         notes.add(unusable & groups, reason, "suspect")
@@ -150,7 +150,15 @@ def _unsound(
     return [*unsound, (~known(values), "its divisor is 0")]
 
 
+def _after_unfinished(totals: Totals, groups: Mask, notes: Notes) -> Mask:
+    """Note the groups that never completed a call, and give the rest."""
+    finished = in_any_pass(totals.present)
+    notes.add(groups & ~finished, "the section never completed", "missing")
+    return groups & finished
+
+
 def _explain_missing(metric: Metric, totals: Totals, groups: Mask, notes: Notes) -> None:
+    groups = _after_unfinished(totals, groups, notes)
     if not groups.any():
         return
 

@@ -73,8 +73,9 @@ def _check_header(path: Path, keys: dict[str, str], cpu: Cpu) -> None:
 def _peak(path: Path, keys: dict[str, str]) -> Peak:
     try:
         gflops, gbs = (float(keys[key]) if key in keys else None for key in ("gflops", "gbs"))
-        if all(value is None or 0 < value < math.inf for value in (gflops, gbs)):
-            return Peak(int(keys["threads"]), gflops, gbs)
+        if all(value is None or 0 <= value < math.inf for value in (gflops, gbs)):
+            # An emulator can be so slow that a peak rounds to 0, which is no use as a roof.
+            return Peak(int(keys["threads"]), gflops or None, gbs or None)
     except (KeyError, ValueError):
         pass
     raise PerfHelperError(

@@ -173,7 +173,7 @@ class Totals:
 
     def reasons(self, name: str) -> list[tuple[Mask, str]]:
         """Why an input may be missing. The first that holds for a group is the reason."""
-        reasons = [(~in_any_pass(self.present), "the section never completed"), *self.gaps[name]]
+        reasons = list(self.gaps[name])
         asked = np.array([name in each.events for each in self.log.passes])
         if asked.any():
             reasons += [

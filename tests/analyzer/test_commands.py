@@ -124,12 +124,14 @@ formula = EA_CORE
         ("[a]\nfromula = 1", "unknown key"),
         ("[a]\nunit = s", "has no `formula"),
         ("[a]\nformula = 1\nrange = low", "two numbers"),
+        ("[a]\nformula =", "has no `formula"),
+        ('[a]\nformula = "LD_SPEC / ST_SPEC"', "is no event"),
         ("a = 1", "no section headers"),
         ("[a]\nformula = " + "1+" * 2000, "at most 2000"),
         ("[a0]\nformula=1" + "".join(f"\n[a{n + 1}]\nformula=a{n}+a{n}" for n in range(40)), "400"),
         ("[a]".encode("utf-16"), "not UTF-8"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_mistakes_in_formula_files(command, save, text, message):
     status, _, err = command("metrics", "--cpu", "grace", "--formulas", save(text, "own.ini"))

@@ -60,7 +60,9 @@ def _values(analysis: Analysis, rows: list[Any]) -> Iterator[str]:
     group = None
     for row in rows:
         if math.isnan(row.value):
-            plain = row.note.endswith(": not counted") and ";" not in row.note
+            # The notices have already said why the library refused an event.
+            reasons = ("not counted", *analysis.log.refusals.values())
+            plain = any(reason in row.note for reason in reasons)
             missing["events not counted" if plain else row.note].append(row.metric)
             continue
         if row.group != group:
