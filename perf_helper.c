@@ -271,7 +271,7 @@ int perf_start_section(int id) {
     }
     return mode & PH_USER_READS ? start_by_registers(thread, section)
            : mode & PH_SYSCALL  ? start_by_syscall(thread, section)
-                                 : start_any_way(thread, section);
+                                : start_any_way(thread, section);
 }
 
 static inline void add_counts(struct ph_thread *thread, struct ph_section *section) {
@@ -360,7 +360,7 @@ int perf_stop_section(int id) {
     return mode & PH_TIME_ONLY    ? complete(thread, section, now)
            : mode & PH_USER_READS ? stop_by_registers(thread, section, now)
            : mode & PH_SYSCALL    ? stop_by_syscall(thread, section, now)
-                                   : stop_any_way(thread, section, now);
+                                  : stop_any_way(thread, section, now);
 }
 
 // Team calls.

@@ -8,14 +8,15 @@ module perf_helper_mod
   public :: perf_start_section, perf_stop_section
   public :: perf_start_team_section, perf_stop_team_section
 
+  ! By reference: gfortran 12 forgets `value` after the first call through an abstract interface.
   abstract interface
     subroutine mark_i4(id) bind(c)
       import :: c_int32_t
-      integer(c_int32_t), value :: id
+      integer(c_int32_t), intent(in) :: id
     end subroutine
     subroutine mark_i8(id) bind(c)
       import :: c_int64_t
-      integer(c_int64_t), value :: id
+      integer(c_int64_t), intent(in) :: id
     end subroutine
   end interface
 

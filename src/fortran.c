@@ -26,11 +26,11 @@ void perf_f_initialize(void) {
 }
 
 #define BOTH_KINDS(verb)                                                                           \
-    void perf_f_##verb##_i4(int32_t id) {                                                          \
-        perf_##verb##_section(id);                                                                 \
+    void perf_f_##verb##_i4(const int32_t *id) {                                                   \
+        perf_##verb##_section(*id);                                                                \
     }                                                                                              \
-    void perf_f_##verb##_i8(int64_t id) {                                                          \
-        perf_##verb##_section(narrow(id));                                                         \
+    void perf_f_##verb##_i8(const int64_t *id) {                                                   \
+        perf_##verb##_section(narrow(*id));                                                        \
     }
 BOTH_KINDS(start)
 BOTH_KINDS(stop)

@@ -2,14 +2,14 @@
 
 #include "names.h"
 
+#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
 #define WEAK __attribute__((weak, visibility("default")))
 WEAK int omp_get_level(void);
 WEAK int omp_get_team_size(int level);
 WEAK int omp_get_ancestor_thread_num(int level);
-WEAK int omp_get_max_threads(void);
 WEAK int omp_in_parallel(void);
 
 // GCC's entry points, which LLVM's runtime has too.
@@ -19,9 +19,10 @@ WEAK void GOMP_barrier(void);
 int ph_openmp_number(int serial) {
     if (!omp_get_level || !omp_get_team_size || !omp_get_ancestor_thread_num)
         return serial;
-    int number = serial;
+    int saved = errno, levels = omp_get_level(), number = serial;
+    errno = saved; // That call may have started the runtime.
     bool in_team = false;
-    for (int level = 1; level <= omp_get_level(); level++) {
+    for (int level = 1; level <= levels; level++) {
         if (in_team && omp_get_ancestor_thread_num(level) != 0)
             return -1;
         if (!in_team && omp_get_team_size(level) > 1) {
@@ -32,8 +33,13 @@ int ph_openmp_number(int serial) {
     return number;
 }
 
+// Not omp_get_max_threads, which makes LLVM's runtime bind the caller before the program does.
 int ph_openmp_team_size(void) {
-    return omp_get_max_threads ? omp_get_max_threads() : 1;
+    if (!omp_get_level)
+        return 1;
+    const char *setting = getenv("OMP_NUM_THREADS");
+    long size = setting ? strtol(setting, NULL, 10) : 0;
+    return (int)(size > 0 && size < 1 << 20 ? size : sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 const char *ph_openmp_wait_policy(void) {
@@ -54,7 +60,7 @@ bool ph_openmp_on_team(void (*work)(void *), void *data) {
 #else
     if (GOMP_parallel)
         GOMP_parallel(work, data, 0, 0);
-    else if (ph_openmp_team_size() == 1)
+    else if (!omp_get_level)
         work(data);
     else
         return false;

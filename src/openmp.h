@@ -7,6 +7,8 @@
 // The caller's number in the outermost team. -1 for the workers of nested teams;
 // `serial` outside parallel regions.
 int ph_openmp_number(int serial);
+
+// The most threads that a team has by default.
 int ph_openmp_team_size(void);
 
 // "active", "passive" or "default"; NULL without a runtime.

@@ -10,7 +10,7 @@ struct ph_section {
     uint64_t calls, ticks;
     uint64_t began, inner_ticks;
     struct ph_section *parent; // Of the latest call. While open, the link of the nesting stack.
-    uint32_t reentries; // Recursive starts that still await their stops.
+    uint32_t reentries;        // Recursive starts that still await their stops.
     uint8_t id;
     int8_t parent_id; // -1 at top level. This and `left_open` are set by ph_sections_settle.
     uint8_t gap;      // The problem that withholds its counts.

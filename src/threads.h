@@ -8,7 +8,13 @@
 #include <stdatomic.h>
 
 // What start and stop must read. Single bits take one instruction to test.
-enum ph_mode { PH_RETIRED, PH_TIME_ONLY = 1, PH_USER_READS = 2, PH_SYSCALL = 4, PH_WITH_UNCORE = 8 };
+enum ph_mode {
+    PH_RETIRED,
+    PH_TIME_ONLY = 1,
+    PH_USER_READS = 2,
+    PH_SYSCALL = 4,
+    PH_WITH_UNCORE = 8
+};
 
 // Whole cache lines, so that no two threads write the same one.
 struct ph_thread {
