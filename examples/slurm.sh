@@ -1,0 +1,11 @@
+#!/bin/sh
+# NOT RUN: written from Slurm's manual; it has never met a Slurm cluster.
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --cpus-per-task=16
+#SBATCH --time=00:30:00
+
+export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK" OMP_PROC_BIND=close
+
+# If the time limit ends the job, submit it again: finished passes are kept.
+perf-helper run -o profile -- srun --cpus-per-task="$SLURM_CPUS_PER_TASK" ./app
