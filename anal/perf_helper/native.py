@@ -13,7 +13,7 @@ _CHECKOUT = _PACKAGE.parents[1]
 def native_file(name: str) -> Path:
     """A file that pip built into the package, or that make built in the checkout."""
     in_checkout = (_CHECKOUT / "perf_helper.c").exists()
-    path = (_CHECKOUT if in_checkout else _PACKAGE / "native") / name
+    path = (_CHECKOUT if in_checkout else _PACKAGE / "built") / name
     if path.exists():
         return path
     if in_checkout:
