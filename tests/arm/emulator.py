@@ -1,10 +1,13 @@
-"""Boots real arm64 Linux, with a PMU that counts instructions exactly, and runs shell jobs in it."""
+"""Boots real arm64 Linux, with a PMU that counts instructions exactly, and runs shell jobs."""
+
+from __future__ import annotations
 
 import base64
 import select
 import shutil
 import subprocess
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -44,13 +47,13 @@ done
 """
 
 
-def missing():
+def missing() -> list[str]:
     """What the emulator needs and this machine lacks."""
     tools = [tool for tool in ("qemu-system-aarch64", "cpio", CC, FC) if not shutil.which(tool)]
     return tools + [str(path) for path in (KERNEL, PACKAGES) if not path.exists()]
 
 
-def make_image(folder, files):
+def make_image(folder: Path, files: Iterable[Path]) -> Path:
     """An initramfs with busybox, the C, OpenMP and Fortran runtimes, and `files` in /work."""
     root = folder / "root"
     for name in ("bin", "dev", "lib", "proc", "sys", "tmp", "work"):
@@ -73,7 +76,7 @@ def make_image(folder, files):
 class Guest:
     """One virtual CPU gives exact counts; with two, each picks up some of the other's."""
 
-    def __init__(self, cpu, image, cpus=1):
+    def __init__(self, cpu: str, image: Path, cpus: int = 1) -> None:
         machine = f"-M virt,gic-version=3 -cpu {CPUS[cpu]} -smp {cpus} -m 1024 -icount shift=0"
         console = "-display none -monitor none -serial stdio -nic none -no-reboot"
         command = ["qemu-system-aarch64", *machine.split(), *console.split()]
@@ -82,7 +85,7 @@ class Guest:
         self.qemu = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._answer(120)
 
-    def _answer(self, timeout):
+    def _answer(self, timeout: float) -> bytes:
         deadline, seen = time.monotonic() + timeout, b""
         while not (b"@@" in seen and seen.endswith(b"\n")):
             ready = select.select([self.qemu.stdout], [], [], max(0, deadline - time.monotonic()))
@@ -94,10 +97,10 @@ class Guest:
         return seen.split(b"@@", 1)[1].strip()
 
     @property
-    def alive(self):
+    def alive(self) -> bool:
         return self.qemu.poll() is None
 
-    def run(self, script, timeout=240):
+    def run(self, script: str, timeout: float = 240) -> subprocess.CompletedProcess[str]:
         """Runs a shell script as root in an empty /tmp."""
         self.qemu.stdin.write(base64.encodebytes(script.encode()) + b".\n")
         self.qemu.stdin.flush()
@@ -105,6 +108,6 @@ class Guest:
         out, err = (base64.b64decode(text).decode(errors="replace") for text in streams)
         return subprocess.CompletedProcess(script, int(status), out, err)
 
-    def close(self):
+    def close(self) -> None:
         self.qemu.kill()
         self.qemu.communicate()

@@ -1,0 +1,124 @@
+"""Machines for the tests: the host, the host under sanitizers, and emulated arm64."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from arm import emulator  # noqa: E402
+from support import PROGRAMS, ROOT, Emulated, Host, build, require, shell  # noqa: E402
+
+READ_PATHS = ("user", "syscall")
+SANITIZERS = {
+    "asan": ("gcc", "-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"),
+    "tsan": ("clang", "-O1 -g -fsanitize=thread"),  # it understands only LLVM's OpenMP runtime
+}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI must run every test. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker builds for the emulator and boots it; the other does the same for the host."""
+    for item in items:
+        place = getattr(item, "callspec", None) and item.callspec.params.get("anywhere")
+        if "emulated" in item.fixturenames or place in READ_PATHS:
+            item.add_marker(pytest.mark.xdist_group("arm"))
+        elif "host_build" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("host"))
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = len(terminalreporter.stats.get("skipped", []))
+    if skipped:
+        warning = f"WARNING: {skipped} TESTS DID NOT RUN; the SKIPPED lines say what is missing"
+        terminalreporter.write_sep("!", warning, red=True, bold=True)
+
+
+@pytest.fixture(scope="session")
+def host_build(tmp_path_factory):
+    """Builds once for each set of compiler and flags."""
+    folders = {}
+
+    def built(cc="cc", flags="-O2"):
+        require(cc)
+        if (cc, flags) not in folders:
+            folders[cc, flags] = build(tmp_path_factory.mktemp("build"), cc, flags=flags)
+        return folders[cc, flags]
+
+    return built
+
+
+@pytest.fixture
+def host(host_build, tmp_path):
+    paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    if paranoid > 2 and os.geteuid() != 0:
+        pytest.skip("host tests need `sysctl kernel.perf_event_paranoid=2`")
+    return Host(host_build(), tmp_path)
+
+
+@pytest.fixture(scope="session")
+def checkout():
+    """The Python package uses what make leaves in the checkout."""
+    shell("flock Makefile make -s all perf-helper-selftest")
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def guest_image(tmp_path_factory):
+    if emulator.missing():
+        pytest.skip(f"the Arm emulator lacks {', '.join(emulator.missing())}")
+    folder = build(tmp_path_factory.mktemp("arm64"), emulator.CC, emulator.FC)
+    link = f"-O2 -fopenmp -I. -I{folder} -L{folder} -lperf_helper -o {folder}"
+    shell(f"{emulator.CC} examples/kernels.c {link}/kernels_c")
+    shell(f"{emulator.FC} examples/kernels.f90 {link}/kernels_fortran")
+    shell(f"{emulator.FC} -fdefault-integer-8 {PROGRAMS}/early_stop.f90 {link}/early_stop")
+    files = [file for file in folder.iterdir() if file.is_file()]
+    return emulator.make_image(folder, [*files, ROOT / "scripts/sweep.sh"])
+
+
+@pytest.fixture(scope="session")
+def emulated(guest_image):
+    """Boots each kind of guest once."""
+    guests = {}
+
+    def machine(cpu, read_path="syscall", cpus=1):
+        if (cpu, cpus) not in guests or not guests[cpu, cpus].alive:
+            guests[cpu, cpus] = emulator.Guest(cpu, guest_image, cpus)
+        return Emulated(guests[cpu, cpus], read_path)
+
+    yield machine
+    for guest in guests.values():
+        guest.close()
+
+
+@pytest.fixture(params=READ_PATHS)
+def read_path(request):
+    return request.param
+
+
+@pytest.fixture
+def a72(emulated, read_path):
+    """Six counters beside the cycle counter, on each read path."""
+    return emulated("a72", read_path)
+
+
+@pytest.fixture(params=["host", *SANITIZERS, *READ_PATHS])
+def anywhere(request, host_build, tmp_path):
+    if request.param in READ_PATHS:
+        return request.getfixturevalue("emulated")("a72", request.param)
+    machine = request.getfixturevalue("host")
+    if request.param == "host":
+        return machine
+    machine = Host(host_build(*SANITIZERS[request.param]), tmp_path)
+    machine.settings["TSAN_OPTIONS"] = "ignore_noninstrumented_modules=1:die_after_fork=0"
+    return machine

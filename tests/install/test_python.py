@@ -1,0 +1,94 @@
+"""The Python package, installed in each way, and measuring Python code."""
+
+import shutil
+import sys
+
+import pytest
+
+from support import ROOT, parse_blocks, shell
+
+pytestmark = pytest.mark.xdist_group("pip")
+
+# Dependencies and setuptools come from the test environment, so nothing is downloaded.
+PIP = f"{sys.executable} -m pip -q install --no-index --no-deps --no-build-isolation"
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A repository of the project's files alone, without what make has left beside them."""
+    folder = tmp_path_factory.mktemp("source")
+    for name in shell("git ls-files --cached --others --exclude-standard").stdout.splitlines():
+        if (ROOT / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    commit = "git -c user.name=test -c user.email=test@example.invalid commit -qm snapshot"
+    shell(f"git init -q && git add -A && {commit}", folder)
+    shell(f"{sys.executable} -m build --no-isolation", folder, CFLAGS="-O0")
+    return folder
+
+
+@pytest.mark.parametrize("what", ["{}", "{}/dist/*.whl", "{}/dist/*.tar.gz", "git+file://{}"])
+def test_each_way_to_install_measures_and_reports(source, tmp_path, what):
+    shell(f"{PIP} --target site {what.format(source)}", tmp_path, CFLAGS="-O0")
+    command = "site/bin/perf-helper"
+    script = f"""
+        cc -fopenmp {ROOT}/examples/kernels.c $({command} flags)
+        {command} run -- ./a.out 50 2 && {command} flags"""
+    done = shell(script, tmp_path, PYTHONPATH="site")
+    assert "stencil" in done.stdout
+    assert f"-I{tmp_path}/site/perf_helper/" in done.stdout
+    assert (tmp_path / "site/perf_helper/built/perf-helper-selftest").exists()
+
+
+def test_the_analyzer_installs_where_the_library_cannot_be_built(source, tmp_path):
+    shell(f"{PIP} --target site {source}", tmp_path, CC="false")
+
+    def run(command):
+        return shell(command, tmp_path, check=False, PYTHONPATH="site")
+
+    log = ROOT / "tests/commands/synthetic-run-format-1"
+    assert ",ipc,0.5," in run(f"site/bin/perf-helper report --format csv {log}").stdout
+    assert run("site/bin/perf-helper plan --cpu a72").stdout.startswith("COUNTER1=")
+    assert "can analyse logs but not measure" in run("site/bin/perf-helper doctor").stderr
+    done = run(f"{sys.executable} {ROOT}/examples/sections.py")
+    assert (done.stdout, "not measured" in done.stderr) == ("total = 140000\n", True)
+
+
+def python(code, **settings):
+    settings = {"PYTHONPATH": "anal", "PERF_EVENTS": "page-faults", **settings}
+    return shell(f"{sys.executable} - <<'END'\n{code}\nEND", **settings)
+
+
+def test_the_example(host, checkout):
+    done = python((ROOT / "examples/sections.py").read_text())
+    assert (done.stdout.startswith("total = 140000\n"), done.stderr) == (True, "")
+    rows = parse_blocks(done.stdout)[0].rows.values()
+    assert [(row["name"], row["calls"]) for row in rows] == [("all sizes", "1"), ("multiply", "3")]
+
+
+def test_a_block_is_measured_even_if_it_raises(host, checkout):
+    done = python("""
+import contextlib, mmap, perf_helper
+memory = mmap.mmap(-1, 5000 * mmap.PAGESIZE)
+with contextlib.suppress(KeyError), perf_helper.section(3):
+    for page in range(5000):
+        memory[page * mmap.PAGESIZE] = 1
+    raise KeyError
+perf_helper.finalize()
+with perf_helper.section(2**32 + 4), perf_helper.section(5):
+    pass
+""")
+    first, second = parse_blocks(done.stdout)
+    assert first.counts == {("page-faults", 3, 0): host.about(50)}
+    assert list(second.rows) == [(5, 0)]
+    assert "[bad-id]" in done.stderr
+
+
+def test_plain_ctypes(host):
+    done = python(f"""
+import ctypes
+library = ctypes.CDLL("{host.folder}/libperf_helper.so")
+assert library.perf_start_section(3) == library.perf_stop_section(3) == 0
+library.perf_finalize()
+""")
+    assert list(parse_blocks(done.stdout)[0].counts) == [("page-faults", 3, 0)]

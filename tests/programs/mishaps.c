@@ -1,0 +1,143 @@
+#include "mishaps.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/perf_event.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int held[32], holding;
+
+// CPU-pinned events outrank a task's, as the watchdog's and a site monitor's do. Needs root.
+static int hold(long count, unsigned code) {
+    struct perf_event_attr attr = {
+        .size = sizeof attr, .type = PERF_TYPE_RAW, .config = code, .pinned = 1};
+    for (; count > 0; count--)
+        if ((held[holding++] = (int)syscall(SYS_perf_event_open, &attr, -1, 0, -1, 0)) < 0)
+            return -1;
+    return 0;
+}
+
+static int hold_counters(long count) {
+    return hold(count, 0x08);
+}
+
+static int hold_cycles(long count) {
+    return hold(count, 0x11);
+}
+
+static int release(long keep) {
+    while (holding > keep)
+        close(held[--holding]);
+    return 0;
+}
+
+// What a container's default profile does to this process.
+static int filter(long error) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)error),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {sizeof rules / sizeof *rules, rules};
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+}
+
+static int become_user(long id) {
+    return setgid((gid_t)id) || setuid((uid_t)id) || prctl(PR_SET_DUMPABLE, 1);
+}
+
+static int move_to_cpu(long cpu) {
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    return sched_setaffinity(0, sizeof only, &only);
+}
+
+static int set_user_access(long value) {
+    int fd = open("/proc/sys/kernel/perf_user_access", O_WRONLY);
+    return write(fd, value ? "1" : "0", 1) != 1 || close(fd);
+}
+
+static int open_files(long count) {
+    int fd = 0;
+    while (count-- > 0 && fd >= 0)
+        fd = open("/dev/null", O_RDONLY);
+    printf("last file %d\n", fd);
+    return fd < 0;
+}
+
+static int close_from(long first) {
+    for (int fd = (int)first; fd < 256; fd++)
+        close(fd);
+    return 0;
+}
+
+static int is_open(long fd) {
+    return fcntl((int)fd, F_GETFD) < 0;
+}
+
+static int count_descriptors(long label) {
+    DIR *folder = opendir("/proc/self/fd");
+    int count = 0;
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        char target[64] = "";
+        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) > 0)
+            count += strstr(target, "perf_event") != NULL;
+    }
+    printf("descriptors%ld=%d\n", label, count);
+    return !folder || closedir(folder);
+}
+
+static int show_memory(long label) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return printf("kib%ld=%ld\n", label, usage.ru_maxrss) < 0;
+}
+
+static int set_errno(long value) {
+    errno = (int)value;
+    return 0;
+}
+
+static int errno_is(long value) {
+    return errno != value;
+}
+
+static int change_to_root(long unused) {
+    return (int)unused + chdir("/");
+}
+
+int stage_mishap(const char *step, long n) {
+    static const struct {
+        const char *name;
+        int (*stage)(long);
+    } mishaps[] = {
+        {"hold", hold_counters},   {"hold-cycles", hold_cycles},
+        {"release", release},      {"filter", filter},
+        {"user", become_user},     {"cpu", move_to_cpu},
+        {"open", open_files},      {"user-access", set_user_access},
+        {"close", close_from},     {"is-open", is_open},
+        {"memory", show_memory},   {"descriptors", count_descriptors},
+        {"set-errno", set_errno},  {"errno-is", errno_is},
+        {"chdir", change_to_root},
+    };
+    size_t length = strcspn(step, ":");
+    for (size_t i = 0; i < sizeof mishaps / sizeof *mishaps; i++)
+        if (strlen(mishaps[i].name) == length && strncmp(step, mishaps[i].name, length) == 0)
+            return mishaps[i].stage(n);
+    fprintf(stderr, "unknown step %s\n", step);
+    abort();
+}
