@@ -1,0 +1,226 @@
+"""What a start/stop pair, set-up and tear-down cost, beside PAPI: emulated, then on this host."""
+
+from __future__ import annotations
+
+import platform
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from arm import emulator
+
+ROOT = Path(__file__).resolve().parents[1]
+HOST_ROUNDS = 25
+Shell = Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class Event:
+    ours: str
+    papi: str
+    raw: str  # TYPE:CONFIG
+
+
+ARM_CODES = {
+    "INST_RETIRED": 0x08,
+    "CPU_CYCLES": 0x11,
+    "L1D_CACHE": 0x04,
+    "L1D_CACHE_REFILL": 0x03,
+    "L2D_CACHE": 0x16,
+    "BR_PRED": 0x12,
+    "L2D_CACHE_REFILL": 0x17,
+    "L1I_CACHE": 0x14,
+    "INST_SPEC": 0x1B,
+}
+ARM = [Event(name, name, f"4:{code}") for name, code in ARM_CODES.items()]
+GENERIC = [
+    Event("instructions", "perf::INSTRUCTIONS", "0:1"),
+    Event("cycles", "perf::CYCLES", "0:0"),
+]
+SOFTWARE = [
+    Event("task-clock", "perf::TASK-CLOCK", "1:1"),
+    Event("page-faults", "perf::PAGE-FAULTS", "1:2"),
+]
+
+
+@dataclass(frozen=True)
+class Cost:
+    ns: float
+    added: float | None  # the first event's count in an empty section
+
+
+def number(pattern: str, text: str) -> float | None:
+    found = re.findall(pattern, text, flags=re.MULTILINE)
+    return float(found[-1]) if found else None
+
+
+def time_pair(
+    shell: Shell, tool: str, events: Sequence[Event], pairs: int, threads: int = 1
+) -> Cost | None:
+    """None if the tool could not count every event."""
+    ours = ",".join(event.ours for event in events) or "none"
+    papi = ",".join(event.papi for event in events)
+    run = f"./pair {tool.partition(':')[0]} {threads} {pairs}"
+    text = shell(
+        {
+            "perf_helper": f"PERF_STRICT=1 PERF_EVENTS={ours} {run}",
+            "perf_helper:syscall": f"PERF_READ=syscall PERF_STRICT=1 PERF_EVENTS={ours} {run}",
+            "papi": f"BENCH_EVENTS={papi} {run}",
+            "read": f"BENCH_EVENTS={','.join(event.raw for event in events)} {run}",
+            # Its log keeps every call. The last is complete only if every event was counted.
+            "papi-regions": f"rm -rf papi_hl*; PAPI_EVENTS={papi} {run}; tail -n 16 papi_hl*/*",
+        }[tool]
+    )
+    ns = number(r"^ns=(.*)", text)
+    if ns is None or (tool == "papi-regions" and not all(f'"{e.papi}"' in text for e in events)):
+        return None
+    total, calls = number(r"for INST_RETIRED (\d+)", text), number(r"calls=(\d+)", text)
+    added = total / calls if total and calls else number(r'(?:^added=|"INST_RETIRED":")(\d+)', text)
+    return Cost(ns, added)
+
+
+def print_table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(f"\n{title}\n")
+    for row in (head, ["---"] * len(head), *rows):
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def print_startup(title: str, shell: Shell, events: Sequence[Event]) -> None:
+    def row(threads: int) -> list[str]:
+        settings = f"PERF_OUTPUT=/dev/null PERF_EVENTS={','.join(event.ours for event in events)}"
+        text = shell(f"{settings} OMP_WAIT_POLICY=passive ./startup {threads} 2>&1")
+        if "perf_helper: " in text:
+            print(text)
+        values = [
+            number(rf"^{key}=(.*)", text)
+            for key in ("initialize", "first_calls", "finalize", "kib")
+        ]
+        return [str(threads), *("n/a" if value is None else f"{value:,.0f}" for value in values)]
+
+    head = ["Threads", "perf_initialize", "First calls", "perf_finalize", "KiB a thread"]
+    print_table(title, head, map(row, (1, 48, 480)))
+
+
+def build(folder: Path, cc: str, papi_flags: str = "") -> None:
+    flags = f"-O2 -fopenmp -I. -L{folder} -Wl,-rpath,{folder} -lperf_helper"
+    script = f"""make -s -j2 O={folder} CC={cc} libraries
+        {cc} bench/pair.c {flags} {papi_flags} -lpapi -o {folder}/pair
+        {cc} bench/startup.c {flags} -o {folder}/startup"""
+    subprocess.run(["sh", "-ec", script], cwd=ROOT, check=True)
+
+
+def print_targets(costs: dict[tuple[str, int], Cost | None]) -> None:
+    user, syscall, papi, none = (
+        costs[key]
+        for key in (("perf_helper", 6), ("perf_helper:syscall", 6), ("papi", 6), ("perf_helper", 0))
+    )
+    if not (user and user.added and syscall and syscall.added and papi and none):
+        raise SystemExit("a measurement for the targets is missing")
+    targets = [
+        ("User-space reads, per pair", user.ns, 440),
+        ("User-space reads, added", user.added, 200),
+        ("System call, over two PAPI_read calls", syscall.ns / papi.ns, 0.87),
+        ("System call, added", syscall.added, 80),
+        ("`none`, per pair", none.ns, 80),
+    ]
+    print_table(
+        "Targets, for six events:",
+        ["Figure", "Measured", "At most", "Result"],
+        (
+            [name, f"{value:.3g}", f"{most:g}", "met" if value <= most else "MISSED"]
+            for name, value, most in targets
+        ),
+    )
+
+
+def bench_emulated(folder: Path) -> None:
+    papi = emulator.PACKAGES / "usr/lib/aarch64-linux-gnu"
+    build(folder, emulator.CC, f"-I{emulator.PACKAGES}/usr/include -L{papi} -Wl,-rpath-link,{papi}")
+    files = [folder / name for name in ("pair", "startup", "libperf_helper.so.0")]
+    image = emulator.make_image(folder, [*files, *papi.glob("libp*.so.*")])
+    guest = emulator.Guest("a64fx", image)
+
+    def shell(script: str) -> str:
+        return guest.run(f"ln -s /work/pair /work/startup .; {script}").stdout
+
+    tools = {
+        "perf_helper": "perf_helper, user-space reads",
+        "perf_helper:syscall": "perf_helper, system call",
+        "read": "Two bare group `read` calls",
+        "papi": "Two bare `PAPI_read` calls",
+        "papi-regions": "PAPI's high-level regions",
+    }
+    try:
+        shell("sysctl -w kernel.perf_event_paranoid=2 kernel.perf_user_access=1")
+        costs = {
+            (tool, count): time_pair(shell, tool, ARM[:count], 100)
+            for tool in tools
+            for count in ((0, 1, 6, 9) if tool.startswith("perf_helper") else (1, 6, 9))
+        }
+
+        def cell(cost: Cost | None) -> str:
+            if cost is None:
+                return "n/a"
+            return f"{cost.ns:,.0f}" + ("" if cost.added is None else f" ({cost.added:,.0f})")
+
+        print_table(
+            "Emulated A64FX: instructions per pair, kernel included (and added to its own section)."
+            "\nThese are not hardware cycles.",
+            ["Method", "`none`", "1 event", "6 events", "9 events"],
+            (
+                [label, *(cell(costs.get((tool, count))) for count in (0, 1, 6, 9))]
+                for tool, label in tools.items()
+            ),
+        )
+        print_targets(costs)
+        print_startup("Emulated A64FX, six events: thousands of instructions.", shell, ARM[:6])
+    finally:
+        guest.close()
+
+
+def bench_host(folder: Path) -> None:
+    build(folder, "cc")
+
+    def shell(script: str) -> str:
+        return subprocess.run(script, shell=True, cwd=folder, capture_output=True, text=True).stdout
+
+    choices = (ARM[:6], GENERIC, SOFTWARE)
+    usable = (e for e in choices if all(time_pair(shell, t, e, 1) for t in ("perf_helper", "papi")))
+    events = next(usable, None)
+    if events is None:
+        raise SystemExit(
+            "perf_helper and PAPI have no events in common here; see perf-helper doctor"
+        )
+
+    def row(threads: int) -> list[str]:
+        # Other load only ever adds time, so the tools take turns and each keeps its fastest.
+        tools = ("perf_helper", "papi", "read")
+        rounds = [
+            [time_pair(shell, t, events, 400, threads) for t in tools] for _ in range(HOST_ROUNDS)
+        ]
+        ours, papi, floor = (min(cost.ns for cost in costs if cost) for costs in zip(*rounds))
+        return [str(threads), *(f"{ns:,.0f}" for ns in (ours, papi, floor)), f"{ours / papi:.3f}"]
+
+    place = f"This host ({platform.machine()}), {', '.join(event.ours for event in events)}"
+    head = ["Threads", "perf_helper", "Two `PAPI_read`", "Two bare `read`", "Ratio to PAPI"]
+    print_table(
+        f"{place}: nanoseconds per pair. The target ratio is 1 or less.", head, map(row, (1, 2))
+    )
+    print_startup(f"{place}: microseconds.", shell, events)
+
+
+def main() -> None:
+    if emulator.missing():
+        print(f"SKIPPED the emulated figures: no {', '.join(emulator.missing())}")
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            bench_emulated(Path(folder))
+    with tempfile.TemporaryDirectory() as folder:
+        bench_host(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

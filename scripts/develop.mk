@@ -1,0 +1,82 @@
+# demo, test, lint, bench and fuzz. Building the library needs none of this.
+
+VENV := .venv
+PY := $(VENV)/bin/python
+FUZZ_SECONDS ?= 300
+C_FILES = $(wildcard *.[ch] src/*.[ch] tools/*.[ch] examples/*.c bench/*.c tests/*/*.[ch])
+C_SOURCES = $(filter %.c,$(C_FILES))
+LINT_FLAGS = $(SOURCE_FLAGS) -Werror $(shell pkg-config --cflags mpich)
+ARM_SOURCES = perf_helper.c $(wildcard src/*.c tools/*.c)
+# The files whose own code differs on arm64, with the headers that they bring in.
+ARM_SPECIFIC = perf_helper.c $(shell grep -l __aarch64__ src/*.c tools/*.c)
+
+.PHONY: demo dependencies test lint bench fuzz sweep-sets
+
+# Editable, so that the package uses the library that make builds here.
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PY) -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/installed-for-development: $(VENV)/installed
+	$(PY) -m pip install --quiet --disable-pip-version-check --editable '.[test,lint]'
+	touch $@
+
+# The oldest supported pandas, on Python 3.9 where there is one.
+build/oldest/installed:
+	$(or $(OLDEST_PYTHON),$(PYTHON)) -m venv build/oldest
+	build/oldest/bin/python -m pip install --quiet --disable-pip-version-check --only-binary :all: \
+	    'pandas==1.5.*' 'numpy<2' matplotlib jinja2 rich hypothesis playwright pytest pytest-xdist
+	touch $@
+
+$(O)/build/kernels: examples/kernels.c $(O)/libperf_helper.a
+	$(CC) $(PRESET_CFLAGS) $(CFLAGS) $(OPENMP) -I. $^ -pthread $(LDFLAGS) -o $@
+
+demo: all $(O)/build/kernels $(VENV)/installed
+	scripts/sweep.sh $(O)/build/kernels $$(nproc) >$(O)/build/demo.log
+	$(PY) anal/anal.py $(O)/build/demo.log
+
+dependencies:
+	@scripts/install-dependencies.sh || \
+	    echo "WARNING: some tools could not be installed; the tests that need them will be SKIPPED"
+	@$(MAKE) --no-print-directory $(VENV)/installed-for-development
+
+PYTEST_FLAGS ?= -q -n 2 --dist loadgroup
+test: dependencies
+	$(PY) -m pytest $(PYTEST_FLAGS)
+
+.PHONY: test-oldest
+test-oldest: build/oldest/installed
+	build/oldest/bin/python -m pytest $(PYTEST_FLAGS) tests/analyzer tests/reports -k 'not libpfm'
+
+lint: dependencies
+	clang-format --dry-run -Werror $(C_FILES)
+	$(CC) $(LINT_FLAGS) -fopenmp -fsyntax-only $(C_SOURCES)
+	aarch64-linux-gnu-gcc $(LINT_FLAGS) -fsyntax-only $(ARM_SOURCES)
+	@mkdir -p build/lint
+	gfortran -std=f2008 -Wall -Wextra -Werror -fopenmp -fsyntax-only -Jbuild/lint \
+	    perf_helper_mod.f90 $(wildcard examples/*.f90 tests/*/*.f90)
+	echo $(C_SOURCES) | xargs -P 2 -n 8 sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) -fopenmp' -
+	echo $(ARM_SPECIFIC) | xargs -P 2 -n 2 \
+	    sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) --target=aarch64-linux-gnu' -
+	shellcheck .ci/run scripts/*.sh examples/*.sh
+	$(VENV)/bin/ruff format --check --quiet .
+	$(VENV)/bin/ruff check --quiet .
+	$(VENV)/bin/mypy
+
+BENCH ?= library analyzer
+bench: dependencies all
+	for name in $(BENCH); do PYTHONPATH=anal:tests $(PY) bench/$$name.py || exit; done
+
+build/fuzz/events: tests/programs/fuzz_events.c $(HEADERS) $(wildcard src/*.c)
+	@mkdir -p build/fuzz/corpus
+	clang $(SOURCE_FLAGS) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+	    $< src/events.c src/names.c src/notes.c src/pmu.c src/sysfs.c -o $@
+
+fuzz: build/fuzz/events
+	PYTHONPATH=tests $(PYTHON) tests/programs/fuzz_seeds.py build/fuzz
+	PERF_SYSFS=build/fuzz/sys $< -max_total_time=$(FUZZ_SECONDS) -max_len=4200 \
+	    -artifact_prefix=build/fuzz/ -verbosity=0 -print_final_stats=1 build/fuzz/corpus
+
+sweep-sets:
+	PYTHONPATH=anal $(PYTHON) scripts/update_sweep_sets.py
