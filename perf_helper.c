@@ -93,6 +93,7 @@ static void measure_empty_pair(void) {
         uint64_t ticks = ph_ticks() - began;
         fastest = ticks < fastest ? ticks : fastest;
     }
+    ph_clock_calibrate();
     session.pair_ns = ph_nanoseconds(fastest) / PAIRS;
     ph_sections_clear(&current->sections);
     ph_uncore_clear(0);

@@ -2,34 +2,29 @@
 #ifndef PH_CLOCK_H
 #define PH_CLOCK_H
 
+#include <stdbool.h>
 #include <stdint.h>
-#include <time.h>
 
 enum { PH_NANOSECONDS = 1000000000 };
 
-#ifdef __aarch64__
+// The first call chooses the clock. Later ones learn its rate, where the CPU does not tell.
+void ph_clock_calibrate(void);
+uint64_t ph_nanoseconds(uint64_t ticks);
+
+extern bool ph_clock_is_tsc;
+uint64_t ph_monotonic(void);
+
 static inline uint64_t ph_ticks(void) {
+#if defined(__aarch64__)
     uint64_t ticks;
     // Without the isb, this read and the counter reads after it could run ahead of the section.
     __asm__ volatile("isb\n\tmrs %0, cntvct_el0" : "=r"(ticks));
     return ticks;
-}
-
-static inline uint64_t ph_nanoseconds(uint64_t ticks) {
-    uint64_t hertz;
-    __asm__("mrs %0, cntfrq_el0" : "=r"(hertz));
-    return ticks / hertz * PH_NANOSECONDS + ticks % hertz * PH_NANOSECONDS / hertz;
-}
+#elif defined(__x86_64__)
+    return ph_clock_is_tsc ? __builtin_ia32_rdtsc() : ph_monotonic();
 #else
-static inline uint64_t ph_ticks(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * PH_NANOSECONDS + (uint64_t)now.tv_nsec;
-}
-
-static inline uint64_t ph_nanoseconds(uint64_t ticks) {
-    return ticks;
-}
+    return ph_monotonic();
 #endif
+}
 
 #endif

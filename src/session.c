@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include "clock.h"
 #include "launcher.h"
 #include "openmp.h"
 #include "output.h"
@@ -16,6 +17,7 @@ static const char *requested_events(void) {
 }
 
 void ph_session_begin(struct ph_session *session) {
+    ph_clock_calibrate();
     const char *list = requested_events();
     session->requested = list;
     session->rank = ph_rank();
@@ -79,6 +81,7 @@ static void note_shortages(const struct ph_session *session) {
 void ph_session_end(struct ph_session *session, const struct ph_thread *caller) {
     ph_threads_retire(&session->threads, caller, session->team_size);
     note_shortages(session);
+    ph_clock_calibrate();
     ph_output_write(session);
     ph_notes_forget();
     ph_uncore_close();

@@ -1,7 +1,13 @@
 """Section profiler for Arm: `section` measures Python code, `load` reads logs into DataFrames."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from perf_helper.analysis import load
+    from perf_helper.marking import finalize, section
+
+__all__ = ["finalize", "load", "section"]
 
 __version__ = "0.1.0"
 

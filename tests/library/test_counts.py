@@ -1,5 +1,7 @@
 """Counts against known work: 2 instructions a turn when emulated, a fault a page on the host."""
 
+import time
+
 import pytest
 
 NESTED = (
@@ -46,6 +48,12 @@ def test_wall_time(a72):
     assert float(run.log.rows[1, 0]["seconds"]) == pytest.approx(0.05, rel=0.02)
     assert float(run.log.rows[2, 0]["seconds"]) >= 0.05
     assert run.log.counts["INST_RETIRED", 2, 0] < 100_000
+
+
+def test_wall_time_on_the_host_lies_between_the_sleep_and_the_whole_run(host):
+    began = time.monotonic()
+    run = host.steps("start:1 sleep:400 stop:1 finalize")
+    assert 0.4 <= float(run.log.rows[1, 0]["seconds"]) <= time.monotonic() - began
 
 
 def test_logged_pair_cost_is_that_of_a_pair(a72):
