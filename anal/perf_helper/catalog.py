@@ -131,28 +131,18 @@ class _Builder:
     def add_file(self, path: Path, sections: dict[str, _Keys], *, built_in: bool) -> None:
         if not sections:
             raise PerfHelperError(f"{path} defines no metric. Each starts with a line [name].")
-        self.texts.update(self._for_this_cpu(sections.get("helpers", {})))
-        defaults = self._for_this_cpu(sections.get("defaults", {}))
+        self.texts.update(self.cpu.own_keys(sections.get("helpers", {})))
+        defaults = self.cpu.own_keys(sections.get("defaults", {}))
         for name, section in sections.items():
             if name in ("helpers", "defaults"):
                 continue
-            keys = self._for_this_cpu(section, defaults)
+            keys = self.cpu.own_keys(section, defaults)
             _check_definition(f"{path}: [{name}]", name, keys, section)
             if not self.cpu.matches(keys.get("cpus", "")):
                 keys["formula"] = ""
             if keys["formula"] or name not in self.definitions:
                 self.texts[name.lower()] = keys["formula"]
                 self.definitions[name] = _Definition(keys, path, built_in)
-
-    def _for_this_cpu(self, section: _Keys, defaults: _Keys | None = None) -> _Keys:
-        """Settle `key @ cpus` lines: the last that matches wins over the plain key."""
-        keys = dict(defaults or {})
-        for qualified in sorted(section, key=lambda key: "@" in key):
-            key, _, selector = (part.strip() for part in qualified.partition("@"))
-            keys.setdefault(key, "")
-            if self.cpu.matches(selector):
-                keys[key] = section[qualified]
-        return keys
 
     def build(self) -> Catalog:
         metrics, warnings = {}, []

@@ -20,6 +20,7 @@ CONSTANTS = (
     "flop_per_cycle",
     "peak_gbs",
     "socket_cores",
+    "socket_nodes",
 )
 
 
@@ -54,6 +55,18 @@ class Cpu:
             return any(fnmatchcase(tag, pattern) for tag in tags for pattern in patterns)
 
         return any_tag(wanted) and not any_tag(refused)
+
+    def own_keys(
+        self, section: Mapping[str, str], defaults: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        """Settle `key @ cpus` lines: the last that matches wins over the plain key."""
+        keys = dict(defaults or {})
+        for qualified in sorted(section, key=lambda key: "@" in key):
+            key, _, selector = (part.strip() for part in qualified.partition("@"))
+            keys.setdefault(key, "")
+            if self.matches(selector):
+                keys[key] = section[qualified]
+        return keys
 
     @property
     def is_platform(self) -> bool:

@@ -53,9 +53,12 @@ class Doubts:
         totals = self.totals
         if combined:
             notes.add(groups, "combined across passes", "estimate")
-        if combined or formula.events <= {totals.cycles_name}:
-            status = "suspect" if combined else "estimate"
-            for what, disagree in self.disagree.items():
+        # A ratio within each pass holds whatever their lengths; a plain mean of them does not.
+        means = {"seconds": "time", "self_seconds": "time", "calls": "calls"}
+        averaged = {**means, totals.cycles_name: "cycles"}.get(str(formula.expression))
+        for what, disagree in self.disagree.items():
+            if combined or what == averaged or (what == "threads" and not formula.events):
+                status = "suspect" if combined else "estimate"
                 notes.add(groups & disagree, "passes disagree by over 5%", status, what)
         if formula.variables & TIME_VARIABLES:
             text = f"time is estimated from cycles at {totals.ghz or 0:g} GHz"
