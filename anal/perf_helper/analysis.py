@@ -20,7 +20,7 @@ from perf_helper.engine import Result, average_count, derive
 from perf_helper.errors import PerfHelperError
 from perf_helper.logs.reader import Log, read_log
 from perf_helper.logs.scan import NONE
-from perf_helper.notes import STATUSES
+from perf_helper.notes import MISSING, STATUSES
 from perf_helper.notices import Notice, some_of
 from perf_helper.sections import describe_sections
 from perf_helper.selftest import FILE_NAME, SelfTest, read_selftest
@@ -38,6 +38,8 @@ def load(
     ghz: float | None = None,
     formulas: PathLike | Iterable[PathLike] = (),
     selftest: PathLike | None = None,
+    peak_gflops: float | None = None,
+    peak_gbs: float | None = None,
     progress: bool = False,
 ) -> Analysis:
     """Analyse one or more log files or folders; `-` is standard input.
@@ -49,6 +51,9 @@ def load(
         raise PerfHelperError(f"by must be one of {', '.join(LEVELS)}, not {by!r}.")
     if ghz is not None and not 0 < ghz < 10:
         raise PerfHelperError(f"--ghz takes a clock in GHz, such as 2.2, not {ghz:g}.")
+    for option, peak in (("--peak-gflops", peak_gflops), ("--peak-gbs", peak_gbs)):
+        if peak is not None and not 1e-3 <= peak <= 1e6:
+            raise PerfHelperError(f"{option} takes one host's peak, such as 800, not {peak:g}.")
     if cpu:
         find_cpu(cpu)  # refuse an unknown name before a long read
     paths = _paths(path)
@@ -60,7 +65,8 @@ def load(
         test = read_selftest(tests[0], log.cpu) if tests else None
     except OSError as error:
         raise PerfHelperError(f"cannot read {error.filename}: {error.strerror}.") from None
-    return Analysis(log, catalog, by, ghz or log.cpu.constant("nominal_ghz"), test)
+    clock = ghz or log.cpu.constant("nominal_ghz")
+    return Analysis(log, catalog, by, clock, test, (peak_gflops, peak_gbs))
 
 
 def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -72,10 +78,17 @@ class Analysis:
     """The metrics of one set of logs. Each table is computed when it is first used."""
 
     def __init__(
-        self, log: Log, catalog: Catalog, by: str, ghz: float | None, selftest: SelfTest | None
+        self,
+        log: Log,
+        catalog: Catalog,
+        by: str,
+        ghz: float | None,
+        selftest: SelfTest | None,
+        given_peaks: tuple[float | None, float | None],
     ) -> None:
         self.log, self.catalog, self.by, self.selftest = log, catalog, by, selftest
         self.cpu = log.cpu
+        self.given_peaks = given_peaks  # GFLOP/s and GB/s of one host
         self.key_columns = ["section", "name", *LEVELS[by][1:]]
         self._ghz = ghz
         self._totals = Totals(log, by, ghz, selftest.failed if selftest else {})
@@ -88,10 +101,10 @@ class Analysis:
         """The same logs by section, rank or thread, without reading them again."""
         if by == self.by:
             return self
-        return Analysis(self.log, self.catalog, by, self._ghz, self.selftest)
+        return Analysis(self.log, self.catalog, by, self._ghz, self.selftest, self.given_peaks)
 
     @cached_property
-    def _by_section(self) -> Analysis:
+    def by_section(self) -> Analysis:
         return self.regroup("section")
 
     @cached_property
@@ -101,7 +114,7 @@ class Analysis:
     @cached_property
     def sections(self) -> pd.DataFrame:
         """One row for each section, in tree order."""
-        return describe_sections(self._by_section._totals)
+        return describe_sections(self.by_section._totals)
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -118,6 +131,19 @@ class Analysis:
             "unit": [metric.unit for metric in metrics],
         }
         return self._tidy(labels, results)
+
+    def wide(self, names: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Values and indexes into STATUSES, with a row for each group and a column for each name.
+
+        A metric that the CPU lacks is missing everywhere.
+        """
+        index = pd.MultiIndex.from_frame(self._totals.keys)
+        values = pd.DataFrame(math.nan, index=index, columns=list(names))
+        statuses = pd.DataFrame(MISSING, index=index, columns=list(names))
+        for name in set(names) & set(self.catalog.metrics):
+            result = derive(self.catalog.metrics[name], self._totals, self._doubts)
+            values[name], statuses[name] = result.values, result.notes.status
+        return values, statuses
 
     @cached_property
     def counts(self) -> pd.DataFrame:
@@ -161,10 +187,16 @@ class Analysis:
         if self.selftest and self.selftest.failed:
             text = f"{some_of(self.selftest.failed)} failed the self-test in {self.selftest.path}."
             notices.append(Notice("selftest", f"{text} What rests on them is withheld."))
-        notices += self._by_section._doubts.notices()
+        notices += self.by_section._doubts.notices()
         if "limits" in self.cpu.settings:
             notices.append(Notice("cpu-limits", self.cpu.settings["limits"]))
         return notices
+
+    def place(self, rank: int, thread: int | None = None) -> str:
+        """A rank or thread in words, without the rank where there is no MPI."""
+        if thread is None:
+            return f"rank {rank}"
+        return f"rank {rank} thread {thread}" if self.has_ranks else f"thread {thread}"
 
     def _spell(self, event: str) -> str:
         return self.log.spellings.get(event, event)

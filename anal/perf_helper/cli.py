@@ -16,6 +16,7 @@ from perf_helper.errors import PerfHelperError
 # docstring is its help. All are imported at start-up, so pandas belongs inside run.
 COMMANDS = (
     "report",
+    "diff",
     "events",
     "metrics",
     "plan",

@@ -9,6 +9,7 @@ from perf_helper.arrays import Ints, Mask
 from perf_helper.notices import some_of
 
 STATUSES = ("ok", "estimate", "suspect", "missing")
+OK, ESTIMATE, SUSPECT, MISSING = range(len(STATUSES))
 
 
 class Notes:

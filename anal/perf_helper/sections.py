@@ -58,11 +58,12 @@ def _walk(parents: dict[int, int]) -> dict[int, tuple[int | None, int]]:
 
 
 def _slowest(totals: Totals) -> pd.DataFrame:
-    """The thread with the longest time, averaged over passes."""
+    """The thread with the longest time, averaged over passes, and that time over the mean."""
     timed = known(totals.row_seconds)
     rows = totals.log.rows.loc[timed, ["section", "rank", "thread"]]
     codes, examples = number_groups(*(rows[key].to_numpy() for key in rows.columns))
     threads = rows.iloc[examples].reset_index(drop=True)
     seconds = pd.Series(np.bincount(codes, totals.row_seconds[timed]) / np.bincount(codes))
-    slowest = threads.loc[seconds.groupby(threads["section"]).idxmax().astype(int)]
-    return slowest.set_index("section").astype("Int64").add_prefix("slowest_")
+    by_section = seconds.groupby(threads["section"])
+    slowest = threads.loc[by_section.idxmax().astype(int)].set_index("section").astype("Int64")
+    return slowest.assign(ratio=by_section.max() / by_section.mean()).add_prefix("slowest_")

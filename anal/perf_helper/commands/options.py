@@ -20,6 +20,12 @@ def add_formulas_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_log_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cpu", help="the CPU's name (default: the log's own)")
+    parser.add_argument("--ghz", type=float, help="the clock, for logs that have no times")
+    add_formulas_option(parser)
+
+
 def add_listed_cpu_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cpu", help="a CPU's name (default: this machine's core)")
 

@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     if args.no_report or not all(map(find_spec, ("pandas", "rich"))):
         _say(f"Done. Where pandas is installed, run `perf-helper {shlex.join(report)}`.")
         return 0
-    _say(f"Done. The logs are in {folder.path}.")
+    _say(f"Done. For a page, run `perf-helper {shlex.join(report)} -o report.html`.")
     from perf_helper.cli import main  # which imports this module
 
     return main(report)

@@ -1,1 +1,1 @@
-"""One module for each output format, each with `write(analysis, out, debug)`."""
+"""The output formats, each a module with `write(analysis, out, debug)`, and their parts."""

@@ -11,6 +11,8 @@ import pandas as pd
 from perf_helper import __version__
 from perf_helper.analysis import Analysis
 from perf_helper.cpus import CONSTANTS
+from perf_helper.findings import find_findings
+from perf_helper.peaks import find_roofs
 
 FORMAT = 1
 
@@ -38,6 +40,7 @@ def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
             "peaks": [asdict(peak) for peak in selftest.peaks],
         },
         "notices": [asdict(notice) for notice in analysis.notices],
+        "findings": [asdict(each) for each in find_findings(analysis, find_roofs(analysis))],
         "definitions": {
             name: {
                 "meaning": metric.meaning,

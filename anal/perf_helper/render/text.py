@@ -1,102 +1,136 @@
-"""Plain text: each section's metrics by group, then what is missing and why."""
+"""The terminal report: one screen of summary, then findings, details and what is missing."""
 
 from __future__ import annotations
 
-import math
-import textwrap
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import groupby
-from typing import Any, TextIO
+from itertools import accumulate, groupby
+from typing import TextIO
+
+from rich.text import Text
 
 from perf_helper.analysis import Analysis
-from perf_helper.notices import some_of
-from perf_helper.render.rows import RAW_GROUP, printable, report_rows
+from perf_helper.breakdowns import Part
+from perf_helper.render.details import Details, Entry
+from perf_helper.render.overview import Line, Overview, describe_run, label
+from perf_helper.render.terminal import WIDTH, Terminal, table
+from perf_helper.unavailable import find_gaps
 
-_WIDTH = 80
+_SHORTEST_BAR, _LONGEST_BAR, _NAME_ROOM = 8, 16, 20
+_DEEPEST_INDENT = 4
 
 
 def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
-    out.writelines(f"{line}\n" for line in _lines(analysis, debug))
-
-
-def _lines(analysis: Analysis, debug: bool) -> Iterator[str]:
-    yield f"CPU: {analysis.cpu.name}    Passes: {len(analysis.log.passes)}"
+    terminal, overview, details = Terminal(out), Overview(analysis), Details(analysis, debug)
+    terminal.paragraph(f"perf-helper: {describe_run(analysis)}", style="bold")
+    out.write("\n")
+    lines = [
+        ("  " * min(section.depth, _DEEPEST_INDENT) + label(section), overview.section_lines[key])
+        for key, section in overview.sections.items()
+    ]
+    _summary(terminal, overview, "Section", lines)
+    _key(terminal, overview)
+    _findings(terminal, overview)
+    if analysis.notices:
+        terminal.heading("Notes")
     for notice in analysis.notices:
-        yield _wrap(f"! {notice}", "")
-    sections = {row.section: row for row in analysis.sections.itertuples()}
-    rows = report_rows(analysis, debug)
-    keys = [key for key in analysis.key_columns if key != "name"]
-    for place, own in groupby(rows.itertuples(), lambda row: [getattr(row, key) for key in keys]):
-        yield ""
-        yield _title(analysis, sections[place[0]], dict(zip(keys[1:], place[1:])))
-        yield from _values(analysis, list(own))
-
-    caveats = defaultdict(list)
-    for name in rows.loc[rows["value"].notna() & (rows["group"] != RAW_GROUP), "metric"].unique():
-        caveats[analysis.catalog.metrics[name].caveat].append(name)
-    caveats.pop("", None)
-    if caveats:
-        yield "\nCaveats"
-    for caveat, names in caveats.items():
-        yield _wrap(f"{some_of(names)}: {caveat}", "  ")
+        terminal.paragraph(str(notice), "  ! ")
+    if analysis.by != "section":
+        _members(terminal, overview, analysis)
+    for section in overview.sections.values():
+        for title, entries in details.of(section):
+            terminal.heading(title)
+            _entries(terminal, entries)
+    _closing(terminal, overview, details)
 
 
-def _title(analysis: Analysis, section: Any, place: dict[str, int]) -> str:
-    parts = [f"Section {section.section} {printable(section.name)}".rstrip()]
-    if section.depth:
-        parts.append(f"inside section {section.parent}")
-    shown = ("rank", "thread") if analysis.has_ranks or analysis.by == "rank" else ("thread",)
-    parts += [f"{key} {number}" for key, number in place.items() if key in shown]
-    if not place and section.threads > 1 and not math.isnan(section.seconds):
-        slowest = " ".join(f"{key} {getattr(section, f'slowest_{key}')}" for key in shown)
-        parts.append(f"{section.threads} threads, slowest: {slowest}")
-    return ", ".join(parts)
+def _summary(
+    terminal: Terminal, overview: Overview, kind: str, lines: list[tuple[str, Line]]
+) -> None:
+    columns = zip(overview.columns.values(), *(line.cells for _, line in lines))
+    figures = sum(1 + max(map(len, column)) for column in columns)
+    names = min(_NAME_ROOM, max(len(kind), *(len(name) for name, _ in lines)))
+    bar_width = min(_LONGEST_BAR, max(_SHORTEST_BAR, WIDTH - 2 - figures - names))
+    summary = table(kind, *overview.columns.values())
+    summary.add_column("Cycles", no_wrap=True)
+    for name, line in lines:
+        summary.add_row(Text(name, no_wrap=True), *line.cells, _bar(line, bar_width))
+    terminal.show(summary)
 
 
-def _values(analysis: Analysis, rows: list[Any]) -> Iterator[str]:
-    missing = defaultdict(list)
-    footnotes: dict[str, int] = {}
-    group = None
-    for row in rows:
-        if math.isnan(row.value):
-            # The notices have already said why the library refused an event.
-            reasons = ("not counted", *analysis.log.refusals.values())
-            plain = any(reason in row.note for reason in reasons)
-            missing["events not counted" if plain else row.note].append(row.metric)
-            continue
-        if row.group != group:
-            group = row.group
-            yield f"  {printable(group)}"
-        label = "  " * _depth(analysis, row.metric) + printable(row.metric)
-        mark = f" [{footnotes.setdefault(row.note, len(footnotes) + 1)}]" if row.note else ""
-        yield f"    {label:<34} {_number(row.value, row.unit):>15} {printable(row.unit)}{mark}"
-    for note, number in footnotes.items():
-        yield _wrap(f"[{number}] {note}", "  ")
-    for reason, names in missing.items():
-        yield _wrap(f"n/a: {some_of(names)} ({reason})", "  ")
-
-
-def _depth(analysis: Analysis, name: str) -> int:
-    metrics = analysis.catalog.metrics
-    ancestors = []
-    while name in metrics and name not in ancestors:
-        ancestors.append(name)
-        name = metrics[name].parent
-    return max(len(ancestors) - 1, 0)
-
-
-def _number(value: float, unit: str) -> str:
-    if unit in ("count", "calls"):
-        return f"{value:.0f}"
-    return f"{value:.2f}" if abs(value) >= 1 or value == 0 else f"{value:#.3g}"
-
-
-def _wrap(text: str, indent: str) -> str:
-    return textwrap.fill(
-        printable(text),
-        _WIDTH,
-        initial_indent=indent,
-        subsequent_indent=indent + "  ",
-        break_on_hyphens=False,
+def _bar(line: Line, width: int) -> Text:
+    if not line.bar:
+        return Text("n/a")
+    # Rounding the running total keeps every bar the same length.
+    totals = list(accumulate(max(share, 0) for _, share in line.bar))
+    ends = [round(width * total / totals[-1]) for total in totals]
+    parts = zip(line.bar, [0, *ends], ends)
+    return Text.assemble(
+        *(_swatch(part, end - start) for (part, _), start, end in parts), line.bar_mark
     )
+
+
+def _swatch(part: Part, length: int) -> Text:
+    is_dark = sum(bytes.fromhex(part.colour[1:])) < 384
+    return Text(part.symbol * length, f"{'white' if is_dark else 'black'} on {part.colour}")
+
+
+def _key(terminal: Terminal, overview: Overview) -> None:
+    if overview.breakdown:
+        line = Text(f"{overview.breakdown.title}:")
+        for part in overview.breakdown.parts:
+            item = Text.assemble("  ", _swatch(part, 1), f" {part.label}")
+            if len(line) + len(item) > WIDTH:
+                terminal.show(line)
+                line = Text()
+            line += item
+        terminal.show(line)
+    if overview.marks:
+        terminal.paragraph(overview.marks)
+
+
+def _findings(terminal: Terminal, overview: Overview) -> None:
+    for number, findings in overview.findings.items():
+        terminal.heading(overview.heading(overview.sections[number]))
+        for finding in findings:
+            terminal.paragraph(finding.text, "  * ")
+            terminal.paragraph(finding.next_step, "    Next: ")
+
+
+def _members(terminal: Terminal, overview: Overview, analysis: Analysis) -> None:
+    """The summary again, for each section's ranks or threads."""
+    by_section = {
+        number: [(analysis.place(*place[1:]), line) for place, line in own]
+        for number, own in groupby(overview.lines(analysis), lambda item: item[0][0])
+    }
+    for number, section in overview.sections.items():
+        terminal.heading(f"Section {label(section)}, by {analysis.by}")
+        _summary(terminal, overview, "", by_section[number])
+
+
+def _entries(terminal: Terminal, entries: list[Entry]) -> None:
+    footnotes: dict[str, int] = {}
+    for group, own in groupby(entries, lambda entry: entry.group):
+        terminal.out.write(f"  {group}\n")
+        for entry in own:
+            name = "  " * entry.depth + entry.name
+            mark = f"[{footnotes.setdefault(entry.note, len(footnotes) + 1)}]" if entry.note else ""
+            line = f"{name:<32} {entry.value:>15} {entry.unit} {mark}".rstrip()
+            if len(line) + 4 > WIDTH:
+                terminal.paragraph(line, "    ")
+            else:  # rich is slow for the millions of lines of a large job
+                terminal.out.write(f"    {line}\n")
+    for note, number in footnotes.items():
+        terminal.paragraph(note, f"  [{number}] ")
+
+
+def _closing(terminal: Terminal, overview: Overview, details: Details) -> None:
+    caveats, gaps = details.caveats(), find_gaps(details.analysis, overview.columns)
+    if caveats:
+        terminal.heading("Caveats")
+    for caveat in caveats:
+        terminal.paragraph(caveat, "  * ")
+    if gaps:
+        terminal.heading("Not available (n/a)")
+    for gap in gaps:
+        terminal.paragraph(gap.text, "  * ")
+        if gap.command:
+            terminal.paragraph(gap.command, "      ")

@@ -1,0 +1,60 @@
+"""Show what changed between two runs, per section."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import sys
+
+from perf_helper.commands.options import add_log_options
+from perf_helper.commands.output import (
+    add_output_options,
+    chosen_format,
+    opened,
+    refuse_overwriting,
+)
+
+FORMATS = ("text", "html")
+REGRESSION = 3  # 1 is bad input, and 2 bad usage
+
+
+def percent(text: str) -> float:
+    value = float(text.removesuffix("%"))
+    if not 0 <= value < math.inf:
+        raise ValueError(text)
+    return value
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("before", metavar="BEFORE", help="a log or run folder")
+    parser.add_argument("after", metavar="AFTER", help="a log or run folder")
+    parser.add_argument(
+        "--fail-over",
+        metavar="PERCENT",
+        type=percent,
+        help=f"exit with status {REGRESSION} if a section takes this much longer",
+    )
+    add_output_options(parser, FORMATS)
+    add_log_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from perf_helper.analysis import load
+    from perf_helper.compare import Comparison
+    from perf_helper.render.diff import write_html, write_text
+
+    refuse_overwriting(args.output, [args.before, args.after, *args.formulas])
+    before, after = (
+        load(path, cpu=args.cpu, ghz=args.ghz, formulas=args.formulas, progress=True)
+        for path in (args.before, args.after)
+    )
+    comparison = Comparison(before, after)
+    with opened(args.output) as out:
+        (write_html if chosen_format(args, FORMATS) == "html" else write_text)(comparison, out)
+        out.flush()
+    if args.fail_over is None:
+        return 0
+    failures, doubts = comparison.over_limit(args.fail_over)
+    for text in (*failures, *doubts):
+        print(f"perf-helper: {text}", file=sys.stderr)
+    return REGRESSION if failures else 0

@@ -1,0 +1,26 @@
+"""Numbers as readers see them."""
+
+from __future__ import annotations
+
+import math
+
+from perf_helper.notes import ESTIMATE, SUSPECT
+
+MARKS = {ESTIMATE: "~", SUSPECT: "?"}
+MARK_MEANINGS = {"~": "estimate", "?": "not to be trusted", "!": "overhead above 2%"}
+
+
+def short(value: float) -> str:
+    """Three digits or so, and never a 0 that is only rounding."""
+    if math.isnan(value):
+        return "n/a"
+    if 99.95 <= abs(value) < 1e6:
+        return f"{value:.0f}"
+    return f"{value:#.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+
+
+def in_unit(value: float, unit: str) -> str:
+    """Counts in full, and anything else in short."""
+    if unit in ("count", "calls") and not math.isnan(value):
+        return f"{value:.0f}"
+    return short(value)

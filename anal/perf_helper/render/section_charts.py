@@ -1,0 +1,135 @@
+"""Chooses what each chart of the page shows, and says what it leaves out."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perf_helper.events import event_table
+from perf_helper.notes import ESTIMATE, STATUSES, SUSPECT
+from perf_helper.render import charts
+from perf_helper.render.charts import Chart
+from perf_helper.render.figures import MARKS, short
+from perf_helper.render.overview import Overview, label
+
+MOST_BARS = 192
+_MIX_GROUPS = ("mix_tree", "mix")
+
+
+class SectionCharts:
+    def __init__(self, overview: Overview) -> None:
+        self.overview, self.analysis = overview, overview.analysis
+        self._threads = self.analysis.regroup("thread")
+        self._seconds = self._threads.wide(["seconds"])[0]["seconds"]
+        self._shares = overview.breakdown.shares(self._threads) if overview.breakdown else None
+
+    def of(self, section: Any) -> list[Chart]:
+        return [self._cycles(section), self._balance(section), self._mix(section)]
+
+    def _cycles(self, section: Any) -> Chart:
+        breakdown = self.overview.breakdown
+        if not breakdown or not self._shares:
+            return Chart("Cycles by thread", "", "n/a: no top-down, stall or commit events.")
+        shares, statuses = (table.loc[section.section] for table in self._shares)
+        title, total = f"{breakdown.title}, by thread", len(shares)
+        gaps = int(shares.isna().all(axis=1).sum())
+        if gaps == total:
+            return Chart(title, "", "n/a: the parts are missing, or do not add up.")
+        notes = [f"n/a for {gaps:,} threads, left blank."] if gaps else []
+        notes += [
+            f"{STATUSES[status].capitalize()} for {(statuses == status).sum():,} threads."
+            for status in (ESTIMATE, SUSPECT)
+            if (statuses == status).any()
+        ]
+        has_ranks = self.analysis.has_ranks
+        names = [f"{rank}:{thread}" if has_ranks else str(thread) for rank, thread in shares.index]
+        axis = "rank:thread" if has_ranks else "thread"
+        if total > MOST_BARS:
+            order = np.argsort(self._seconds.loc[section.section].fillna(0).to_numpy())
+            shares = shares.iloc[order[np.linspace(0, total - 1, MOST_BARS).round().astype(int)]]
+            names, axis = [], "threads, from fastest to slowest"
+            notes.append(f"{MOST_BARS} evenly chosen of {total:,} threads.")
+        return Chart(title, charts.cycle_bars(breakdown, shares, names, axis), " ".join(notes))
+
+    def _balance(self, section: Any) -> Chart:
+        values, unit, note = self._effort(section)
+        if len(values) < 2 or not values.mean() > 0:
+            return Chart("Balance", "", "n/a: fewer than two threads have a time.")
+        rank, thread = values.idxmax()
+        worst = f"{self.analysis.place(rank, thread)}, {values.max() / values.mean():.2f}"
+        caption = f"Greatest: {worst} times the mean. {note}"
+        if section.ranks == 1:
+            url = charts.thread_bars(values.droplevel("rank"), unit)
+            return Chart("Balance", url, f"The line is the mean. {caption}")
+        grid = (values / values.mean()).unstack("rank")
+        cells = charts.coarsen(grid)
+        if cells.shape != grid.shape:
+            size = math.prod(math.ceil(side / charts.MOST_CELLS) for side in grid.shape)
+            caption += f" Each cell shows the greatest of {size} neighbours."
+        if cells.isna().any(axis=None):
+            caption += " Grey cells have no such thread."
+        return Chart(f"Balance of {unit}", charts.balance_map(cells), caption)
+
+    def _effort(self, section: Any) -> tuple[Any, str, str]:
+        """Each thread's time. Team calls make all times equal, so a count says more there."""
+        seconds = self._seconds.loc[section.section].dropna()
+        if not section.team:
+            return seconds, "seconds", ""
+        counts = self._threads.counts
+        counts = counts[(counts["section"] == section.section) & (counts["status"] == "ok")]
+        for event in (event_table(self.analysis.cpu).cycles, "task-clock"):
+            own = counts[counts["event"] == event].set_index(["rank", "thread"])["value"]
+            if len(own) == len(seconds):
+                return own, event, "Threads that spin while they wait add to this count."
+        return seconds, "seconds", "Not to be trusted: team calls add waiting to every thread."
+
+    def _mix(self, section: Any) -> Chart:
+        metrics = self.analysis.metrics
+        top_level = [name for name, m in self.analysis.catalog.metrics.items() if not m.parent]
+        own = metrics[(metrics["section"] == section.section) & metrics["metric"].isin(top_level)]
+        groups = [own[own["group"] == group] for group in _MIX_GROUPS]
+        mix = max(groups, key=lambda rows: rows["value"].notna().mean() if len(rows) else 0)
+        if mix["value"].isna().all():
+            advice = "not counted; see below" if any(map(len, groups)) else "no events for it"
+            return Chart("Instruction mix", "", f"n/a: {advice}.")
+        names = [
+            name.removeprefix("mix_").removesuffix("_percentage").replace("_", " ")
+            for name in mix["metric"]
+        ]
+        texts = [
+            MARKS.get(STATUSES.index(status), "") + short(value)
+            for status, value in zip(mix["status"], mix["value"])
+        ]
+        caption = "Kinds may overlap." if mix["group"].iloc[0] == "mix" else ""
+        return Chart("Instruction mix", charts.mix_bars(names, list(mix["value"]), texts), caption)
+
+
+def roofline(overview: Overview) -> tuple[Chart, list[list[str]]]:
+    """The chart, and a table row for each section in it."""
+    values, statuses = overview.analysis.wide(["arithmetic_intensity", "gflops"])
+    worst = statuses.max(axis=1)
+    usable: pd.DataFrame = values[(worst < SUSPECT) & (values > 0).all(axis=1)]
+    points = {place[0]: (x, y) for place, x, y in usable.itertuples()}
+    if not points:
+        reason = "n/a: no section has trusted values of both FLOPs and true memory traffic."
+        return Chart("Roofline", "", reason), []
+    rows = []
+    for number, section in overview.sections.items():
+        if number in points:
+            roof, mark = overview.roofs[number], MARKS.get(worst[(number,)], "")
+            peaks = (roof.gflops, roof.gbs)
+            rows.append(
+                [
+                    label(section),
+                    *(mark + short(value) for value in points[number]),
+                    *(f"{short(peak.value)} ({peak.source})" if peak else "n/a" for peak in peaks),
+                ]
+            )
+    roofs = list(dict.fromkeys(overview.roofs[number] for number in points))
+    caption = "Points carry section numbers. FLOPs are an upper bound; peaks are for FP64."
+    if not all(roof.gflops and roof.gbs for roof in roofs):
+        caption += " Give the missing peak with --peak-gflops or --peak-gbs."
+    return Chart("Roofline", charts.roofline(points, roofs), caption), rows

@@ -1,0 +1,111 @@
+"""perf-helper diff, on synthetic logs."""
+
+import random
+import re
+
+import pytest
+
+from analyzer.synthetic import block, row
+
+
+def run(*times, misses=1e6, calls=1, threads=1, cpu="graviton3"):
+    """One repeat for each time of section 1. Section 2 always takes a second."""
+    steady = {"CPU_CYCLES": 2e9, "INST_RETIRED": 1e9, "L2D_CACHE_REFILL": 1e6}
+    return "".join(
+        block(
+            *(
+                row(
+                    {**steady, "CPU_CYCLES": 2e9 * time, "L2D_CACHE_REFILL": misses},
+                    thread=thread,
+                    seconds=time,
+                    calls=calls,
+                )
+                for thread in range(threads)
+            ),
+            row(steady, section=2),
+            cpu=cpu,
+        )
+        for time in times
+    )
+
+
+@pytest.fixture
+def diff(command, save):
+    return lambda before, after, *options: command(
+        "diff", *options, save(before, "before.log"), save(after, "after.log")
+    )
+
+
+def verdicts(out):
+    return re.findall(r"^\d.* (\S+x|n/a) (.+)$", out, re.M)
+
+
+def test_a_planted_slowdown_is_found_with_its_cause(diff):
+    before, after = run(0.99, 1, 1.01), run(1.24, 1.25, 1.26, misses=3e7)
+    status, out, err = diff(before, after, "--fail-over", "10")
+    assert verdicts(out) == [("0.800x", "slower"), ("1.00x", "same")]
+    assert "1.00 +-1.0%" in out
+    assert re.search(r"l2_cache_mpki +1.00 \S+ +30.0", out) and "Section 2:" not in out
+    assert (status, err) == (
+        3,
+        "perf-helper: Section 1 takes 25.0% longer, over the limit of 10%.\n",
+    )
+    assert diff(before, after, "--fail-over", "26%")[0] == 0
+    assert diff(before, after)[0] == 0
+    assert verdicts(diff(after, before, "--fail-over", "0")[1])[0] == ("1.25x", "faster")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_repeat_stays_quiet(diff, seed):
+    noise = random.Random(seed)
+    before, after = (run(*(noise.gauss(1, 0.05) for _ in range(5))) for _ in range(2))
+    status, out, _ = diff(before, after, "--fail-over", "1")
+    assert status == 0 and not re.search("slower|faster|moved|Warnings", out)
+
+
+def test_a_slowdown_inside_the_spread_passes_with_a_word(diff):
+    status, out, err = diff(run(0.7, 1, 1.3), run(0.9, 1.2, 1.5), "--fail-over", "10")
+    assert (status, verdicts(out)[0][1]) == (0, "within spread")
+    assert "20.0% longer" in err and "within the spread" in err
+
+
+def test_single_runs_are_judged_without_a_spread(diff):
+    status, out, _ = diff(run(1), run(1.04), "--fail-over", "3")
+    assert (status, verdicts(out)[0][1]) == (3, "same") and "No repeats" in out
+
+
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        ({"cpu": "graviton4"}, "The CPUs differ: graviton3, then graviton4."),
+        ({"threads": 2}, "Section 1: threads changed from 1 to 2."),
+        ({"calls": 10}, "Section 1: calls changed from 1 to 10."),
+    ],
+)
+def test_warnings(diff, change, warning):
+    assert re.findall(r"! (.*)", diff(run(1), run(1, **change))[1]) == [warning]
+
+
+@pytest.mark.parametrize(
+    ("after", "reason"),
+    [
+        (block(row()), "Section 2 is missing"),
+        (block(row(), row(section=2, calls=0, seconds=None)), "Section 2 has no trusted time"),
+        (run(1).replace("# perf_helper end\n", ""), "Section 1 has no trusted time"),
+    ],
+    ids=["missing", "unfinished", "cut off"],
+)
+def test_a_gate_that_cannot_judge_fails(diff, after, reason):
+    status, _, err = diff(run(1), after, "--fail-over", "10")
+    assert status == 3 and reason in err
+
+
+def test_runs_with_nothing_in_common(diff):
+    status, _, err = diff(run(1), block(row(section=9)))
+    assert (status, err) == (1, "perf-helper: the two runs have no section number in common.\n")
+
+
+@pytest.mark.parametrize("limit", ["nan", "-1", "ten"])
+def test_a_limit_that_could_never_fail_is_refused(diff, limit):
+    with pytest.raises(SystemExit):
+        diff(run(1), run(1), f"--fail-over={limit}")
