@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum { FORCES, SMOOTH };
-enum { STEPS = 10, BODIES = 8000, CELLS = 6000000 };
+enum { STEPS = 10, BODIES = 10000, CELLS = 6000000 };
 
 // Each body meets only those before it, so later bodies cost more.
 static double forces(const double *position) {
@@ -20,7 +20,7 @@ static double forces(const double *position) {
 #endif
         for (int i = 0; i < BODIES; i++)
             for (int j = 0; j < i; j++)
-                energy += 1 / (position[i] - position[j]);
+                energy += (position[i] - position[j]) * (position[i] - position[j]);
         perf_stop_section(FORCES);
     }
     return energy;

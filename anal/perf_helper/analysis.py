@@ -22,6 +22,7 @@ from perf_helper.logs.reader import Log, read_log
 from perf_helper.logs.scan import NONE
 from perf_helper.notes import MISSING, STATUSES
 from perf_helper.notices import Notice, some_of
+from perf_helper.runfolder import RunFolder
 from perf_helper.sections import describe_sections
 from perf_helper.selftest import FILE_NAME, SelfTest, read_selftest
 from perf_helper.totals import LEVELS, Totals
@@ -59,6 +60,8 @@ def load(
     paths = _paths(path)
     try:
         log = read_log(paths, cpu, progress)
+        notes = (note for each in sorted(paths) for note in RunFolder(each).notes())
+        log.notices.extend(Notice("plan", note) for note in dict.fromkeys(notes))
         catalog = load_catalog(log.cpu, _paths(formulas))
         found = [each / FILE_NAME for each in sorted(paths) if (each / FILE_NAME).is_file()]
         tests = _paths(selftest) if selftest else found

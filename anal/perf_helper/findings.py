@@ -120,8 +120,8 @@ def _no_finding(analysis: Analysis, section: int, flagged: list[str]) -> Finding
     if flagged:
         text = f"No finding. Flagged, and so not used: {some_of(flagged)}."
         step = "Read the notes on those values."
-    elif analysis.log.refusals:
-        step = "The events that were refused may say more; see the notes."
+    elif any(notice.code in ("not-counted", "plan") for notice in analysis.notices):
+        step = "The events that could not be counted may say more; see the notes."
     else:
         step = "Count more events, or mark smaller parts of it."
     return Finding(section, "none", text, step)

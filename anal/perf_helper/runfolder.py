@@ -16,6 +16,7 @@ from typing import Any
 
 from perf_helper import __version__
 from perf_helper.errors import PerfHelperError
+from perf_helper.planner import Plan
 
 FORMAT = 1
 DEFAULT_PREFIX = "perf-helper-run-"
@@ -85,7 +86,8 @@ class RunFolder:
             record: dict[str, Any] = json.loads(self._file.read_bytes())
             if record["format"] > FORMAT:
                 raise PerfHelperError(f"{self._file} is from a newer perf-helper. Upgrade.")
-            return {key: record[key] for key in ("identity", "passes", "finished")}
+            required = {key: record[key] for key in ("identity", "passes", "finished")}
+            return {**required, "notes": [str(note) for note in record.get("notes", ())]}
         except (ValueError, KeyError, TypeError):
             raise PerfHelperError(f"{self._file} is damaged. Choose another folder.") from None
 
@@ -118,22 +120,31 @@ class RunFolder:
                 "Choose another folder with -o."
             )
 
-    def save(self, identity: Identity, passes: Sequence[Sequence[str]], finished: bool) -> None:
+    def save(self, identity: Identity, plan: Plan, finished: bool) -> None:
         record = {
             "format": FORMAT,
             "version": __version__,
             "identity": identity,
-            "passes": passes,
+            "passes": plan.passes,
+            "notes": plan.notes,
             "finished": finished,
         }
         draft = self._file.with_suffix(".new")
         draft.write_text(json.dumps(record, indent=2) + "\n")
         draft.replace(self._file)
 
-    def started_passes(self) -> list[list[str]] | None:
+    def started_plan(self) -> Plan | None:
         """The plan to go on with. Until a pass has finished, a new one may be made."""
         record = self.record()
-        return record["passes"] if record and self.pass_path(1, 1).exists() else None
+        if not (record and self.pass_path(1, 1).exists()):
+            return None
+        return Plan(record["passes"], notes=record["notes"])
+
+    def notes(self) -> list[str]:
+        """What the plan left out, and why. The logs can be read without it."""
+        with suppress(PerfHelperError):
+            return list((self.record() or {}).get("notes", ()))
+        return []
 
     def pass_path(self, number: int, repeat: int) -> Path:
         return self.path / f"pass-{number:02}-repeat-{repeat}"

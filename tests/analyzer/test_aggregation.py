@@ -190,6 +190,15 @@ def test_selftest_in_the_folder_withholds_failed_events(save, tmp_path):
     assert peaks == [(1, None, 41), (48, 3010.2, 810.5)]
 
 
+def test_selftest_format_1(analyse, sample):
+    """The fixture is from the emulated A64FX."""
+    saved = sample.with_name("selftest-format1.txt")
+    selftest = analyse(block(row(), cpu="a64fx"), selftest=saved).selftest
+    assert selftest.passed == {"INST_RETIRED", "CPU_CYCLES"}
+    assert len(selftest.failed) == saved.read_text().count("FAIL")
+    assert (selftest.peaks[0].gflops, selftest.peaks[0].gbs) == (14.74, 31.97)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -174,3 +174,9 @@ def test_a_run_folder_of_format_1_opens(tmp_path):
     assert "holds a different run" in shell(command, tmp_path, check=False).stderr
     (tmp_path / "old/run.json").write_text(json.dumps({"format": 2}))
     assert "newer perf-helper" in shell(command, tmp_path, check=False).stderr
+
+
+def test_the_report_says_what_the_plan_left_out(app, tmp_path):
+    app(measure=f"{sys.executable} {ROOT}/tests/programs/synthetic_a64fx.py")
+    shell(f"{PERF_HELPER} run --cpu fugaku --counters 1 --metrics gflops -o out -- ./app", tmp_path)
+    assert "! These metrics span passes" in shell(f"{PERF_HELPER} report out", tmp_path).stdout

@@ -48,12 +48,12 @@ def run(args: argparse.Namespace) -> int:
     plan.print_notes(new_plan)
     folder = RunFolder.choose(identity, args.output)
     with folder.claimed(identity):
-        passes = folder.started_passes() or new_plan.passes
-        folder.save(identity, passes, finished=False)
-        status = _run_passes(command, passes, args.repeat, folder)
+        chosen = folder.started_plan() or new_plan
+        folder.save(identity, chosen, finished=False)
+        status = _run_passes(command, chosen.passes, args.repeat, folder)
         if status:
             return status
-        folder.save(identity, passes, finished=True)
+        folder.save(identity, chosen, finished=True)
 
     report = ["report", *(f"--formulas={file}" for file in args.formulas), str(folder.path)]
     if args.no_report or not all(map(find_spec, ("pandas", "rich"))):
