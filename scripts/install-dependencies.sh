@@ -23,11 +23,17 @@ install_host_packages() {
     [ "$(id -u)" = 0 ] || sudo=sudo
     echo "Installing Debian packages${sudo:+ through sudo}:$missing" >&2
     $sudo apt-get -qq update || return
+    # shellcheck disable=SC2086
+    ! apt_install $missing || return 0
     # One at a time, so that a package this release lacks costs only its own tests.
     for package in $missing; do
-        $sudo env DEBIAN_FRONTEND=noninteractive \
-            apt-get -qq install --no-install-recommends "$package" >/dev/null || status=1
+        apt_install "$package" || status=1
     done
+}
+
+apt_install() {
+    $sudo env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --no-install-recommends "$@" >/dev/null
 }
 
 # With private state, so that the host's apt never learns of arm64.

@@ -18,9 +18,10 @@ uint64_t ph_nanoseconds(uint64_t ticks) {
 bool ph_clock_is_tsc;
 static double ns_per_tick;
 
-static struct moment {
+struct moment {
     uint64_t ticks, ns;
-} first;
+};
+static struct moment first;
 
 uint64_t ph_monotonic(void) {
     struct timespec now;

@@ -170,7 +170,8 @@ class Host(Machine):
         self.settings = {"WORK": "faults", "OMP_WAIT_POLICY": "passive"}
 
     def about(self, units):
-        return pytest.approx(100 * units, abs=60)  # new stack and code pages fault too
+        # New stack and code pages fault too, and after a fork so does every page written again.
+        return pytest.approx(100 * units, abs=60 + units / 10)
 
     def run(self, script):
         path = f"{self.folder}:{os.environ['PATH']}"

@@ -7,8 +7,8 @@ from support import PERF_HELPER, ROOT, report, shell
 
 def test_a_planted_slowdown_on_the_emulated_a72(emulated, tmp_path):
     """Emulated time is one nanosecond an instruction, so a quarter more work takes 25% longer."""
-    for name, units in (("before", 2000), ("repeat", 2000), ("after", 2500)):
-        steps = f"init start:1 share:{units} stop:1 start:2 share:2000 stop:2 finalize"
+    for name, units in (("before", 400), ("repeat", 400), ("after", 500)):
+        steps = f"init start:1 share:{units} stop:1 start:2 share:400 stop:2 finalize"
         (tmp_path / name).write_text(emulated("a72").steps(steps).stdout)
     quiet = shell(f"{PERF_HELPER} diff --fail-over 10 before repeat", tmp_path)
     assert re.findall(r"\dx (.+)", quiet.stdout) == ["same", "same"]

@@ -51,16 +51,29 @@ def charts(page):
     return page.evaluate("[...document.images].map(image => image.alt)")
 
 
-def test_a_thousand_ranks(view, sample_of):
-    page = view("report", sample_of(1000))
+def test_the_sample(view, sample):
+    page = view("report", sample)
     of_a_section = ["Cycle accounting, by thread", "Balance of seconds", "Instruction mix"]
     assert charts(page) == ["Roofline", *of_a_section * 4]
     assert "62% of cycles wait on memory" in page.locator(".card").first.inner_text()
     assert "Greatest: rank 2 thread 7" in page.locator("#section-2").inner_text()
-    assert "256000 (CPU data)" in page.locator(".beside").inner_text()  # 250 hosts x 1,024 GB/s
+    assert "1024 (CPU data)" in page.locator(".beside").inner_text()
     parts = page.locator(".bar").nth(1).locator("span")
     widths = parts.evaluate_all("parts => parts.map(part => part.getBoundingClientRect().width)")
     assert widths[1] / sum(widths) == pytest.approx(0.62, abs=0.01)
+
+
+def test_a_thousand_ranks(view, save):
+    counts = {"CPU_CYCLES": 100, "STALL_BACKEND": 25, "STALL_FRONTEND": 25}
+
+    def rank(number):
+        times = (3 if (number, thread) == (613, 2) else 1 for thread in range(4))
+        return block(*(row(counts, thread=n, seconds=t) for n, t in enumerate(times)), rank=number)
+
+    page = view("report", save("".join(map(rank, range(1000)))))
+    cycles, balance = page.locator("figcaption").all_inner_texts()
+    assert "192 evenly chosen of 4,000 threads" in cycles
+    assert "rank 613 thread 2, 3.00 times" in balance and "greatest of 10 neighbours" in balance
 
 
 def test_one_slow_thread_survives_coarsening():

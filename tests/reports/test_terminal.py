@@ -21,11 +21,11 @@ def summary(out):
     return [line.split() for line in lines if re.match(r" *\d", line)]
 
 
-def test_the_readme_shows_what_the_sample_gives(command, sample_of):
+def test_the_readme_shows_what_the_sample_gives(command, sample):
     shown = re.search(
         r"```text\n(perf-helper: a64fx.*?)```", (ROOT / "README.md").read_text(), re.S
     )
-    assert command("report", sample_of())[1].startswith(shown[1])
+    assert command("report", sample)[1].startswith(shown[1])
 
 
 def test_sections_are_a_tree_ranked_by_time(command, save):
@@ -137,6 +137,6 @@ def test_odd_logs_give_every_report(command, save, case):
         assert not re.search(r"\b(nan|inf|None|NA)\b", re.sub(r'src="[^"]*"', "", out))
 
 
-def test_json_has_the_findings(command, sample_of):
-    findings = json.loads(command("report", "--format", "json", sample_of())[1])["findings"]
+def test_json_has_the_findings(command, sample):
+    findings = json.loads(command("report", "--format", "json", sample)[1])["findings"]
     assert (findings[0]["section"], findings[0]["rule"]) == (1, "bandwidth_bound")
