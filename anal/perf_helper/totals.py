@@ -29,6 +29,7 @@ LEVELS = {
     "thread": ["section", "rank", "thread"],
 }
 ZERO_REASON = "read 0, which is impossible, so this machine does not count it"
+_MAYBE_FILTERED = "read 0 everywhere, on a machine that filters other events"
 _NO_TIME = "the log has no time, which needs CPU_CYCLES and --ghz"
 
 
@@ -53,6 +54,7 @@ class Totals:
         self._choose_rows()
         for name, readings in log.counts.items():
             self._add_event(log.event(name), readings, failed)
+        self._withhold_filtered()
         for name, reason in log.refusals.items():
             self.gaps[name].append((self.everywhere, reason))
         self._add_variables(failed)
@@ -125,6 +127,18 @@ class Totals:
             self.gaps[event.name].insert(0, (zero.any(axis=1), ZERO_REASON))
             totals = np.where(zero, np.nan, totals)
         self.inputs[event.name] = totals
+
+    def _withhold_filtered(self) -> None:
+        """Once one event is known to be filtered, another's zeros could mean the same."""
+        silent = [
+            event
+            for event in map(self.log.event, self.log.counts)
+            if event.needs_counter and not self.log.counts[event.name].values.any()
+        ]
+        if any(event.never_zero for event in silent):
+            for event in silent:
+                if not event.never_zero and self.inputs.pop(event.name, None) is not None:
+                    self.gaps[event.name].insert(0, (self.everywhere, _MAYBE_FILTERED))
 
     def _total(self, event: Event, readings: Readings) -> Floats:
         if event.scope != "thread":

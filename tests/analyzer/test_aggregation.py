@@ -77,10 +77,11 @@ def test_a_section_that_never_completed(analyse):
 
 def test_impossible_zero_is_withheld_and_possible_zero_is_not(analyse):
     counts = {"INST_SPEC": 100, "LD_SPEC": 0, "CRYPTO_SPEC": 0, "OP_SPEC": 5}
-    analysis = analyse(block(row(counts)))
-    assert math.isnan(metric(analysis, "load_percentage").value)
-    assert (count(analysis, "LD_SPEC").value, count(analysis, "LD_SPEC").status) == (0, "suspect")
-    assert metric(analysis, "crypto_percentage").value == 0
+    analysis = analyse(block(row(counts), row({**counts, "CRYPTO_SPEC": 1}, section=2)))
+    assert math.isnan(metric(analysis, "load_percentage", section=1).value)
+    loads = count(analysis, "LD_SPEC", section=1)
+    assert (loads.value, loads.status) == (0, "suspect")
+    assert metric(analysis, "crypto_percentage", section=1).value == 0
     assert codes(analysis) == {"zero-event"}
 
 
@@ -212,3 +213,12 @@ def test_selftest_format_1(analyse, sample):
 def test_unusable_selftest(analyse, save, text, message):
     with pytest.raises(PerfHelperError, match=message):
         analyse(block(row(), cpu="a64fx"), selftest=save(text, "saved.txt"))
+
+
+def test_zeros_are_not_believed_on_a_machine_that_filters_events(analyse):
+    counts = {"CPU_CYCLES": 9, "FP_SCALE_OPS_SPEC": 0, "FP_FIXED_OPS_SPEC": 0, "page-faults": 0}
+    assert metric(analyse(block(row({**counts, "INST_SPEC": 9}))), "gflops").value == 0
+    filtering = analyse(block(row({**counts, "INST_SPEC": 0})))
+    assert math.isnan(metric(filtering, "gflops").value)
+    assert "filters other events" in metric(filtering, "gflops").note
+    assert metric(filtering, "page_faults_per_second").value == 0
