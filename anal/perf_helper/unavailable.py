@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -28,12 +29,12 @@ def find_gaps(analysis: Analysis, headline: Iterable[str]) -> list[Gap]:
     unasked: list[str] = []
     by_reason = defaultdict(list)
     for name, note in absent[["metric", "note"]].drop_duplicates().itertuples(index=False):
-        if any(reason in note for reason in analysis.log.refusals.values()):
+        if any(refusal in note for refusal in analysis.log.refusals.values()):
             by_reason["their events were refused; the notes say why"].append(name)
-        elif note.endswith(": not counted") and ";" not in note:
-            unasked.append(name)
+        elif reason := _first_reason(note):
+            by_reason[reason].append(name)
         else:
-            by_reason[_without_events(note)].append(name)
+            unasked.append(name)
     lacking = [name for name in headline if name not in catalog.metrics]
     if lacking:
         by_reason[f"perf-helper knows no events for this on {analysis.cpu.name}"] = lacking
@@ -42,17 +43,17 @@ def find_gaps(analysis: Analysis, headline: Iterable[str]) -> list[Gap]:
     return [*gaps, _unasked(analysis, list(dict.fromkeys(unasked)))] if unasked else gaps
 
 
-def _without_events(note: str) -> str:
-    """Metrics that lack different events for one reason then share a line."""
-    reasons = (part.split(": ", 1)[-1] for part in note.split("; "))
-    return "; ".join(dict.fromkeys(reasons))
+def _first_reason(note: str) -> str:
+    """Without its events, so that metrics share a line. Empty if they were only not asked for."""
+    reasons = re.split(r"(?:^|; )[^\s:;,]+(?:, [^\s:;,]+)*(?: and \d+ more)?: ", note)
+    return next((reason for reason in reasons if reason not in ("", "not counted")), "")
 
 
 def _unasked(analysis: Analysis, names: list[str]) -> Gap:
     groups = list(dict.fromkeys(analysis.catalog.metrics[name].group for name in names))
     wanted = ",".join(groups) if len(",".join(groups)) <= 36 else "all"
     text = (
-        f"Not counted: {some_of(names)}. Their groups are {', '.join(groups)}. "
+        f"Not counted: {some_of(names)}. Groups: {', '.join(groups)}. "
         "Where `perf-helper doctor` finds the counters, give --metrics the groups you want:"
     )
     return Gap(text, f"perf-helper run --metrics {wanted} -- COMMAND")

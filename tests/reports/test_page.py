@@ -89,7 +89,7 @@ FLOPS = {"CPU_CYCLES": 3e9, "FP_SCALE_OPS_SPEC": 1e9, "FP_FIXED_OPS_SPEC": 1e9}
 
 def test_a_proxy_for_memory_traffic_draws_no_roofline(view, save):
     page = view("report", save(block(row({**FLOPS, "L2D_CACHE_REFILL": 1e8}), cpu="grace")))
-    assert charts(page) == [] and "Roofline: n/a" in page.inner_text("main")
+    assert charts(page) == [] and "Roofline: no section has" in page.inner_text("main")
 
 
 def test_the_roofline_takes_memory_controllers_and_the_users_peaks(view, save):

@@ -9,7 +9,6 @@ from perf_helper.render.details import Details
 from perf_helper.render.overview import Overview, describe_run, label
 from perf_helper.render.page import write_page
 from perf_helper.render.section_charts import SectionCharts, roofline
-from perf_helper.unavailable import find_gaps
 
 MOST_CHARTED = 20  # as many as can be hot
 
@@ -28,5 +27,5 @@ def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
         roofline=roofline(overview),
         charts={number: charts.of(overview.sections[number]) for number in charted},
         details=Details(analysis, debug),
-        gaps=find_gaps(analysis, overview.columns),
+        gaps=overview.gaps(analysis),
     )

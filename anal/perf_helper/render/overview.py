@@ -15,6 +15,7 @@ from perf_helper.peaks import find_roofs
 from perf_helper.render.figures import MARK_MEANINGS, MARKS, short
 from perf_helper.render.rows import printable
 from perf_helper.trust import OVERHEAD_LIMIT
+from perf_helper.unavailable import Gap, find_gaps
 
 _COLUMNS = {
     "seconds": "Seconds",
@@ -71,6 +72,13 @@ class Overview:
         """Explains the marks that the summary uses."""
         text = "".join("".join(line.cells) + line.bar_mark for line in self.section_lines.values())
         return " ".join(f"{mark} {says}." for mark, says in MARK_MEANINGS.items() if mark in text)
+
+    def gaps(self, analysis: Analysis) -> list[Gap]:
+        """What is n/a throughout `analysis`, which may be by rank or thread."""
+        gaps = find_gaps(analysis, dict.fromkeys([*self.columns, "mem_gbs"]))
+        if not all(line.bar for line in self.section_lines.values()):
+            gaps.insert(0, Gap("Cycles: its parts were not all measured, or do not add up"))
+        return gaps
 
     def heading(self, section: Any) -> str:
         """For a section's findings."""

@@ -32,12 +32,12 @@ class SectionCharts:
     def _cycles(self, section: Any) -> Chart:
         breakdown = self.overview.breakdown
         if not breakdown or not self._shares:
-            return Chart("Cycles by thread", "", "n/a: no top-down, stall or commit events.")
+            return Chart("Cycles by thread", "", "no whole set of parts was measured.")
         shares, statuses = (table.loc[section.section] for table in self._shares)
         title, total = f"{breakdown.title}, by thread", len(shares)
         gaps = int(shares.isna().all(axis=1).sum())
         if gaps == total:
-            return Chart(title, "", "n/a: the parts are missing, or do not add up.")
+            return Chart(title, "", "the parts are missing, or do not add up.")
         notes = [f"n/a for {gaps:,} threads, left blank."] if gaps else []
         notes += [
             f"{STATUSES[status].capitalize()} for {(statuses == status).sum():,} threads."
@@ -57,7 +57,7 @@ class SectionCharts:
     def _balance(self, section: Any) -> Chart:
         values, unit, note = self._effort(section)
         if len(values) < 2 or not values.mean() > 0:
-            return Chart("Balance", "", "n/a: fewer than two threads have a time.")
+            return Chart("Balance", "", "fewer than two threads have a time.")
         rank, thread = values.idxmax()
         worst = f"{self.analysis.place(rank, thread)}, {values.max() / values.mean():.2f}"
         caption = f"Greatest: {worst} times the mean. {note}"
@@ -93,8 +93,8 @@ class SectionCharts:
         groups = [own[own["group"] == group] for group in _MIX_GROUPS]
         mix = max(groups, key=lambda rows: rows["value"].notna().mean() if len(rows) else 0)
         if mix["value"].isna().all():
-            advice = "not counted; see below" if any(map(len, groups)) else "no events for it"
-            return Chart("Instruction mix", "", f"n/a: {advice}.")
+            advice = "not measured; see below" if any(map(len, groups)) else "no events for it"
+            return Chart("Instruction mix", "", f"{advice}.")
         names = [
             name.removeprefix("mix_").removesuffix("_percentage").replace("_", " ")
             for name in mix["metric"]
@@ -114,7 +114,7 @@ def roofline(overview: Overview) -> tuple[Chart, list[list[str]]]:
     usable: pd.DataFrame = values[(worst < SUSPECT) & (values > 0).all(axis=1)]
     points = {place[0]: (x, y) for place, x, y in usable.itertuples()}
     if not points:
-        reason = "n/a: no section has trusted values of both FLOPs and true memory traffic."
+        reason = "no section has trusted values of both FLOPs and true memory traffic."
         return Chart("Roofline", "", reason), []
     rows = []
     for number, section in overview.sections.items():

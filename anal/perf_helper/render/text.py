@@ -12,7 +12,6 @@ from perf_helper.breakdowns import Part
 from perf_helper.render.details import Details, Entry
 from perf_helper.render.overview import Line, Overview, describe_run, label
 from perf_helper.render.terminal import WIDTH, Terminal, table
-from perf_helper.unavailable import find_gaps
 
 _SHORTEST_BAR, _LONGEST_BAR, _NAME_ROOM = 8, 16, 20
 _DEEPEST_INDENT = 4
@@ -123,7 +122,7 @@ def _entries(terminal: Terminal, entries: list[Entry]) -> None:
 
 
 def _closing(terminal: Terminal, overview: Overview, details: Details) -> None:
-    caveats, gaps = details.caveats(), find_gaps(details.analysis, overview.columns)
+    caveats, gaps = details.caveats(), overview.gaps(details.analysis)
     if caveats:
         terminal.heading("Caveats")
     for caveat in caveats:
