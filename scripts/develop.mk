@@ -2,6 +2,7 @@
 
 VENV := .venv
 PY := $(VENV)/bin/python
+PIP_INSTALL = pip install --quiet --disable-pip-version-check $(INSTALL_FLAGS)
 FUZZ_SECONDS ?= 300
 C_FILES = $(wildcard *.[ch] src/*.[ch] tools/*.[ch] examples/*.c bench/*.c tests/*/*.[ch])
 C_SOURCES = $(filter %.c,$(C_FILES))
@@ -15,24 +16,24 @@ ARM_SPECIFIC = perf_helper.c $(shell grep -l __aarch64__ src/*.c tools/*.c)
 # Editable, so that the package uses the library that make builds here.
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(PY) -m pip install --quiet --disable-pip-version-check --editable .
+	$(PY) -m $(PIP_INSTALL) --editable .
 	touch $@
 
 $(VENV)/installed-for-development: $(VENV)/installed
-	$(PY) -m pip install --quiet --disable-pip-version-check --editable '.[test,lint]'
+	$(PY) -m $(PIP_INSTALL) --editable '.[test,lint]'
 	touch $@
 
 # The oldest supported pandas, on Python 3.9 where there is one.
 build/oldest/installed:
 	$(or $(OLDEST_PYTHON),$(PYTHON)) -m venv build/oldest
-	build/oldest/bin/python -m pip install --quiet --disable-pip-version-check --only-binary :all: \
+	build/oldest/bin/python -m $(PIP_INSTALL) --only-binary :all: \
 	    'pandas==1.5.*' 'numpy<2' matplotlib jinja2 rich hypothesis playwright pytest pytest-xdist
 	touch $@
 
 $(O)/build/kernels: examples/kernels.c $(O)/libperf_helper.a
 	$(CC) $(PRESET_CFLAGS) $(CFLAGS) $(OPENMP) -I. $^ -pthread $(LDFLAGS) -o $@
 
-demo: all $(O)/build/kernels $(VENV)/installed
+demo: all $(O)/perf-helper-selftest $(O)/build/kernels $(VENV)/installed
 	scripts/sweep.sh $(O)/build/kernels $$(nproc) >$(O)/build/demo.log
 	$(PY) anal/anal.py $(O)/build/demo.log
 

@@ -58,7 +58,7 @@ def test_gaps_are_never_zero_and_come_with_a_command(command, save):
 def test_a_gap_in_one_section_has_its_reason_there(command, save):
     counts = {"CPU_CYCLES": 5, "INST_RETIRED": 5}
     log = block(row(counts), row(section=2, gap="other-core"), lines=["note=other-core text=moved"])
-    details = command("report", save(log))[1].split("Section 2")[1]
+    details = command("report", save(log))[1].split("Section 2\n")[1]
     assert re.search(r"ipc +n/a per cycle \[\d\]", details)
     assert "withheld by the library: moved" in details
 

@@ -85,7 +85,7 @@ class Overview:
         total = sum(row.seconds for row in self.sections.values() if row.seconds > 0 == row.depth)
         share = f"{section.seconds / total:.0%} of the marked time" if total else "time n/a"
         nests = any(row.depth and row.parent == section.section for row in self.sections.values())
-        return f"{label(section)}: {share}{', with its nested sections' if nests else ''}"
+        return f"Section {label(section)}: {share}{', with nested sections' if nests else ''}"
 
 
 def ranked_tree(analysis: Analysis) -> dict[int, Any]:
