@@ -89,12 +89,12 @@ def _enclosing_blocks(blocks: list[Block], table: Columns) -> Ints:
     """For each line, the last block that its rank began before it and had not yet ended."""
     if not blocks:
         return np.full(len(table["rank"]), NONE)
-    ranks = pd.Index(sorted({block.rank for block in blocks}))
+    ranks = np.unique([block.rank for block in blocks])
 
     def sort_keys(rank: Ints, position: Ints) -> Ints:
-        keys: Ints = (
-            ranks.get_indexer(pd.Index(rank)).astype(np.int64) << _POSITION_BITS
-        ) + position
+        index = np.searchsorted(ranks[:-1], rank).astype(np.int64)
+        index[ranks[index] != rank] = NONE
+        keys: Ints = (index << _POSITION_BITS) + position
         return keys
 
     block_ranks = np.array([block.rank for block in blocks])
