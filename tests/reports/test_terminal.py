@@ -80,6 +80,11 @@ def test_estimates_and_doubts_are_marked(command, save):
     assert summary(out)[0][4] == "?99.0" and "? not to be trusted" in out
 
 
+def test_repeats_give_a_spread(command, save):
+    log = "".join(block(row(seconds=seconds)) for seconds in (1.96, 2, 2.04))
+    assert re.search(r"seconds +2.00 \+-2.0% +s", command("report", save(log))[1])
+
+
 def test_by_thread(command, save):
     rows = (row({"CPU_CYCLES": 10, "INST_RETIRED": 10 + 5 * n}, thread=n) for n in range(2))
     out = command("report", "--by", "thread", save(block(*rows)))[1]

@@ -13,12 +13,13 @@ from typing import Any
 import pandas as pd
 
 from perf_helper.analysis import Analysis
-from perf_helper.notes import STATUSES
 from perf_helper.notices import some_of
-from perf_helper.render.figures import MARKS, in_unit
+from perf_helper.render.figures import in_unit, marked, spread
 from perf_helper.render.overview import label
 from perf_helper.render.rows import RAW_GROUP, printable, report_rows
 from perf_helper.unavailable import absent_metrics
+
+_SPREAD_KEY = "+- is one standard deviation, over the passes and repeats that give a value."
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Entry:
     name: str
     depth: int  # in its tree of metrics
     value: str
+    spread: str
     unit: str
     note: str
     meaning: str
@@ -37,6 +39,7 @@ class Details:
 
     def __init__(self, analysis: Analysis, debug: bool) -> None:
         self.analysis = analysis
+        self.has_repeats = any(each.repeat for each in analysis.log.passes)
         rows = report_rows(analysis, debug)
         absent = rows["metric"].isin(absent_metrics(analysis)) & (rows["group"] != RAW_GROUP)
         refused = (rows["group"] == RAW_GROUP) & rows["note"].isin(analysis.log.refusals.values())
@@ -56,7 +59,8 @@ class Details:
         names = defaultdict(list)
         for name in self._rows.loc[self._rows["group"] != RAW_GROUP, "metric"].unique():
             names[self.analysis.catalog.metrics[name].caveat].append(name)
-        return [printable(f"{some_of(own)}: {caveat}") for caveat, own in names.items() if caveat]
+        caveats = [printable(f"{some_of(own)}: {text}") for text, own in names.items() if text]
+        return [_SPREAD_KEY, *caveats] if self.has_repeats else caveats
 
     def _title(self, section: Any, place: list[int]) -> str:
         parts = [f"Section {label(section)}"]
@@ -75,7 +79,8 @@ class Details:
             group=printable(row.group),
             name=printable(row.metric),
             depth=self._depth(row.metric),
-            value=MARKS.get(STATUSES.index(row.status), "") + in_unit(row.value, row.unit),
+            value=marked(in_unit(row.value, row.unit), row.status),
+            spread=spread(row.value, row.stdev) if self.has_repeats else "",
             unit=printable(row.unit),
             note=printable(row.note),
             meaning=printable(metric.meaning) if metric else "",

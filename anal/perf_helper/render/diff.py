@@ -9,8 +9,7 @@ from typing import Any, TextIO
 from rich.text import Text
 
 from perf_helper.compare import LEAST_CHANGE_UNREPEATED, Comparison, SectionChange
-from perf_helper.notes import STATUSES
-from perf_helper.render.figures import MARKS, in_unit, short
+from perf_helper.render.figures import in_unit, marked, short, spread
 from perf_helper.render.overview import describe_run, label, ranked_tree
 from perf_helper.render.rows import printable
 from perf_helper.render.terminal import Terminal, table
@@ -92,11 +91,7 @@ def _lines(comparison: Comparison) -> list[_Line]:
 
 def _figure(row: Any) -> str:
     number = in_unit(row.value, row.unit) if abs(row.value) < 1e6 else short(row.value)
-    text = MARKS.get(STATUSES.index(row.status), "") + number
-    if row.samples < 2 or not row.value:
-        return text
-    percent = 100 * row.stdev / abs(row.value)
-    return f"{text} +-{percent:.{int(percent < 10)}f}%"
+    return f"{marked(number, row.status)} {spread(row.value, row.stdev)}".rstrip()
 
 
 def _key(lines: list[_Line]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from perf_helper.notes import ESTIMATE, SUSPECT
+from perf_helper.notes import ESTIMATE, STATUSES, SUSPECT
 
 MARKS = {ESTIMATE: "~", SUSPECT: "?"}
 MARK_MEANINGS = {"~": "estimate", "?": "not to be trusted", "!": "overhead above 2%"}
@@ -24,3 +24,15 @@ def in_unit(value: float, unit: str) -> str:
     if unit in ("count", "calls") and not math.isnan(value):
         return f"{value:.0f}"
     return short(value)
+
+
+def marked(text: str, status: str) -> str:
+    return MARKS.get(STATUSES.index(status), "") + text
+
+
+def spread(value: float, stdev: float) -> str:
+    """One standard deviation, as a share of the value. Empty without one."""
+    if math.isnan(stdev) or not value:
+        return ""
+    percent = 100 * stdev / abs(value)
+    return f"+-{percent:.{int(percent < 10)}f}%"

@@ -25,11 +25,12 @@ def report_rows(analysis: Analysis, debug: bool) -> pd.DataFrame:
             nested.assign(
                 metric=nested["event"].cat.rename_categories(lambda name: f"self:{name}"),
                 value=nested["self_value"],
+                stdev=math.nan,
                 group=RAW_GROUP,
                 unit="count",
             )
         )
-    columns = [*analysis.key_columns, "metric", "value", "unit", "note", "group", "status"]
+    columns = [*analysis.key_columns, "metric", "value", "unit", "note", "group", "status", "stdev"]
     rows = pd.concat([part[columns] for part in parts if len(part)], ignore_index=True)
     return rows.sort_values([key for key in analysis.key_columns if key != "name"], kind="stable")
 

@@ -12,7 +12,7 @@ from perf_helper.events import event_table
 from perf_helper.notes import ESTIMATE, STATUSES, SUSPECT
 from perf_helper.render import charts
 from perf_helper.render.charts import Chart
-from perf_helper.render.figures import MARKS, short
+from perf_helper.render.figures import MARKS, marked, short
 from perf_helper.render.overview import Overview, label
 
 MOST_BARS = 192
@@ -99,10 +99,7 @@ class SectionCharts:
             name.removeprefix("mix_").removesuffix("_percentage").replace("_", " ")
             for name in mix["metric"]
         ]
-        texts = [
-            MARKS.get(STATUSES.index(status), "") + short(value)
-            for status, value in zip(mix["status"], mix["value"])
-        ]
+        texts = [marked(short(value), status) for status, value in zip(mix["status"], mix["value"])]
         caption = "Kinds may overlap." if mix["group"].iloc[0] == "mix" else ""
         return Chart("Instruction mix", charts.mix_bars(names, list(mix["value"]), texts), caption)
 

@@ -37,7 +37,7 @@ def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
     for section in overview.sections.values():
         for title, entries in details.of(section):
             terminal.heading(title)
-            _entries(terminal, entries)
+            _entries(terminal, entries, 8 if details.has_repeats else 0)
     _closing(terminal, overview, details)
 
 
@@ -105,14 +105,15 @@ def _members(terminal: Terminal, overview: Overview, analysis: Analysis) -> None
         _summary(terminal, overview, "", by_section[number])
 
 
-def _entries(terminal: Terminal, entries: list[Entry]) -> None:
+def _entries(terminal: Terminal, entries: list[Entry], spread_width: int) -> None:
     footnotes: dict[str, int] = {}
     for group, own in groupby(entries, lambda entry: entry.group):
         terminal.out.write(f"  {group}\n")
         for entry in own:
             name = "  " * entry.depth + entry.name
             mark = f"[{footnotes.setdefault(entry.note, len(footnotes) + 1)}]" if entry.note else ""
-            line = f"{name:<32} {entry.value:>15} {entry.unit} {mark}".rstrip()
+            figure = f"{entry.value:>{max(0, 40 - len(name))}} {entry.spread:<{spread_width}}"
+            line = f"{name} {figure}{entry.unit} {mark}".rstrip()
             if len(line) + 4 > WIDTH:
                 terminal.paragraph(line, "    ")
             else:  # rich is slow for the millions of lines of a large job
