@@ -120,6 +120,11 @@ class Analysis:
         return describe_sections(self.by_section._totals)
 
     @cached_property
+    def marked_seconds(self) -> float:
+        """The time of the sections that no other encloses."""
+        return float(self.sections.loc[self.sections["depth"] == 0, "seconds"].sum())
+
+    @cached_property
     def metrics(self) -> pd.DataFrame:
         """One row for each group and each metric that the CPU has."""
         return self.select("all")

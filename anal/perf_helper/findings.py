@@ -66,8 +66,7 @@ def hot_sections(analysis: Analysis) -> list[int]:
     own = own.fillna(sections["seconds"]).dropna().sort_values(ascending=False, kind="stable")
     if own.empty:
         return list(sections.index[sections["passes"] > 0])
-    total = sections.loc[sections["depth"] == 0, "seconds"].sum()
-    return list(own.index[: max(1, (own >= HOT_SHARE * total).sum())])
+    return list(own.index[: max(1, (own >= HOT_SHARE * analysis.marked_seconds).sum())])
 
 
 def find_findings(analysis: Analysis, roofs: Mapping[int, Roof]) -> list[Finding]:

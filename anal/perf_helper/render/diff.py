@@ -9,10 +9,10 @@ from typing import Any, TextIO
 from rich.text import Text
 
 from perf_helper.compare import LEAST_CHANGE_UNREPEATED, Comparison, SectionChange
-from perf_helper.render.figures import in_unit, marked, short, spread
+from perf_helper.render.figures import explain_marks, in_unit, marked, short, spread
 from perf_helper.render.overview import describe_run, label, ranked_tree
 from perf_helper.render.rows import printable
-from perf_helper.render.terminal import Terminal, table
+from perf_helper.render.terminal import Terminal, in_tree, table
 
 _STYLES = {"faster": "bold green", "slower": "bold magenta"}
 
@@ -34,7 +34,7 @@ def write_text(comparison: Comparison, out: TextIO) -> None:
     summary = table("Section", "Before, s", "After, s", "Speed-up")
     summary.add_column("Verdict", no_wrap=True)
     for line in lines:
-        name, verdict = "  " * min(line.depth, 4) + line.label, line.change.verdict
+        name, verdict = in_tree(line.label, line.depth), line.change.verdict
         summary.add_row(
             Text(name, no_wrap=True), *line.cells, Text(verdict, _STYLES.get(verdict, ""))
         )
@@ -95,9 +95,9 @@ def _figure(row: Any) -> str:
 
 
 def _key(lines: list[_Line]) -> str:
-    cells = "".join(cell for line in lines for row in (line.cells, *line.moved) for cell in row)
-    meanings = {"+-": "one standard deviation", "~": "estimate", "?": "not to be trusted"}
-    key = " ".join(f"{mark} {meaning}." for mark, meaning in meanings.items() if mark in cells)
+    figures = [cell for line in lines for cell in line.cells]
+    figures += [old + new for line in lines for _, old, new, _ in line.moved]
+    key = explain_marks("".join(figures))
     if not any(line.change.time.has_spread for line in lines):
         key += f" No repeats, so up to {LEAST_CHANGE_UNREPEATED:.0%} counts as the same."
     return key.strip()

@@ -7,7 +7,12 @@ import math
 from perf_helper.notes import ESTIMATE, STATUSES, SUSPECT
 
 MARKS = {ESTIMATE: "~", SUSPECT: "?"}
-MARK_MEANINGS = {"~": "estimate", "?": "not to be trusted", "!": "overhead above 2%"}
+_MARK_MEANINGS = {
+    "+-": "one standard deviation",
+    "~": "estimate",
+    "?": "not to be trusted",
+    "!": "overhead above 2%",
+}
 
 
 def short(value: float) -> str:
@@ -28,6 +33,11 @@ def in_unit(value: float, unit: str) -> str:
 
 def marked(text: str, status: str) -> str:
     return MARKS.get(STATUSES.index(status), "") + text
+
+
+def explain_marks(figures: str) -> str:
+    """A key to the marks that these figures carry."""
+    return " ".join(f"{mark} {says}." for mark, says in _MARK_MEANINGS.items() if mark in figures)
 
 
 def spread(value: float, stdev: float) -> str:

@@ -12,7 +12,7 @@ from perf_helper.analysis import Analysis
 from perf_helper.breakdowns import Part, choose_breakdown
 from perf_helper.findings import Finding, find_findings
 from perf_helper.peaks import find_roofs
-from perf_helper.render.figures import MARK_MEANINGS, MARKS, short
+from perf_helper.render.figures import MARKS, explain_marks, short
 from perf_helper.render.rows import printable
 from perf_helper.trust import OVERHEAD_LIMIT
 from perf_helper.unavailable import Gap, find_gaps
@@ -71,7 +71,7 @@ class Overview:
     def marks(self) -> str:
         """Explains the marks that the summary uses."""
         text = "".join("".join(line.cells) + line.bar_mark for line in self.section_lines.values())
-        return " ".join(f"{mark} {says}." for mark, says in MARK_MEANINGS.items() if mark in text)
+        return explain_marks(text)
 
     def gaps(self, analysis: Analysis) -> list[Gap]:
         """What is n/a throughout `analysis`, which may be by rank or thread."""
@@ -82,7 +82,7 @@ class Overview:
 
     def heading(self, section: Any) -> str:
         """For a section's findings."""
-        total = sum(row.seconds for row in self.sections.values() if row.seconds > 0 == row.depth)
+        total = self.analysis.marked_seconds
         share = f"{section.seconds / total:.0%} of the marked time" if total else "time n/a"
         nests = any(row.depth and row.parent == section.section for row in self.sections.values())
         return f"Section {label(section)}: {share}{', with nested sections' if nests else ''}"

@@ -12,6 +12,7 @@ from rich.text import Text
 from perf_helper.render.rows import printable
 
 WIDTH = 80
+_DEEPEST_INDENT = 4
 
 
 class Terminal:
@@ -42,6 +43,10 @@ class Terminal:
         lines = Text(printable(text), style).wrap(self._console, WIDTH - len(lead))
         for number, line in enumerate(lines):
             self.show(Text.assemble(" " * len(lead) if number else lead, line))
+
+
+def in_tree(name: str, depth: int) -> str:
+    return "  " * min(depth, _DEEPEST_INDENT) + name
 
 
 def table(first: str, *others: str) -> Table:

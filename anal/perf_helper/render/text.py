@@ -11,10 +11,9 @@ from perf_helper.analysis import Analysis
 from perf_helper.breakdowns import Part
 from perf_helper.render.details import Details, Entry
 from perf_helper.render.overview import Line, Overview, describe_run, label
-from perf_helper.render.terminal import WIDTH, Terminal, table
+from perf_helper.render.terminal import WIDTH, Terminal, in_tree, table
 
 _SHORTEST_BAR, _LONGEST_BAR, _NAME_ROOM = 8, 16, 20
-_DEEPEST_INDENT = 4
 
 
 def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
@@ -22,7 +21,7 @@ def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
     terminal.paragraph(f"perf-helper: {describe_run(analysis)}", style="bold")
     out.write("\n")
     lines = [
-        ("  " * min(section.depth, _DEEPEST_INDENT) + label(section), overview.section_lines[key])
+        (in_tree(label(section), section.depth), overview.section_lines[key])
         for key, section in overview.sections.items()
     ]
     _summary(terminal, overview, "Section", lines)
