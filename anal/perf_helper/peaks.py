@@ -28,9 +28,7 @@ class Roof:
 
 def find_roofs(analysis: Analysis) -> dict[int, Roof]:
     """By section: the user's peaks, else the self-test's, else the CPU's published ones."""
-    clocks, statuses = analysis.by_section.wide(["ghz"])
-    # Fugaku's boost mode runs above the nominal clock; sleeping threads read below it.
-    ghz = max([analysis.cpu.constant("nominal_ghz") or 0, *clocks["ghz"][statuses["ghz"] == OK]])
+    ghz = _peak_clock(analysis)
     places = analysis.log.rows[["pass", "section", "host", "node"]].drop_duplicates()
     threads = dict(zip(analysis.sections["section"], analysis.sections["threads"]))
     roofs = {}
@@ -40,6 +38,13 @@ def find_roofs(analysis: Analysis) -> dict[int, Roof]:
             _flop_limit(analysis, count, hosts, ghz), _memory_limit(analysis, count, hosts, nodes)
         )
     return roofs
+
+
+def _peak_clock(analysis: Analysis) -> float:
+    """0 if unknown. A measured clock shows a boost, but alone it reads low when threads sleep."""
+    nominal = analysis.cpu.constant("nominal_ghz")
+    clocks, statuses = analysis.by_section.wide(["ghz"])
+    return max([nominal, *clocks["ghz"][statuses["ghz"] == OK]]) if nominal else 0
 
 
 def _footprint(places: pd.DataFrame) -> tuple[int, int | None]:

@@ -35,6 +35,10 @@ def test_bandwidth_is_told_from_latency(analyse):
     assert "at only 10% of peak" in findings(analyse(streaming(0.1e9)))["latency_bound"]
 
 
+def test_a_peak_that_the_traffic_disproves_is_not_cited(analyse):
+    assert findings(analyse(streaming(3.2e9))) == {"memory_bound": "62% of cycles wait on memory."}
+
+
 def threads(times, **keys):
     return [row(thread=number, seconds=time, **keys) for number, time in enumerate(times)]
 
@@ -137,3 +141,11 @@ def test_passes_of_different_length_still_show_imbalance(analyse):
     analysis = analyse(block(*threads([1, 3])) + block(*threads([2, 6])))
     assert findings(analysis) == {"slow_thread": "Thread 1 takes 1.5 times the mean."}
     assert list(analysis.select("seconds,calls")["status"]) == ["estimate", "ok"]
+
+
+def test_a_measured_clock_can_raise_the_peak_but_not_make_one(analyse):
+    asleep_by_half = block(row({"CPU_CYCLES": 1.4e9}), cpu="neoverse-v2")
+    assert find_roofs(analyse(asleep_by_half))[1].gflops is None
+    assert find_roofs(analyse(asleep_by_half, cpu="graviton4"))[1].gflops.value == 16 * 2.8
+    boosted = block(row({"CPU_CYCLES": 2.2e9}), cpu="a64fx")
+    assert find_roofs(analyse(boosted))[1].gflops.value == pytest.approx(32 * 2.2)
