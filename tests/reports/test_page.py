@@ -115,3 +115,11 @@ def test_names_stay_text(view, save):
     assert f"1 {HOSTILE}" == page.inner_text(".summary tbody th")
     assert page.locator(".summary td").all_inner_texts() == ["2.00", "1.00", "2.00x", "faster"]
     assert charts(page) == ["Speed-up"] and not page.locator("main b").count()
+
+
+def test_the_balance_of_a_cut_off_log_is_doubted(view, save):
+    whole = block(*(row({}, thread=n, seconds=t) for n, t in enumerate([1, 3, 8])))
+    cut = "".join(whole.splitlines(keepends=True)[:-2])  # loses the slowest thread
+    trusted, doubted = (view("report", save(log)).inner_text("figcaption") for log in (whole, cut))
+    assert "thread 2, 2.00 times" in trusted and "Not to be trusted" not in trusted
+    assert "thread 1, 1.50 times" in doubted and "Not to be trusted" in doubted

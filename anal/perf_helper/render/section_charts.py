@@ -17,6 +17,7 @@ from perf_helper.render.overview import Overview, label
 
 MOST_BARS = 192
 _MIX_GROUPS = ("mix_tree", "mix")
+_DOUBT = "Not to be trusted"
 
 
 class SectionCharts:
@@ -24,6 +25,7 @@ class SectionCharts:
         self.overview, self.analysis = overview, overview.analysis
         self._threads = self.analysis.regroup("thread")
         self._seconds = self._threads.wide(["seconds"])[0]["seconds"]
+        self._time_statuses = self.analysis.wide(["seconds"])[1]["seconds"]
         self._shares = overview.breakdown.shares(self._threads) if overview.breakdown else None
 
     def of(self, section: Any) -> list[Chart]:
@@ -60,6 +62,8 @@ class SectionCharts:
             return Chart("Balance", "", "fewer than two threads have a time.")
         rank, thread = values.idxmax()
         worst = f"{self.analysis.place(rank, thread)}, {values.max() / values.mean():.2f}"
+        if not note.startswith(_DOUBT) and self._time_statuses[(section.section,)] == SUSPECT:
+            note = f"{_DOUBT}, like the section's time. {note}"
         caption = f"Greatest: {worst} times the mean. {note}"
         if section.ranks == 1:
             url = charts.thread_bars(values.droplevel("rank"), unit)
@@ -84,7 +88,7 @@ class SectionCharts:
             own = counts[counts["event"] == event].set_index(["rank", "thread"])["value"]
             if len(own) == len(seconds):
                 return own, event, "Threads that spin while they wait add to this count."
-        return seconds, "seconds", "Not to be trusted: team calls add waiting to every thread."
+        return seconds, "seconds", f"{_DOUBT}: team calls add waiting to every thread."
 
     def _mix(self, section: Any) -> Chart:
         metrics = self.analysis.metrics
