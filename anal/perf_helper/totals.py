@@ -226,8 +226,8 @@ class Totals:
         for name, add in (("seconds", False), ("thread_seconds", True)):
             times = self._reduce(seconds, add=add)
             times[self.time_from_cycles[:, None] & (times == 0)] = np.nan
-            # A pass with neither times nor cycles takes the other passes' time.
-            borrows = self.present & ~self._timed & ~known(times)
+            # Where time is an estimate anyway, a pass without cycles takes the other passes'.
+            borrows = self.time_from_cycles[:, None] & self.present & ~self._timed & ~known(times)
             self.inputs[name] = np.where(borrows, mean_where(times, self.present)[:, None], times)
             self.gaps[name] += [(self.time_from_cycles, _NO_TIME)]
 

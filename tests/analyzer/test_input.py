@@ -139,6 +139,15 @@ def test_bare_lines(analyse):
     assert "no-cpu" in codes(analyse(log))
 
 
+def test_a_bare_pass_beside_a_timed_one_has_no_time_of_its_own(analyse):
+    timed = block(row({"CPU_CYCLES": 2e9}), cpu="a64fx")
+    flops = {"FP_SCALE_OPS_SPEC": 1e9, "FP_FIXED_OPS_SPEC": 1e9}  # 5e9 at 512 bits
+    gflops = metric(analyse(timed + bare(flops)), "gflops")
+    assert (gflops.value, gflops.status, gflops.note) == (5, "estimate", "combined across passes")
+    longer = analyse(timed + bare({**flops, "CPU_CYCLES": 3e9}))
+    assert (metric(longer, "ghz").value, metric(longer, "gflops").status) == (2, "suspect")
+
+
 def test_bare_passes_of_one_thread_are_averaged(analyse):
     analysis = analyse(bare(IPC_2) + bare({"CPU_CYCLES": 1000, "INST_RETIRED": 4000}), cpu="a72")
     assert (metric(analysis, "ipc").value, metric(analysis, "ipc").samples) == (3, 2)
