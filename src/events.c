@@ -22,8 +22,8 @@ static bool same_event(const struct ph_event *a, const struct ph_event *b) {
            memcmp(a->encoding.config, b->encoding.config, sizeof a->encoding.config) == 0;
 }
 
-static void resolve(struct ph_event *event, const char *item, size_t length,
-                    const struct ph_cpu *cpu) {
+static void resolve(struct ph_event *event, const char *item, const struct ph_cpu *cpu) {
+    size_t length = strlen(item);
     *event = (struct ph_event){0};
     memcpy(event->name, item, length < PH_NAME_SIZE ? length : PH_NAME_SIZE - 1);
     if (length >= PH_NAME_SIZE)
@@ -56,14 +56,17 @@ void ph_events_parse(struct ph_events *events, const char *text, const struct ph
 
     events->count = 0;
     size_t length;
-    for (const char *item = list; item < end; item += length + 1) {
-        struct ph_event event;
+    for (char *item = list; item < end; item += length + 1) {
         length = item_length(item);
-        resolve(&event, item, length, cpu);
-        bool skip = length == 0 || ph_same_name(event.name, "none");
-        for (int i = 0; i < events->count && !skip; i++)
-            skip = same_event(&events->at[i], &event);
-        if (skip)
+        item[length] = '\0';
+        if (length == 0 || ph_same_name(item, "none"))
+            continue;
+        struct ph_event event;
+        resolve(&event, item, cpu);
+        bool repeated = false;
+        for (int i = 0; i < events->count && !repeated; i++)
+            repeated = same_event(&events->at[i], &event);
+        if (repeated)
             continue;
         if (events->count == PH_LIST_EVENTS) {
             refuse_list(events);
