@@ -17,7 +17,6 @@ from perf_helper.render.overview import Overview, label
 
 MOST_BARS = 192
 _MIX_GROUPS = ("mix_tree", "mix")
-_DOUBT = "Not to be trusted"
 
 
 class SectionCharts:
@@ -62,8 +61,6 @@ class SectionCharts:
             return Chart("Balance", "", "fewer than two threads have a time.")
         rank, thread = values.idxmax()
         worst = f"{self.analysis.place(rank, thread)}, {values.max() / values.mean():.2f}"
-        if not note.startswith(_DOUBT) and self._time_statuses[(section.section,)] == SUSPECT:
-            note = f"{_DOUBT}, like the section's time. {note}"
         caption = f"Greatest: {worst} times the mean. {note}"
         if section.ranks == 1:
             url = charts.thread_bars(values.droplevel("rank"), unit)
@@ -80,15 +77,17 @@ class SectionCharts:
     def _effort(self, section: Any) -> tuple[Any, str, str]:
         """Each thread's time. Team calls make all times equal, so a count says more there."""
         seconds = self._seconds.loc[section.section].dropna()
+        is_suspect = self._time_statuses[(section.section,)] == SUSPECT
+        doubt = "Not to be trusted, like the section's time. " if is_suspect else ""
         if not section.team:
-            return seconds, "seconds", ""
+            return seconds, "seconds", doubt
         counts = self._threads.counts
         counts = counts[(counts["section"] == section.section) & (counts["status"] == "ok")]
         for event in (event_table(self.analysis.cpu).cycles, "task-clock"):
             own = counts[counts["event"] == event].set_index(["rank", "thread"])["value"]
             if len(own) == len(seconds):
-                return own, event, "Threads that spin while they wait add to this count."
-        return seconds, "seconds", f"{_DOUBT}: team calls add waiting to every thread."
+                return own, event, f"{doubt}Threads that spin while they wait add to this count."
+        return seconds, "seconds", "Not to be trusted: team calls add waiting to every thread."
 
     def _mix(self, section: Any) -> Chart:
         metrics = self.analysis.metrics
