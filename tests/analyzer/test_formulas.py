@@ -84,30 +84,6 @@ def test_nothing_is_derived_that_a_cpu_cannot_give(name, absent):
     assert not set(absent.split()) & set(load_catalog(find_cpu(name)).metrics)
 
 
-@pytest.mark.parametrize(
-    ("name", "wanted", "most"),
-    [
-        *((name, "topdown", 1) for name in ("graviton3", "grace", "neoverse-n2", "neoverse-v3")),
-        *((name, "summary", 3) for name in ("graviton2", "graviton3", "graviton4", "grace")),
-        ("a64fx", "summary", 5),
-        ("a72", "all", 9),
-    ],
-)
-def test_selections_pack_into_few_passes(name, wanted, most):
-    cpu = find_cpu(name)
-    counted = {e.name for e in event_table(cpu).events.values() if e.needs_counter} - {"CPU_CYCLES"}
-    needs = [each.events & counted for each in load_catalog(cpu).select(wanted)]
-    passes = []
-    for events in sorted(needs, key=len, reverse=True):
-        assert len(events) <= cpu.counters
-        fitting = [each for each in passes if len(each | events) <= cpu.counters]
-        if fitting:
-            min(fitting, key=lambda each: len(events - each)).update(events)
-        else:
-            passes.append(set(events))
-    assert len(passes) <= most
-
-
 # Counts from real machines: CPU, MIDR, seconds, passes, and the values that their authors gave.
 PUBLISHED = {
     "Linux kernel mailing list, N2 metrics patch v7, top-down": (

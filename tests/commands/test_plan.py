@@ -62,7 +62,7 @@ def test_packing_matches_brute_force(sets):
     assert not sets or not possible(len(packed) - 1)
 
 
-@pytest.mark.parametrize(
+for_each_budget = pytest.mark.parametrize(
     ("name", "metrics", "most"),
     [
         *((name, "summary", 3) for name in ("graviton2", "graviton3", "graviton4", "grace")),
@@ -71,6 +71,26 @@ def test_packing_matches_brute_force(sets):
         ("a72", "all", 9),
     ],
 )
+
+
+@for_each_budget
+def test_selections_pack_into_few_passes(name, metrics, most):
+    """Without the planner, so that a failure here is the formulas' own."""
+    cpu = find_cpu(name)
+    counted = {e.name for e in event_table(cpu).events.values() if e.needs_counter} - {"CPU_CYCLES"}
+    needs = [each.events & counted for each in load_catalog(cpu).select(metrics)]
+    passes = []
+    for events in sorted(needs, key=len, reverse=True):
+        assert len(events) <= cpu.counters
+        fitting = [each for each in passes if len(each | events) <= cpu.counters]
+        if fitting:
+            min(fitting, key=lambda each: len(events - each)).update(events)
+        else:
+            passes.append(set(events))
+    assert len(passes) <= most
+
+
+@for_each_budget
 def test_pass_budgets(name, metrics, most):
     cpu = find_cpu(name)
     plan = make_plan(Machine(cpu, cpu.counters, tried=True), metrics)
