@@ -77,7 +77,7 @@ class Catalog:
 
     def select(self, wanted: str | Iterable[str]) -> list[Metric]:
         """Metrics by name or group, in report order. A string is a comma-separated list."""
-        words = wanted.replace(",", " ").split() if isinstance(wanted, str) else wanted
+        words = split_names(wanted) if isinstance(wanted, str) else wanted
         chosen: set[str] = set()
         for word in words:
             found = {
@@ -95,6 +95,11 @@ class Catalog:
                 )
             chosen |= found
         return [metric for metric in self.metrics.values() if metric.name in chosen]
+
+
+def split_names(text: str) -> list[str]:
+    """The metrics and groups of a list as users type it."""
+    return text.replace(",", " ").split()
 
 
 def load_catalog(cpu: Cpu, formula_files: Sequence[str | Path] = ()) -> Catalog:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perf_helper.catalog import Metric, load_catalog
+from perf_helper.catalog import Metric, load_catalog, split_names
 from perf_helper.errors import PerfHelperError
 from perf_helper.events import event_table
 from perf_helper.machine import Machine
@@ -28,17 +28,16 @@ def make_plan(
     machine: Machine, wanted: str = DEFAULT_METRICS, formula_files: Sequence[str | Path] = ()
 ) -> Plan:
     catalog = load_catalog(machine.cpu, formula_files)
-    if not wanted.replace(",", " ").strip():
+    names = split_names(wanted)
+    if not names:
         raise PerfHelperError("--metrics names nothing. Give metrics, groups or `all`.")
-    metrics = catalog.select(wanted)
+    metrics = catalog.select(names)
     if machine.no_counters:
         return Plan((SOFTWARE_PASS,), notes=(f"Software events only. {machine.no_counters}",))
 
     layout = _Layout(machine)
     # Memory controllers usually need privileges, so untried ones must be asked for by name.
-    by_name = catalog.select(
-        word for word in wanted.replace(",", " ").split() if word.lower() not in ("all", "summary")
-    )
+    by_name = catalog.select(name for name in names if name.lower() not in ("all", "summary"))
     needs: dict[str, frozenset[str]] = {}
     left_out: dict[str, list[str]] = {}
     for metric in metrics:

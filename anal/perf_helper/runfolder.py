@@ -20,6 +20,7 @@ from perf_helper.planner import Plan
 
 FORMAT = 1
 DEFAULT_PREFIX = "perf-helper-run-"
+RECORD, OUTPUT, UNFINISHED = "run.json", "output.txt", ".partial"
 Identity = dict[str, Any]
 
 
@@ -59,7 +60,7 @@ def _redirected_input() -> list[int] | None:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = path / "run.json"
+        self._file = path / RECORD
 
     @classmethod
     def choose(cls, identity: Identity, named: str | None) -> RunFolder:
@@ -152,12 +153,12 @@ class RunFolder:
     @staticmethod
     def begin_pass(path: Path) -> Path:
         """A new name each time, so that ranks left over from a killed attempt cannot add to it."""
-        attempt = path.with_name(f"{path.name}.{secrets.token_hex(3)}.partial")
+        attempt = path.with_name(f"{path.name}.{secrets.token_hex(3)}{UNFINISHED}")
         attempt.mkdir()
         return attempt
 
     @staticmethod
     def finish_pass(attempt: Path, path: Path) -> None:
         attempt.rename(path)
-        for superseded in path.parent.glob(f"{path.name}.*.partial"):
+        for superseded in path.parent.glob(f"{path.name}.*{UNFINISHED}"):
             shutil.rmtree(superseded, ignore_errors=True)

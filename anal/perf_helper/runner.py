@@ -12,8 +12,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from perf_helper.errors import PerfHelperError
-
-OUTPUT = "output.txt"
+from perf_helper.runfolder import OUTPUT
 
 
 def run_pass(command: Sequence[str], events: Sequence[str], folder: Path) -> int:

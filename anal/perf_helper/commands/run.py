@@ -14,12 +14,13 @@ from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 
+from perf_helper.catalog import split_names
 from perf_helper.commands import plan
 from perf_helper.errors import PerfHelperError
 from perf_helper.machine import find_machine
 from perf_helper.planner import SOFTWARE_PASS, make_plan
-from perf_helper.runfolder import RunFolder, digest, identify
-from perf_helper.runner import OUTPUT, check_pass, last_output, run_pass
+from perf_helper.runfolder import OUTPUT, RunFolder, digest, identify
+from perf_helper.runner import check_pass, last_output, run_pass
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         command,
         cpu=machine.cpu.name,
         counters=args.counters,
-        metrics=sorted(args.metrics.lower().replace(",", " ").split()),
+        metrics=sorted(split_names(args.metrics.lower())),
         formulas=[digest(Path(file)) for file in args.formulas],
     )
     plan.print_notes(new_plan)

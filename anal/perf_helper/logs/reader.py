@@ -18,7 +18,7 @@ from perf_helper.logs import sources
 from perf_helper.logs.blocks import Block, split_into_blocks
 from perf_helper.logs.identity import choose_cpu
 from perf_helper.logs.passes import Pass, group_into_passes
-from perf_helper.logs.scan import NONE, Columns, Scan, Vocabulary, concatenate, scan_file
+from perf_helper.logs.scan import NONE, TEXT_KEYS, Columns, Scan, Vocabulary, concatenate, scan_file
 from perf_helper.notices import Notice, some_of
 
 MAX_EVENTS = 2000
@@ -199,7 +199,7 @@ def _build_rows(
         columns[key] = np.full(len(block), np.nan if is_float else NONE, values.dtype)
         columns[key][line_rows[given]] = values[given]
     labels = pd.Categorical([*texts, ""])  # so that NONE picks the empty text
-    text_columns = {key: labels[columns.pop(key)] for key in ("name", "self", "gap", "parents")}
+    text_columns = {key: labels[columns.pop(key)] for key in TEXT_KEYS}
     return pd.DataFrame({**columns, **text_columns, "host": hosts[block]}, copy=False)
 
 

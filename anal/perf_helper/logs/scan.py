@@ -15,7 +15,7 @@ from perf_helper.logs.words import Words
 NONE = -1  # in a column of integers or text codes: the line does not say
 _MAX_ID = 2**31 - 1
 _ID_KEYS = ("section", "thread", "rank", "node", "parent", "open", "team")
-_TEXT_KEYS = ("name", "self", "gap", "parents")
+TEXT_KEYS = ("name", "self", "gap", "parents")
 _TIME_KEYS = ("seconds", "self_seconds", "host_seconds")
 
 Columns = dict[str, Floats]
@@ -166,9 +166,9 @@ class _ChunkScanner:
             return line_of[found], words.starts[own] + len(key) + 1, words.ends[own]
 
         rows: Columns = {"position": words.starts[at] + self.offset}
-        for key in (*_ID_KEYS, *_TEXT_KEYS, *_TIME_KEYS, "calls"):
+        for key in (*_ID_KEYS, *TEXT_KEYS, *_TIME_KEYS, "calls"):
             lines, *ranges = values_of(key)
-            is_code = key in _ID_KEYS or key in _TEXT_KEYS
+            is_code = key in _ID_KEYS or key in TEXT_KEYS
             rows[key] = np.full(len(at), NONE, np.int32) if is_code else np.full(len(at), np.nan)
             if len(lines):
                 rows[key][lines] = self._parse(key, *ranges)
@@ -184,7 +184,7 @@ class _ChunkScanner:
         self._add_self_counts(rows, lines[wanted], words.slices(first[wanted], last[wanted]))
 
     def _parse(self, key: str, starts: Ints, ends: Ints) -> Floats:
-        if key in _TEXT_KEYS:
+        if key in TEXT_KEYS:
             return self.texts.encode(*self.words.texts(starts, ends))
         if key in _TIME_KEYS:
             return _times(self.words.slices(starts, ends))

@@ -14,6 +14,7 @@ from typing import cast
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.notices import Notice
+from perf_helper.runfolder import OUTPUT, RECORD, UNFINISHED
 
 STDIN = Path("-")
 CHUNK_BYTES = 2 << 20  # small enough for the scanner's arrays to stay in cache
@@ -34,12 +35,12 @@ def find_files(paths: Sequence[Path], notices: list[Notice]) -> list[Path]:
 
 def _walk(folder: Path, notices: list[Notice]) -> Iterator[Path]:
     for entry in sorted(folder.iterdir()):
-        is_program_output = entry.name == "output.txt" and (folder.parent / "run.json").exists()
+        is_program_output = entry.name == OUTPUT and (folder.parent / RECORD).exists()
         if entry.name.startswith(".") or is_program_output:
             continue
         if entry.is_file():
             yield entry
-        elif entry.name.endswith(".partial"):
+        elif entry.name.endswith(UNFINISHED):
             notices.append(Notice("partial", f"Skipped {entry}, a pass that did not finish."))
         elif entry.is_dir() and not folder.resolve().is_relative_to(entry.resolve()):
             yield from _walk(entry, notices)
