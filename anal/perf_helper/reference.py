@@ -6,8 +6,8 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from perf_helper.catalog import Metric, load_catalog
-from perf_helper.cpus import GENERIC, Cpu, cpu_names, find_cpu
+from perf_helper.model.catalog import Metric, load_catalog
+from perf_helper.model.cpus import GENERIC, Cpu, cpu_names, find_cpu
 
 COMMAND = "PYTHONPATH=anal python3 -m perf_helper.reference > docs/metrics.md"
 _EARLY_N2_MIDR, _LATE_N2_MIDR = 0x410FD490, 0x410FD493

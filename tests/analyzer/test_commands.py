@@ -11,7 +11,7 @@ import pytest
 
 import perf_helper
 from analyzer.synthetic import block, metric, row
-from perf_helper.logs import sources
+from perf_helper.readers import sources
 
 
 def records(text):

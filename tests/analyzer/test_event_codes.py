@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from arm import emulator
-from perf_helper.cpus import find_cpu
-from perf_helper.events import event_table
+from perf_helper.model.cpus import find_cpu
+from perf_helper.model.events import event_table
 
 PMUS = {
     "a64fx": "arm_a64fx",

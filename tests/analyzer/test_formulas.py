@@ -7,9 +7,9 @@ import pytest
 
 from analyzer import worked_values as worked
 from analyzer.synthetic import block, codes, metric, row
-from perf_helper.catalog import load_catalog
-from perf_helper.cpus import cpu_names, find_cpu
-from perf_helper.events import event_table
+from perf_helper.model.catalog import load_catalog
+from perf_helper.model.cpus import cpu_names, find_cpu
+from perf_helper.model.events import event_table
 from perf_helper.reference import COMMAND, reference_page
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from analyzer.synthetic import bare, block, codes, count, metric, row
 from perf_helper.analysis import load
-from perf_helper.logs import sources
+from perf_helper.readers import sources
 
 IPC_2 = {"CPU_CYCLES": 1000, "INST_RETIRED": 2000}
 ANAL = Path(__file__).parents[2] / "anal" / "anal.py"

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perf_helper.catalog import load_catalog
-from perf_helper.cpus import cpu_names, find_cpu
-from perf_helper.events import event_table
-from perf_helper.machine import Machine, described_machine
-from perf_helper.packing import pack, size
-from perf_helper.planner import GROUP_LIMIT, make_plan
+from perf_helper.collect.machine import Machine, described_machine
+from perf_helper.collect.packing import pack, size
+from perf_helper.collect.planner import GROUP_LIMIT, make_plan
+from perf_helper.model.catalog import load_catalog
+from perf_helper.model.cpus import cpu_names, find_cpu
+from perf_helper.model.events import event_table
 from support import PERF_HELPER, ROOT, shell
 from sysfs_trees import zen4_tree
 
@@ -129,7 +129,7 @@ def test_memory_events_are_planned_where_they_open():
 
 def test_the_trial_finds_which_memory_events_open(host, checkout, tmp_path):
     code = (
-        "from perf_helper.machine import _refused_events, find_cpu; "
+        "from perf_helper.collect.machine import _refused_events, find_cpu; "
         "print(_refused_events(find_cpu('zen4')))"
     )
     refused = shell(

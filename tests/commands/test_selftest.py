@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from perf_helper.catalog import load_catalog
-from perf_helper.cpus import cpu_names, find_cpu
-from perf_helper.events import event_table
+from perf_helper.model.catalog import load_catalog
+from perf_helper.model.cpus import cpu_names, find_cpu
+from perf_helper.model.events import event_table
 from support import ROOT, report
 
 

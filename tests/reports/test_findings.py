@@ -3,10 +3,10 @@
 import pytest
 
 from analyzer.synthetic import block, row
-from perf_helper.catalog import load_catalog
-from perf_helper.cpus import cpu_names, find_cpu
-from perf_helper.findings import find_findings, hot_sections, load_rules
-from perf_helper.peaks import Limit, find_roofs
+from perf_helper.advice.findings import find_findings, hot_sections, load_rules
+from perf_helper.analysis.peaks import Limit, find_roofs
+from perf_helper.model.catalog import load_catalog
+from perf_helper.model.cpus import cpu_names, find_cpu
 
 CONTEXT = {"threads", "slowest", "slowest_ratio", "gbs_of_peak", "gflops_of_peak"}
 CONTEXT |= {"gbs_peak", "gflops_peak"}

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from perf_helper.analysis import load
-    from perf_helper.compare import Comparison
+    from perf_helper.analysis.compare import Comparison
     from perf_helper.render.diff import write_html, write_text
 
     refuse_overwriting(args.output, [args.before, args.after, *args.formulas])

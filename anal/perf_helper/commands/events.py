@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from perf_helper.catalog import load_catalog
 from perf_helper.commands.options import add_listed_cpu_option, listed_cpu
-from perf_helper.events import Event, event_table
+from perf_helper.model.catalog import load_catalog
+from perf_helper.model.events import Event, event_table
 
 _SHOWN_USERS = 2
 

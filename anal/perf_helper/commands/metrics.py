@@ -6,8 +6,8 @@ import argparse
 import sys
 import textwrap
 
-from perf_helper.catalog import Metric, load_catalog
 from perf_helper.commands.options import add_formulas_option, add_listed_cpu_option, listed_cpu
+from perf_helper.model.catalog import Metric, load_catalog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from perf_helper.cpus import GENERIC, Cpu, core_of_midr, find_cpu
+from perf_helper.model.cpus import GENERIC, Cpu, core_of_midr, find_cpu
 
 _MIDR_FILE = Path("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1")
 

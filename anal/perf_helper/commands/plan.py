@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import sys
 
+from perf_helper.collect.machine import find_machine
+from perf_helper.collect.planner import DEFAULT_METRICS, Plan, make_plan
 from perf_helper.commands.options import add_formulas_option
-from perf_helper.machine import find_machine
-from perf_helper.planner import DEFAULT_METRICS, Plan, make_plan
 
 
 def positive(text: str) -> int:

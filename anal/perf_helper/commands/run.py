@@ -14,13 +14,13 @@ from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 
-from perf_helper.catalog import split_names
+from perf_helper.collect.machine import find_machine
+from perf_helper.collect.planner import SOFTWARE_PASS, make_plan
+from perf_helper.collect.runfolder import OUTPUT, RunFolder, digest, identify
+from perf_helper.collect.runner import check_pass, last_output, run_pass
 from perf_helper.commands import plan
 from perf_helper.errors import PerfHelperError
-from perf_helper.machine import find_machine
-from perf_helper.planner import SOFTWARE_PASS, make_plan
-from perf_helper.runfolder import OUTPUT, RunFolder, digest, identify
-from perf_helper.runner import check_pass, last_output, run_pass
+from perf_helper.model.catalog import split_names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

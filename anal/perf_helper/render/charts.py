@@ -15,8 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from perf_helper.breakdowns import COLOURS, GREY, Breakdown
-from perf_helper.peaks import Roof
+from perf_helper.analysis.breakdowns import COLOURS, GREY, Breakdown
+from perf_helper.analysis.peaks import Roof
 from perf_helper.render.figures import short
 
 MOST_CELLS = 100  # along one side of the balance map, so that each is wide enough to see

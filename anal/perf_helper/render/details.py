@@ -12,12 +12,12 @@ from typing import Any
 
 import pandas as pd
 
+from perf_helper.advice.unavailable import absent_metrics
 from perf_helper.analysis import Analysis
-from perf_helper.notices import some_of
+from perf_helper.model.notices import some_of
 from perf_helper.render.figures import in_unit, marked, spread
 from perf_helper.render.overview import label
 from perf_helper.render.rows import RAW_GROUP, printable, report_rows
-from perf_helper.unavailable import absent_metrics
 
 _SPREAD_KEY = "+- is one standard deviation, over the passes and repeats that give a value."
 

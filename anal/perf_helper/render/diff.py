@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 from rich.text import Text
 
-from perf_helper.compare import LEAST_CHANGE_UNREPEATED, Comparison, SectionChange
+from perf_helper.analysis.compare import LEAST_CHANGE_UNREPEATED, Comparison, SectionChange
 from perf_helper.render.figures import explain_marks, in_unit, marked, short, spread
 from perf_helper.render.overview import describe_run, label, ranked_tree
 from perf_helper.render.rows import printable

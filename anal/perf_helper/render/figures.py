@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from perf_helper.notes import ESTIMATE, STATUSES, SUSPECT
+from perf_helper.model.notes import ESTIMATE, STATUSES, SUSPECT
 
 MARKS = {ESTIMATE: "~", SUSPECT: "?"}
 _MARK_MEANINGS = {

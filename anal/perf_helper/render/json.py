@@ -9,10 +9,10 @@ from typing import Any, TextIO
 import pandas as pd
 
 from perf_helper import __version__
+from perf_helper.advice.findings import find_findings
 from perf_helper.analysis import Analysis
-from perf_helper.cpus import CONSTANTS
-from perf_helper.findings import find_findings
-from perf_helper.peaks import find_roofs
+from perf_helper.analysis.peaks import find_roofs
+from perf_helper.model.cpus import CONSTANTS
 
 FORMAT = 1
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from perf_helper.advice.findings import Finding, find_findings
+from perf_helper.advice.unavailable import Gap, find_gaps
 from perf_helper.analysis import Analysis
-from perf_helper.breakdowns import Part, choose_breakdown
-from perf_helper.findings import Finding, find_findings
-from perf_helper.peaks import find_roofs
+from perf_helper.analysis.breakdowns import Part, choose_breakdown
+from perf_helper.analysis.peaks import find_roofs
+from perf_helper.analysis.trust import OVERHEAD_LIMIT
 from perf_helper.render.figures import MARKS, explain_marks, short
 from perf_helper.render.rows import printable
-from perf_helper.trust import OVERHEAD_LIMIT
-from perf_helper.unavailable import Gap, find_gaps
 
 _COLUMNS = {
     "seconds": "Seconds",

@@ -7,7 +7,7 @@ from typing import TextIO
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from perf_helper import __version__
-from perf_helper.datafiles import DATA
+from perf_helper.model.datafiles import DATA
 from perf_helper.render.figures import short
 from perf_helper.render.rows import printable
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perf_helper.events import event_table
-from perf_helper.notes import ESTIMATE, STATUSES, SUSPECT
+from perf_helper.model.events import event_table
+from perf_helper.model.notes import ESTIMATE, STATUSES, SUSPECT
 from perf_helper.render import charts
 from perf_helper.render.charts import Chart
 from perf_helper.render.figures import MARKS, marked, short

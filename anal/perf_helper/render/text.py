@@ -8,7 +8,7 @@ from typing import TextIO
 from rich.text import Text
 
 from perf_helper.analysis import Analysis
-from perf_helper.breakdowns import Part
+from perf_helper.analysis.breakdowns import Part
 from perf_helper.render.details import Details, Entry
 from perf_helper.render.overview import Line, Overview, describe_run, label
 from perf_helper.render.terminal import WIDTH, Terminal, in_tree, table

@@ -1,0 +1,1 @@
+"""Notices and findings: what the numbers mean for the user."""

@@ -1,0 +1,64 @@
+"""Where the cycles went: parts that add up to 100, from data/breakdowns.ini."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from perf_helper.analysis.tables import Analysis
+from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.notes import MISSING
+
+# Paul Tol's muted scheme, which colour-blind readers can tell apart.
+COLOURS = ("#117733", "#CC6677", "#DDCC77", "#332288", "#88CCEE", "#882255", "#44AA99", "#999933")
+GREY = "#CCCCCC"
+TOLERANCE = 10  # points by which parts from different passes may miss 100
+
+
+@dataclass(frozen=True)
+class Part:
+    symbol: str
+    label: str
+    colour: str
+    metrics: tuple[str, ...]  # none for the rest
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    title: str
+    parts: tuple[Part, ...]
+
+    @property
+    def metrics(self) -> list[str]:
+        return [name for part in self.parts for name in part.metrics]
+
+    def shares(self, analysis: Analysis) -> tuple[pd.DataFrame, pd.Series[int]]:
+        """Each group's percentages, and their worst status. All NaN unless they add up."""
+        values, statuses = analysis.wide(self.metrics)
+        rest = 100 - values.sum(axis=1, skipna=False)
+        shares = pd.DataFrame(
+            {
+                part.label: values[list(part.metrics)].sum(axis=1, skipna=False)
+                if part.metrics
+                else rest
+                for part in self.parts
+            }
+        )
+        whole = (shares.clip(lower=0).sum(axis=1, skipna=False) - 100).abs() <= TOLERANCE
+        return shares.where(whole, axis=0), statuses.max(axis=1).where(whole, MISSING)
+
+
+def choose_breakdown(analysis: Analysis) -> Breakdown | None:
+    for title, keys in read_ini(DATA / "breakdowns.ini").items():
+        parts = (_part(number, key, text) for number, (key, text) in enumerate(keys.items()))
+        breakdown = Breakdown(title, tuple(parts))
+        if (breakdown.shares(analysis.by_section)[1] != MISSING).any():
+            return breakdown
+    return None
+
+
+def _part(number: int, key: str, text: str) -> Part:
+    symbol, label = key.split(maxsplit=1)
+    colour = GREY if symbol == "." else COLOURS[number]
+    return Part(symbol, label, colour, () if text == "rest" else tuple(text.split()))

@@ -1,0 +1,129 @@
+"""Which events to count in which pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from perf_helper.collect.machine import Machine
+from perf_helper.collect.packing import pack, size
+from perf_helper.errors import PerfHelperError
+from perf_helper.model.catalog import Metric, load_catalog, split_names
+from perf_helper.model.events import event_table
+
+DEFAULT_METRICS = "summary"
+GROUP_LIMIT = 22  # PH_GROUP_EVENTS in the C library
+SOFTWARE_PASS = ("task-clock", "page-faults")
+
+
+@dataclass(frozen=True)
+class Plan:
+    passes: tuple[tuple[str, ...], ...]
+    spanning: tuple[str, ...] = ()  # metrics whose events share no pass
+    notes: tuple[str, ...] = ()
+
+
+def make_plan(
+    machine: Machine, wanted: str = DEFAULT_METRICS, formula_files: Sequence[str | Path] = ()
+) -> Plan:
+    catalog = load_catalog(machine.cpu, formula_files)
+    names = split_names(wanted)
+    if not names:
+        raise PerfHelperError("--metrics names nothing. Give metrics, groups or `all`.")
+    metrics = catalog.select(names)
+    if machine.no_counters:
+        return Plan((SOFTWARE_PASS,), notes=(f"Software events only. {machine.no_counters}",))
+
+    layout = _Layout(machine)
+    # Memory controllers usually need privileges, so untried ones must be asked for by name.
+    by_name = catalog.select(name for name in names if name.lower() not in ("all", "summary"))
+    needs: dict[str, frozenset[str]] = {}
+    left_out: dict[str, list[str]] = {}
+    for metric in metrics:
+        events, reason = layout.choose_formula(metric, metric in by_name)
+        if reason:
+            left_out.setdefault(reason, []).append(metric.name)
+        else:
+            needs[metric.name] = events
+
+    passes = layout.passes(needs.values())
+    spanning = tuple(
+        name for name, events in needs.items() if not any(events <= set(one) for one in passes)
+    )
+    notes = [*catalog.warnings]
+    notes += [f"Left out: {', '.join(names)}. {reason}" for reason, names in left_out.items()]
+    if spanning:
+        notes.append(
+            f"These metrics span passes, since their events do not fit in one "
+            f"({machine.counters} counters): {', '.join(spanning)}."
+        )
+    return Plan(passes, spanning, tuple(notes))
+
+
+class _Layout:
+    """The rules for what may share a pass on one machine."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.table = event_table(machine.cpu)
+
+    def takes_counter(self, name: str) -> bool:
+        event = self.table.events.get(name)
+        return name != self.table.cycles and (event.needs_counter if event else "/" not in name)
+
+    def batch(self, name: str) -> int:
+        """Not 0 for the events of a memory controller."""
+        event = self.table.events.get(name)
+        return event.batch if event else 0
+
+    def choose_formula(self, metric: Metric, by_name: bool) -> tuple[frozenset[str], str]:
+        """The events of the first formula that can be counted, or why none can."""
+        reasons = []
+        for events in (metric.events, *(formula.events for formula in metric.formulas)):
+            reason = next(filter(None, (self._refusal(e, by_name) for e in sorted(events))), "")
+            if not reason:
+                return events, ""
+            reasons.append(reason)
+        return frozenset(), reasons[0]
+
+    def _refusal(self, name: str, by_name: bool) -> str:
+        if self.batch(name) and not (self.machine.tried or by_name):
+            return "Memory controllers cannot be tried from here; name these in --metrics."
+        if self.takes_counter(name) and not self.machine.counters:
+            return "No counter is free beside cycles; see `perf-helper doctor`."
+        return self.machine.refused.get(name, "")
+
+    def passes(self, needs: Iterable[frozenset[str]]) -> tuple[tuple[str, ...], ...]:
+        groups = {events - {self.table.cycles} for events in needs} - {frozenset()}
+        names = sorted(set().union(*groups))
+        bits = {name: 1 << index for index, name in enumerate(names)}
+
+        def mask(events: Iterable[str]) -> int:
+            return sum(bits[name] for name in events)
+
+        on_counters = mask(filter(self.takes_counter, names))
+        in_group = mask(name for name in names if not self.batch(name))
+        batches = [
+            mask(name for name in names if self.batch(name) == batch)
+            for batch in sorted(set(map(self.batch, names)) - {0})
+        ]
+
+        def fits(events: int) -> bool:
+            return (
+                size(events & on_counters) <= self.machine.counters
+                and size(events & in_group) < GROUP_LIMIT
+                and sum(1 for batch in batches if events & batch) <= 1
+            )
+
+        items = []
+        for group in groups:
+            if fits(mask(group)):
+                items.append(mask(group))
+            else:
+                items += [bits[name] for name in group if not self.batch(name)]
+                items += [mask(group) & batch for batch in batches if mask(group) & batch]
+        return tuple(
+            (self.table.cycles, *(name for name in names if bits[name] & events))
+            for events in pack(items, fits) or [0]
+        )

@@ -1,0 +1,1 @@
+"""Events, CPUs, formulas and the record. Knows no log file and no terminal."""

@@ -1,0 +1,100 @@
+"""Files, folders, stdin and gzip, as chunks of whole lines."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import cast
+
+from perf_helper.collect.runfolder import OUTPUT, RECORD, UNFINISHED
+from perf_helper.errors import PerfHelperError
+from perf_helper.model.notices import Notice
+
+STDIN = Path("-")
+CHUNK_BYTES = 2 << 20  # small enough for the scanner's arrays to stay in cache
+PROGRESS_FROM_BYTES = 64 << 20
+_GZIP_MAGIC = b"\x1f\x8b"
+
+Advance = Callable[[int], None]
+
+
+def find_files(paths: Sequence[Path], notices: list[Notice]) -> list[Path]:
+    """Each file once, in an order that does not depend on the arguments' order."""
+    files: dict[str, Path] = {}
+    for path in paths:
+        for file in _walk(path, notices) if path != STDIN and path.is_dir() else [path]:
+            files.setdefault(os.path.realpath(file), file)
+    return [files[name] for name in sorted(files)]
+
+
+def _walk(folder: Path, notices: list[Notice]) -> Iterator[Path]:
+    for entry in sorted(folder.iterdir()):
+        is_program_output = entry.name == OUTPUT and (folder.parent / RECORD).exists()
+        if entry.name.startswith(".") or is_program_output:
+            continue
+        if entry.is_file():
+            yield entry
+        elif entry.name.endswith(UNFINISHED):
+            notices.append(Notice("partial", f"Skipped {entry}, a pass that did not finish."))
+        elif entry.is_dir() and not folder.resolve().is_relative_to(entry.resolve()):
+            yield from _walk(entry, notices)
+
+
+@contextmanager
+def progress_bar(files: Sequence[Path], wanted: bool) -> Iterator[Advance]:
+    """Shown on a terminal, for logs that take long enough to need it."""
+    total = sum(file.stat().st_size for file in files if file != STDIN)
+    if not (wanted and total >= PROGRESS_FROM_BYTES and sys.stderr.isatty()):
+        yield lambda size: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("Reading logs", total=total)
+        yield lambda size: progress.advance(task, size)
+
+
+def read_chunks(path: Path, advance: Advance, notices: list[Notice]) -> Iterator[bytes]:
+    """Only the last chunk can lack a line end, and then it holds just that one line."""
+    with ExitStack() as stack:
+        raw = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
+        file = cast(io.BufferedReader, raw)
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MAGIC else file
+        rest, position = b"", 0
+        for block in _read_blocks(stream, path, notices):
+            data = rest + block
+            cut = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+            # A longer line is the program's own output, which may be binary and endless.
+            rest = data[cut:][-CHUNK_BYTES:]
+            if cut:
+                yield data[:cut]
+            if file.seekable():
+                advance(file.tell() - position)
+                position = file.tell()
+        if rest.strip():
+            yield rest
+
+
+def _read_blocks(stream: io.BufferedIOBase, path: Path, notices: list[Notice]) -> Iterator[bytes]:
+    pieces: list[bytes] = []
+    size = 0
+    try:
+        # read1, because read discards what it has when a gzip file ends early.
+        while piece := stream.read1(CHUNK_BYTES):
+            pieces.append(piece)
+            size += len(piece)
+            if size >= CHUNK_BYTES // 2:
+                yield b"".join(pieces)
+                pieces, size = [], 0
+    except EOFError:
+        notices.append(Notice("cut-off", f"The compressed file {path} ends early."))
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise PerfHelperError(f"{path} is a damaged gzip file: {error}") from None
+    yield b"".join(pieces)
