@@ -29,7 +29,7 @@ def find_gaps(analysis: Analysis, headline: Iterable[str]) -> list[Gap]:
     unasked: list[str] = []
     by_reason = defaultdict(list)
     for name, note in absent[["metric", "note"]].drop_duplicates().itertuples(index=False):
-        if any(refusal in note for refusal in analysis.log.refusals.values()):
+        if any(refusal.text in note for refusal in analysis.log.refusals.values()):
             by_reason["their events were refused; the notes say why"].append(name)
         elif reason := _first_reason(note):
             by_reason[reason].append(name)

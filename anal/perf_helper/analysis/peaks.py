@@ -9,7 +9,7 @@ import pandas as pd
 
 from perf_helper.analysis.tables import Analysis
 from perf_helper.model.notes import OK
-from perf_helper.readers.log.scan import NONE
+from perf_helper.model.record import NONE
 
 GIVEN, MEASURED, PUBLISHED = "your figure", "self-test", "CPU data"
 

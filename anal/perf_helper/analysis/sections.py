@@ -9,7 +9,7 @@ import pandas as pd
 
 from perf_helper.analysis.totals import Totals
 from perf_helper.model.arrays import known, mean_where, number_groups
-from perf_helper.readers.log.scan import NONE
+from perf_helper.model.record import NONE
 
 
 def describe_sections(totals: Totals) -> pd.DataFrame:

@@ -24,8 +24,8 @@ from perf_helper.model.catalog import Catalog, load_catalog
 from perf_helper.model.cpus import find_cpu
 from perf_helper.model.notes import MISSING, STATUSES
 from perf_helper.model.notices import Notice, some_of
-from perf_helper.readers.log.reader import Log, read_log
-from perf_helper.readers.log.scan import NONE
+from perf_helper.model.record import NONE, Record
+from perf_helper.readers.log.reader import read_log
 from perf_helper.readers.selftest import FILE_NAME, SelfTest, read_selftest
 
 PathLike = Union[str, "os.PathLike[str]"]
@@ -82,7 +82,7 @@ class Analysis:
 
     def __init__(
         self,
-        log: Log,
+        log: Record,
         catalog: Catalog,
         by: str,
         ghz: float | None,
@@ -112,7 +112,7 @@ class Analysis:
 
     @cached_property
     def has_ranks(self) -> bool:
-        return any(rank != NONE for each in self.log.passes for rank in each.processes)
+        return any(rank != NONE for each in self.log.passes for rank in each.ranks)
 
     @cached_property
     def sections(self) -> pd.DataFrame:
@@ -183,14 +183,14 @@ class Analysis:
         """What the reader should know before trusting the values."""
         notices = [*self.log.notices, *(Notice("formula", text) for text in self.catalog.warnings)]
         refused = defaultdict(list)
-        for name, reason in sorted(self.log.refusals.items()):
-            refused[reason].append(self.log.event(name).label or self._spell(name))
+        for name, refusal in sorted(self.log.refusals.items()):
+            refused[refusal.text].append(self.log.event(name).label or self._spell(name))
         for reason, names in refused.items():
             notices.append(Notice("not-counted", f"Not counted: {some_of(names)}. {reason}"))
         notices += [
-            Notice("library", text)
-            for text in self.log.notes.values()
-            if text and not any(reason in text for reason in refused)
+            Notice("library", note.text)
+            for note in self.log.notes
+            if note.text and not any(reason in note.text for reason in refused)
         ]
         if self.selftest and self.selftest.failed:
             text = f"{some_of(self.selftest.failed)} failed the self-test in {self.selftest.path}."

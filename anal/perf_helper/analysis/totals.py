@@ -20,8 +20,7 @@ from perf_helper.model.arrays import (
     sum_by,
 )
 from perf_helper.model.events import Event, event_table
-from perf_helper.readers.log.reader import Log, Readings
-from perf_helper.readers.log.scan import NONE
+from perf_helper.model.record import NONE, Readings, Record
 
 LEVELS = {
     "section": ["section"],
@@ -36,7 +35,7 @@ _NO_TIME = "the log has no time, which needs CPU_CYCLES and --ghz"
 class Totals:
     """What the formulas work on, for each section, or each of its ranks or threads."""
 
-    def __init__(self, log: Log, by: str, ghz: float | None, failed: Mapping[str, str]) -> None:
+    def __init__(self, log: Record, by: str, ghz: float | None, failed: Mapping[str, str]) -> None:
         self.log, self.by, self.ghz = log, by, ghz
         self.cycles_name = event_table(log.cpu).cycles
         rows = log.rows
@@ -55,8 +54,8 @@ class Totals:
         for name, readings in log.counts.items():
             self._add_event(log.event(name), readings, failed)
         self._withhold_filtered()
-        for name, reason in log.refusals.items():
-            self.gaps[name].append((self.everywhere, reason))
+        for name, refusal in log.refusals.items():
+            self.gaps[name].append((self.everywhere, refusal.text))
         self._add_variables(failed)
 
     @property
@@ -98,9 +97,9 @@ class Totals:
         self._leaf = (self.log.rows["self"] == "all").to_numpy()
         completed = self._column("calls") != 0
         threads = self._tally(completed)
-        cut = np.array([any(block.is_cut_off for block in each.blocks) for each in passes])
-        bare = np.array([any(block.is_bare for block in each.blocks) for each in passes])
-        ranks = np.array([len(each.processes) for each in passes])
+        cut = np.array([each.lost_rows for each in passes])
+        bare = np.array([each.bare for each in passes])
+        ranks = np.array([len(each.ranks) for each in passes])
         doubtful = cut | bare | (ranks < ranks.max())
         short = doubtful & (threads > 0) & (threads < threads.max(axis=1, keepdims=True))
         self.lost_a_pass = short.any(axis=1)
@@ -191,7 +190,7 @@ class Totals:
         asked = np.array([name in each.events for each in self.log.passes])
         if asked.any():
             reasons += [
-                (groups, f"withheld by the library: {self.log.notes.get(code, code)}")
+                (groups, f"withheld by the library: {self.log.note_text(code)}")
                 for code, groups in self._gap_codes(asked)
             ]
             reasons.append((self.everywhere, "missing from the log for this section"))

@@ -131,7 +131,7 @@ class Doubts:
             yield "zero-event", np.array(key), text
 
     def _waiting(self) -> Iterator[tuple[str, Mask, str]]:
-        policies = {b.keys.get("wait") for each in self.totals.log.passes for b in each.blocks}
+        policies = set(self.totals.log.processes["wait"])
         spinning = (
             "Waiting threads spin, which adds to their cycles and instructions. "
             "With OMP_WAIT_POLICY=passive, cycles by thread show the imbalance."

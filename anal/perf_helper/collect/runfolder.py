@@ -17,10 +17,10 @@ from typing import Any
 from perf_helper import __version__
 from perf_helper.collect.planner import Plan
 from perf_helper.errors import PerfHelperError
+from perf_helper.model.filenames import RECORD, UNFINISHED
 
 FORMAT = 1
 DEFAULT_PREFIX = "perf-helper-run-"
-RECORD, OUTPUT, UNFINISHED = "run.json", "output.txt", ".partial"
 Identity = dict[str, Any]
 
 

@@ -11,8 +11,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from perf_helper.collect.runfolder import OUTPUT
 from perf_helper.errors import PerfHelperError
+from perf_helper.model.filenames import OUTPUT
 
 
 def run_pass(command: Sequence[str], events: Sequence[str], folder: Path) -> int:

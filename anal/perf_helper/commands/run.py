@@ -16,11 +16,12 @@ from pathlib import Path
 
 from perf_helper.collect.machine import find_machine
 from perf_helper.collect.planner import SOFTWARE_PASS, make_plan
-from perf_helper.collect.runfolder import OUTPUT, RunFolder, digest, identify
+from perf_helper.collect.runfolder import RunFolder, digest, identify
 from perf_helper.collect.runner import check_pass, last_output, run_pass
 from perf_helper.commands import plan
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.catalog import split_names
+from perf_helper.model.filenames import OUTPUT
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

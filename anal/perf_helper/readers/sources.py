@@ -12,8 +12,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import cast
 
-from perf_helper.collect.runfolder import OUTPUT, RECORD, UNFINISHED
 from perf_helper.errors import PerfHelperError
+from perf_helper.model.filenames import OUTPUT, RECORD, UNFINISHED
 from perf_helper.model.notices import Notice
 
 STDIN = Path("-")

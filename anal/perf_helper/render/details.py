@@ -42,7 +42,8 @@ class Details:
         self.has_repeats = any(each.repeat for each in analysis.log.passes)
         rows = report_rows(analysis, debug)
         absent = rows["metric"].isin(absent_metrics(analysis)) & (rows["group"] != RAW_GROUP)
-        refused = (rows["group"] == RAW_GROUP) & rows["note"].isin(analysis.log.refusals.values())
+        reasons = [refusal.text for refusal in analysis.log.refusals.values()]
+        refused = (rows["group"] == RAW_GROUP) & rows["note"].isin(reasons)
         self._rows: pd.DataFrame = rows[~absent & ~refused]
         self._depth = cache(self._find_depth)
 

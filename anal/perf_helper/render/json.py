@@ -30,7 +30,7 @@ def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
             **{name: cpu.constant(name) for name in CONSTANTS},
         },
         "passes": [
-            {"events": sorted(each.events), "repeat": each.repeat, "ranks": len(each.processes)}
+            {"events": sorted(each.events), "repeat": each.repeat, "ranks": len(each.ranks)}
             for each in analysis.log.passes
         ],
         "selftest": selftest

@@ -10,7 +10,8 @@ import pandas as pd
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import Ints, number_groups
-from perf_helper.readers.log.scan import NONE, Columns, Scan, whole_number
+from perf_helper.model.record import NONE
+from perf_helper.readers.log.scan import Columns, Scan, whole_number
 
 FORMAT = 1
 _POSITION_BITS = 42

@@ -1,68 +1,39 @@
-"""Reads logs into a `Log`: one row for each pass, section and thread, and their counts."""
+"""Reads logs into a `Record`: one row for each pass, section and thread, and their counts."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.arrays import Floats, Ints, known, number_groups, sum_by
-from perf_helper.model.cpus import Cpu
-from perf_helper.model.events import Event, EventTable, event_table
+from perf_helper.model import record
+from perf_helper.model.arrays import Ints, known, number_groups, sum_by
+from perf_helper.model.events import EventTable, event_table
 from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.record import NONE, Message, Readings, Record
 from perf_helper.readers import sources
 from perf_helper.readers.identity import choose_cpu
 from perf_helper.readers.log.blocks import Block, split_into_blocks
 from perf_helper.readers.log.passes import Pass, group_into_passes
 from perf_helper.readers.log.scan import (
-    NONE,
     TEXT_KEYS,
     Columns,
     Scan,
     Vocabulary,
     concatenate,
     scan_file,
+    whole_number,
 )
 
 MAX_EVENTS = 2000
 _HARMLESS = ("counted", "other-rank")
 
 
-@dataclass(frozen=True)
-class Readings:
-    """One event's counts, for the rows that have it."""
-
-    rows: Ints
-    values: Floats
-
-
-@dataclass(frozen=True)
-class Log:
-    cpu: Cpu
-    passes: list[Pass]
-    # The keys of the section lines, and pass, rank, host and pair_ns. Sorted by pass,
-    # section, rank and thread. Integers that a line lacks are NONE; text is categorical.
-    rows: pd.DataFrame
-    counts: dict[str, Readings]
-    self_counts: dict[str, Readings]
-    event_keys: dict[str, dict[str, str]]  # from the `event` lines
-    refusals: dict[str, str]  # why an event was not counted
-    notes: dict[str, str]  # the library's messages, by code
-    notices: list[Notice]
-    spellings: dict[str, str]  # of other PMUs' events that the CPU does not list, as logged
-
-    def event(self, name: str) -> Event:
-        """The CPU's event of this name, or what the log says of one that it does not list."""
-        scope = "host" if self.event_keys.get(name, {}).get("scope") == "host" else "thread"
-        return event_table(self.cpu).events.get(name) or Event(name, "unlisted", scope=scope)
-
-
-def read_log(paths: Sequence[Path], cpu_name: str | None = None, progress: bool = False) -> Log:
+def read_log(paths: Sequence[Path], cpu_name: str | None = None, progress: bool = False) -> Record:
     notices: list[Notice] = []
     spellings, texts = Vocabulary(), Vocabulary()
     blocks: list[Block] = []
@@ -91,8 +62,14 @@ def read_log(paths: Sequence[Path], cpu_name: str | None = None, progress: bool 
 
     event_keys, refusals, requested = _read_event_lines(blocks, table)
     passes = group_into_passes(_events_of_blocks(blocks, requested, counts, names))
-    rows = _build_rows(blocks, passes, lines, [counts, self_counts], texts.decoded())
-    notes = dict(sorted({note for block in blocks for note in block.notes.items()}))
+    decoded = texts.decoded()
+    is_path_line = lines["section"] == NONE
+    last_ids = [whole_number(text.rpartition("/")[2]) for text in decoded]
+    lines["section"][is_path_line] = np.array(last_ids, int)[lines["path"][is_path_line]]
+    path_lines = {key: column[is_path_line] for key, column in lines.items()}
+    lines = {key: column[~is_path_line] for key, column in lines.items()}
+    rows = _build_rows(blocks, passes, lines, [counts, self_counts, path_lines], decoded)
+    notes = sorted({note for block in blocks for note in block.notes.items()})
     by_event, self_by_event = _by_event(counts, names), _by_event(self_counts, names)
     logged = [
         *zip(canonical, spellings.decoded()),
@@ -103,9 +80,74 @@ def read_log(paths: Sequence[Path], cpu_name: str | None = None, progress: bool 
         for name, spelling in sorted(logged)
         if "/" in name and name not in table.events
     }
-    return Log(
-        cpu, passes, rows, by_event, self_by_event, event_keys, refusals, notes, notices, as_logged
+    paths_frame, call_paths, path_counts = _paths(rows, path_lines, decoded, by_event, table)
+    named = rows.loc[rows["name"] != ""].groupby("section")["name"]
+    return Record(
+        cpu,
+        [
+            record.Pass(
+                each.events,
+                each.repeat,
+                tuple(sorted(each.processes)),
+                any(block.is_cut_off for block in each.blocks),
+                any(block.is_bare for block in each.blocks),
+            )
+            for each in passes
+        ],
+        record.frame(record.ROW_COLUMNS, dict(rows)),
+        _processes(passes),
+        by_event,
+        self_by_event,
+        paths_frame,
+        call_paths,
+        path_counts,
+        names={int(str(key)): tuple(n.astype(str).value_counts().index) for key, n in named},
+        event_keys=event_keys,
+        refusals=refusals,
+        notes=[Message(*note) for note in notes],
+        spellings=as_logged,
+        notices=notices,
     )
+
+
+def _processes(passes: list[Pass]) -> pd.DataFrame:
+    keys = [
+        {**block.keys, "pass": number, "rank": max(block.rank, 0)}
+        for number, each in enumerate(passes)
+        for block in each.blocks
+    ]
+    blanks = {int: NONE, float: np.nan, str: ""}
+    given = {
+        key: [kind(each.get(key, blanks[kind])) for each in keys]
+        for key, kind in record.PROCESS_COLUMNS.items()
+    }
+    return record.frame(record.PROCESS_COLUMNS, given)
+
+
+def _paths(
+    rows: pd.DataFrame,
+    lines: Columns,
+    texts: list[str],
+    counts: dict[str, Readings],
+    table: EventTable,
+) -> tuple[pd.DataFrame, list[tuple[int, ...]], dict[str, Readings]]:
+    own = rows.assign(**{name: pd.Series(r.values, r.rows) for name, r in counts.items()})
+    own = own[own["path"] != ""]
+    more = pd.DataFrame(lines).assign(path=[texts[code] for code in lines["path"]])
+    for key in ("pass", "section", "rank", "thread"):
+        more[key] = rows[key].to_numpy()[lines["row"]]
+    for line, code in enumerate(lines["counts"]):
+        for item in texts[code].split(";") if code != NONE else ():
+            name, _, value = item.rpartition(":")
+            more.loc[line, table.canonical(name)] = float(value)
+    both = pd.concat([own.astype({"path": str}), more], ignore_index=True)
+    ids = [tuple(map(int, text.split("/"))) for text in both["path"]]
+    call_paths = sorted(set(ids))
+    both["path"] = [call_paths.index(path) for path in ids]
+    both = both.sort_values(["pass", "path", "rank", "thread"], ignore_index=True)
+    columns = {name: both[name].dropna() for name in counts}
+    readings = {name: Readings(c.index.to_numpy(), c.to_numpy()) for name, c in columns.items()}
+    return record.frame(record.PATH_COLUMNS, dict(both)), call_paths, readings
 
 
 def _explain_emptiness(paths: Sequence[Path], blocks: list[Block], notices: list[Notice]) -> str:
@@ -138,7 +180,7 @@ def _damage(scans: dict[Path, Scan], blocks: list[Block]) -> list[Notice]:
 
 def _read_event_lines(
     blocks: list[Block], table: EventTable
-) -> tuple[dict[str, dict[str, str]], dict[str, str], dict[Block, set[str]]]:
+) -> tuple[dict[str, dict[str, str]], dict[str, Message], dict[Block, set[str]]]:
     """Each event's keys, why some were not counted, and the events that each block asked for."""
     names: dict[str, str] = {}
     requested = defaultdict(set)
@@ -154,7 +196,9 @@ def _read_event_lines(
     for keys in map(dict, sorted(distinct)):
         event_keys[names[keys["event"]]].update(keys)
         if keys.get("status", "counted") not in _HARMLESS:
-            refusals[names[keys["event"]]] = keys.get("reason", keys["status"])
+            refusals[names[keys["event"]]] = Message(
+                keys["status"], keys.get("reason", keys["status"])
+            )
     return dict(event_keys), refusals, requested
 
 

@@ -10,13 +10,27 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.model.arrays import Floats, Ints, known
+from perf_helper.model.record import NONE
 from perf_helper.readers.log.words import Words
 
-NONE = -1  # in a column of integers or text codes: the line does not say
 _MAX_ID = 2**31 - 1
-_ID_KEYS = ("section", "thread", "rank", "node", "parent", "open", "team")
-TEXT_KEYS = ("name", "self", "gap", "parents")
-_TIME_KEYS = ("seconds", "self_seconds", "host_seconds")
+_ID_KEYS = ("section", "thread", "rank", "node", "parent", "open", "team", "set", "serial")
+TEXT_KEYS = ("name", "self", "gap", "parents", "path", "counts")
+_TIME_KEYS = (
+    "seconds",
+    "self_seconds",
+    "host_seconds",
+    "open_seconds",
+    "shortest",
+    "longest",
+    "first",
+    "last",
+    "team_seconds",
+    "other_cpu_seconds",
+    "probed_seconds",
+    "missed",
+    "reentries",
+)
 
 Columns = dict[str, Floats]
 
@@ -176,7 +190,8 @@ class _ChunkScanner:
         is_header = np.zeros(len(at), bool)
         for kind in (b"begin", b"end", b"event=", b"note="):
             is_header |= words.holds(words.starts[at + 1], kind) & (sizes > 0)
-        is_row = ~is_header & (rows["section"] != NONE) & (rows["thread"] != NONE)
+        is_row = ~is_header & ((rows["section"] != NONE) | (rows["path"] != NONE))
+        is_row &= rows["thread"] != NONE
         self.result.rows = {key: column[is_row] for key, column in rows.items()}
         self._add_headers(words.starts[at[is_header] + 1], line_ends[is_header])
         lines, first, last = values_of("self_counts")
