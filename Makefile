@@ -1,4 +1,4 @@
-# make [COMPILER=gcc|acfl|fj|llvm] [O=output folder]; see docs/install.md.
+# make [COMPILER=gcc|acfl|fj|llvm|nvhpc] [O=output folder]; see docs/install.md.
 
 VERSION := $(shell sed -n 's/.*PERF_HELPER_VERSION "\(.*\)"/\1/p' perf_helper.h)
 SONAME := libperf_helper.so.0
@@ -12,12 +12,15 @@ OPENMP ?= -fopenmp
 
 preset_gcc := gcc gfortran
 preset_acfl := armclang armflang
-preset_fj := fccpx frtpx
+# Fugaku's login nodes have the cross compilers, and its compute nodes the native ones.
+preset_fj = $(if $(shell command -v fccpx >/dev/null || command -v fcc),fcc frt,fccpx frtpx)
+# nvc may ignore the register variables of the library's system calls, and say nothing.
+preset_nvhpc := gcc nvfortran
 preset_llvm = clang $(notdir $(firstword $(shell command -v flang || command -v flang-new || \
     ls -v /usr/bin/flang-new-[0-9]* 2>/dev/null | tail -n 1) flang))
 ifdef COMPILER
   ifeq ($(preset_$(COMPILER)),)
-    $(error COMPILER is gcc, acfl, fj or llvm, not $(COMPILER))
+    $(error COMPILER is gcc, acfl, fj, llvm or nvhpc, not $(COMPILER))
   endif
   CC := $(word 1,$(preset_$(COMPILER)))
   FC := $(word 2,$(preset_$(COMPILER)))
@@ -25,9 +28,10 @@ else ifeq ($(origin FC),default)
   FC := gfortran
 endif
 ifeq ($(COMPILER),fj)
-  # Clang mode understands GNU inline assembly. The team calls need Fujitsu's own runtime.
+  # Clang mode understands GNU inline assembly. Only the example takes -Kopenmp: the library
+  # finds whichever runtime the program has.
+  PRESET_CFLAGS := -Nclang
   OPENMP := -Kopenmp
-  PRESET_CFLAGS := -Nclang -Kopenmp
 endif
 
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Isrc -Ianal/perf_helper/data -Wall -Wextra
@@ -40,8 +44,8 @@ LIBRARY_OBJECTS := $(call objects,perf_helper.c $(wildcard src/*.c))
 HEADERS := perf_helper.h $(wildcard src/*.h tools/*.h tools/*.def anal/perf_helper/data/*.def)
 HAVE_FC := $(shell command -v $(firstword $(FC)) 2>/dev/null)
 
-.PHONY: all libraries module install uninstall clean always
-all: libraries module $(O)/perf-helper-doctor
+.PHONY: all libraries module extensions install uninstall clean always
+all: libraries module extensions $(O)/perf-helper-doctor
 libraries: $(O)/libperf_helper.so $(O)/libperf_helper.a
 
 # Rewritten only when the commands change, so that a cross build never reuses native objects.
@@ -82,7 +86,8 @@ $(O)/perf-helper-selftest: $(call objects,$(wildcard tools/selftest*.c)) $(O)/li
 
 clean:
 	rm -rf $(O)/build $(O)/libperf_helper.* $(O)/perf_helper_mod.mod $(O)/perf-helper-doctor \
-	    $(O)/perf-helper-selftest
+	    $(O)/perf-helper-selftest $(O)/extensions
 
+-include ext/ext.mk
 include packaging/install.mk
 -include scripts/develop.mk

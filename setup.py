@@ -9,8 +9,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from setuptools import Distribution, setup
-from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools import setup
 from setuptools.command.build_py import build_py
 
 SHIPPED = ("perf_helper.h", "perf_helper_mod.f90", "scripts/sweep.sh")
@@ -18,7 +17,7 @@ SHIPPED = ("perf_helper.h", "perf_helper_mod.f90", "scripts/sweep.sh")
 
 def make(folder: str, target: str) -> bool:
     try:
-        subprocess.run(["make", "-s", f"O={folder}", target], check=True)
+        subprocess.run(["make", "-s", "-k", f"O={folder}", target], check=True)
     except (OSError, subprocess.CalledProcessError) as error:
         print(f"warning: installing without {Path(target).name}: {error}", file=sys.stderr)
         return False
@@ -39,21 +38,12 @@ class BuildWithLibrary(build_py):
             for file in [*Path(folder).iterdir(), *map(Path, SHIPPED)]:
                 if file.is_file():
                     shutil.copy(file, native)
+            if Path(folder, "extensions").is_dir():
+                shutil.copytree(Path(folder, "extensions"), native / "extensions")
 
 
-class WheelForAnyPython(bdist_wheel):
-    """The library is tied to the platform, but not to Python's ABI."""
-
-    def get_tag(self) -> tuple[str, str, str]:
-        return "py3", "none", sysconfig.get_platform().replace("-", "_").replace(".", "_")
-
-
-class PlatformDistribution(Distribution):
-    def has_ext_modules(self) -> bool:
-        return True
-
-
+# The library ties the wheel to the platform, but not to Python's ABI.
 setup(
-    cmdclass={"build_py": BuildWithLibrary, "bdist_wheel": WheelForAnyPython},
-    distclass=PlatformDistribution,
+    cmdclass={"build_py": BuildWithLibrary},
+    options={"bdist_wheel": {"plat_name": sysconfig.get_platform()}},
 )

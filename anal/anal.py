@@ -3,7 +3,10 @@
 
 import sys
 
-from perf_helper.cli import main
+try:
+    from perf_helper.cli import main
+except ImportError as error:  # as on a Python that is too old
+    sys.exit(str(error))
 
 if __name__ == "__main__":
     sys.exit(main(["report", *sys.argv[1:]]))

@@ -14,7 +14,7 @@ ARM_SPECIFIC = perf_helper.c $(shell grep -l __aarch64__ src/*.c tools/*.c)
 .PHONY: demo dependencies test lint bench fuzz sweep-sets
 
 # Editable, so that the package uses the library that make builds here.
-$(VENV)/installed: pyproject.toml
+$(VENV)/installed: pyproject.toml setup.cfg
 	$(PYTHON) -m venv $(VENV)
 	$(PY) -m $(PIP_INSTALL) --editable .
 	touch $@

@@ -111,9 +111,9 @@ enum { ACCUMULATORS = 24, FMA_TURNS = TURNS / 20 };
     __asm__ volatile(setup "movi v0.2d, 0\n" EACH("movi v\\n\\().2d, 0") LOOP(EACH(instruction))   \
                      : "+r"(left)                                                                  \
                      :                                                                             \
-                     : "cc", "p0", "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9",     \
-                       "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18", "v19",       \
-                       "v20", "v21", "v22", "v23", "v24");                                         \
+                     : "cc", "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10",    \
+                       "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20",       \
+                       "v21", "v22", "v23", "v24");                                                \
     return (double)ACCUMULATORS * FMA_TURNS
 
 KERNEL(scalar_fma) {
@@ -128,10 +128,15 @@ KERNEL(fma_chain) {
     FMA_LOOP("", "fmadd d1, d1, d0, d1");
 }
 
-KERNEL(sve_fma) {
+// SVE is encoded by hand, and p0 not named as a clobber, because LLVM 7 and 8 know neither.
+// The function is never inlined, and its callers expect it to change every predicate.
+#define PTRUE_P0 ".inst 0x25d8e3e0\n"
+#define FMLA_ZN_P0_Z0_Z0 ".inst 0x65e00000 + \\n"
+
+__attribute__((noinline)) KERNEL(sve_fma) {
     if (!(getauxval(AT_HWCAP) & HWCAP_SVE))
         return 0;
-    FMA_LOOP(".arch_extension sve\nptrue p0.d\n", "fmla z\\n\\().d, p0/m, z0.d, z0.d");
+    FMA_LOOP(PTRUE_P0, FMLA_ZN_P0_Z0_Z0);
 }
 
 KERNEL(fastest_fma) {

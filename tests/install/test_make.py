@@ -113,16 +113,32 @@ def test_compiler_presets(tmp_path, preset):
     assert_early_stop(log_of("./a.out", tmp_path, ".", status=3))
 
 
-def test_without_a_fortran_compiler(tmp_path):
-    done = shell(f"make -s -j2 O={tmp_path} FC=no-such-compiler CFLAGS=-O0")
-    assert "skipping perf_helper_mod.mod" in done.stdout
-    assert (tmp_path / "libperf_helper.a").exists()
-
-
 @pytest.mark.parametrize(
-    ("preset", "commands"),
-    [("acfl", ["armclang ", "armflang"]), ("fj", ["fccpx -Nclang -Kopenmp ", "frtpx"])],
+    ("preset", "on_path", "cc", "fc"),
+    [
+        ("acfl", [], "armclang", "armflang"),
+        ("nvhpc", [], "gcc", "nvfortran"),
+        ("fj", ["fccpx", "fcc"], "fccpx -Nclang", "frtpx"),
+        ("fj", ["fcc"], "fcc -Nclang", "frt"),
+    ],
 )
-def test_the_commands_of_presets_whose_compilers_are_not_here(tmp_path, preset, commands):
-    planned = shell(f"make -n O={tmp_path} COMPILER={preset}").stdout
-    assert all(command in planned for command in commands)
+def test_the_commands_of_presets_whose_compilers_are_not_here(tmp_path, preset, on_path, cc, fc):
+    for name in (*on_path, fc):
+        (tmp_path / name).symlink_to("/bin/false")
+    planned = shell(f"PATH={tmp_path}:$PATH make -n O={tmp_path} COMPILER={preset}").stdout
+    assert re.search(rf"^{cc} .* -c perf_helper\.c", planned, re.MULTILINE)
+    assert re.search(rf"&& {fc} .*perf_helper_mod\.f90", planned)
+    assert not re.search(r" -[Kf]openmp", planned)
+
+
+def test_install_without_a_fortran_compiler_and_without_the_self_test(tmp_path):
+    compiler = tmp_path / "old-cc"
+    compiler.write_text('#!/bin/sh\ncase $* in *selftest*) exit 1 ;; esac\nexec cc "$@"\n')
+    compiler.chmod(0o755)
+    make = f"make -s -j2 O={tmp_path} CC={compiler} FC=no-such-compiler CFLAGS=-O0"
+    done = shell(f"{make} install PREFIX={tmp_path}/p")
+    assert "skipping perf_helper_mod.mod" in done.stdout
+    assert (tmp_path / "p/lib/libperf_helper.a").exists()
+    assert "installing without it" in done.stdout
+    installed = sorted(path.name for path in (tmp_path / "p/bin").iterdir())
+    assert installed == ["perf-helper-doctor", "sweep.sh"]

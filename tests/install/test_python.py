@@ -1,5 +1,6 @@
 """The Python package, installed in each way, and measuring Python code."""
 
+import ast
 import shutil
 import sys
 
@@ -52,6 +53,17 @@ def test_the_analyzer_installs_where_the_library_cannot_be_built(source, tmp_pat
     assert "can analyse logs but not measure" in run("site/bin/perf-helper doctor").stderr
     done = run(f"{sys.executable} {ROOT}/examples/sections.py")
     assert (done.stdout, "not measured" in done.stderr) == ("total = 140000\n", True)
+
+
+def test_an_old_python_is_told_what_is_needed():
+    for file in ("anal/anal.py", "anal/perf_helper/__init__.py"):
+        source = (ROOT / file).read_text()
+        ast.parse(source, feature_version=(3, 6))
+        assert "__future__" not in source
+    code = "import runpy, sys; sys.version_info = (3, 6); runpy.run_path('anal/anal.py')"
+    done = shell(f'{sys.executable} -c "{code}"', check=False, PYTHONPATH="anal")
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "needs Python 3.9 or later" in done.stderr
 
 
 def python(code, **settings):
