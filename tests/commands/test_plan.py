@@ -1,3 +1,4 @@
+import math
 import re
 import sys
 from functools import cache, reduce
@@ -10,11 +11,11 @@ from hypothesis import strategies as st
 
 from perf_helper.collect.machine import Machine, described_machine
 from perf_helper.collect.packing import pack, size
-from perf_helper.collect.planner import GROUP_LIMIT, make_plan
+from perf_helper.collect.planner import make_plan
 from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import cpu_names, find_cpu
 from perf_helper.model.events import event_table
-from support import PERF_HELPER, ROOT, shell
+from support import PERF_HELPER, shell
 from sysfs_trees import zen4_tree
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=80)
@@ -62,40 +63,38 @@ def test_packing_matches_brute_force(sets):
     assert not sets or not possible(len(packed) - 1)
 
 
-for_each_budget = pytest.mark.parametrize(
-    ("name", "metrics", "most"),
+@pytest.mark.parametrize(
+    ("name", "metrics", "passes"),
     [
-        *((name, "summary", 3) for name in ("graviton2", "graviton3", "graviton4", "grace")),
+        *((name, "summary", 3) for name in ("fugaku", "graviton3", "graviton4", "grace")),
         *((name, "topdown", 1) for name in ("graviton3", "grace", "neoverse-n2", "neoverse-v3")),
-        ("fugaku", "summary", 5),
-        ("a72", "all", 9),
+        ("a72", "summary", 1),
     ],
 )
-
-
-@for_each_budget
-def test_selections_pack_into_few_passes(name, metrics, most):
-    """Without the planner, so that a failure here is the formulas' own."""
+def test_the_manuals_passes_are_the_fewest_that_the_counters_allow(name, metrics, passes):
     cpu = find_cpu(name)
-    counted = {e.name for e in event_table(cpu).events.values() if e.needs_counter} - {"CPU_CYCLES"}
-    needs = [each.events & counted for each in load_catalog(cpu).select(metrics)]
-    passes = []
-    for events in sorted(needs, key=len, reverse=True):
-        assert len(events) <= cpu.counters
-        fitting = [each for each in passes if len(each | events) <= cpu.counters]
-        if fitting:
-            min(fitting, key=lambda each: len(events - each)).update(events)
-        else:
-            passes.append(set(events))
-    assert len(passes) <= most
-
-
-@for_each_budget
-def test_pass_budgets(name, metrics, most):
-    cpu = find_cpu(name)
-    plan = make_plan(Machine(cpu, cpu.counters, tried=True), metrics)
-    assert len(plan.passes) <= most
+    plan = make_plan(described_machine(cpu), metrics)
+    events = set().union(*plan.passes) - {"CPU_CYCLES", "task-clock", "page-faults"}
+    published_counters = 8 if name == "fugaku" else 6
+    assert len(plan.passes) == passes == math.ceil(len(events) / published_counters)
     assert plan.spanning == ()
+
+
+def test_overlapping_formulas_share_their_events(tmp_path):
+    """Four formulas over eight events fit two passes of four counters in one way only."""
+    formulas = {
+        "a": "LD_SPEC + ST_SPEC + DP_SPEC",
+        "b": "L1D_CACHE + L2D_CACHE",
+        "c": "ST_SPEC + DP_SPEC + VFP_SPEC",
+        "d": "L2D_CACHE + L1I_CACHE + BR_PRED",
+    }
+    file = tmp_path / "own.ini"
+    file.write_text("".join(f"[{name}]\nformula = {text}\n" for name, text in formulas.items()))
+    plan = make_plan(described_machine(find_cpu("a72"), 4), "a,b,c,d", [file])
+    assert sorted(plan.passes) == [
+        ("CPU_CYCLES", "BR_PRED", "L1D_CACHE", "L1I_CACHE", "L2D_CACHE"),
+        ("CPU_CYCLES", "DP_SPEC", "LD_SPEC", "ST_SPEC", "VFP_SPEC"),
+    ]
 
 
 def test_two_counters_name_the_metrics_that_span_passes():
@@ -163,5 +162,11 @@ def test_mistakes_get_a_message(mistake):
     assert (done.stdout, "Traceback" in done.stderr) == ("", False)
 
 
-def test_the_group_limit_is_the_librarys():
-    assert f"PH_GROUP_EVENTS = {GROUP_LIMIT}," in (ROOT / "src/bounds.h").read_text()
+@pytest.mark.parametrize(("events", "passes"), [(21, 1), (22, 2), (42, 2), (43, 3)])
+def test_a_pass_never_outgrows_the_librarys_group_of_22(tmp_path, events, passes):
+    cpu = find_cpu("a64fx")
+    names = [each.name for each in event_table(cpu).events.values() if each.kind == "core"]
+    names.remove("CPU_CYCLES")
+    (tmp_path / "own.ini").write_text(f"[wide]\nformula = {' + '.join(names[:events])}\n")
+    plan = make_plan(described_machine(cpu, 64), "wide", [tmp_path / "own.ini"])
+    assert (len(plan.passes), max(map(len, plan.passes))) == (passes, 22)

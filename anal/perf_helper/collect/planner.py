@@ -25,8 +25,13 @@ class Plan:
 
 
 def make_plan(
-    machine: Machine, wanted: str = DEFAULT_METRICS, formula_files: Sequence[str | Path] = ()
+    machine: Machine,
+    wanted: str = DEFAULT_METRICS,
+    formula_files: Sequence[str | Path] = (),
+    *,
+    one_run: bool = False,
 ) -> Plan:
+    """With `one_run`, the passes are sets to deal over threads, and each has instructions."""
     catalog = load_catalog(machine.cpu, formula_files)
     names = split_names(wanted)
     if not names:
@@ -47,7 +52,12 @@ def make_plan(
         else:
             needs[metric.name] = events
 
-    passes = layout.passes(needs.values())
+    cycles, instructions = layout.table.cycles, layout.table.canonical("INST_RETIRED")
+    passes = layout.passes(needs.values(), [cycles])
+    if one_run and len(passes) > 1:
+        if machine.counters < 2:
+            raise PerfHelperError("--one-run needs two counters, since instructions take one.")
+        passes = layout.passes(needs.values(), [cycles, instructions])
     spanning = tuple(
         name for name, events in needs.items() if not any(events <= set(one) for one in passes)
     )
@@ -94,8 +104,9 @@ class _Layout:
             return "No counter is free beside cycles; see `perf-helper doctor`."
         return self.machine.refused.get(name, "")
 
-    def passes(self, needs: Iterable[frozenset[str]]) -> tuple[tuple[str, ...], ...]:
-        groups = {events - {self.table.cycles} for events in needs} - {frozenset()}
+    def passes(self, needs: Iterable[frozenset[str]], in_every_pass: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+        groups = {events.difference(in_every_pass) for events in needs} - {frozenset()}
+        free_counters = self.machine.counters - sum(map(self.takes_counter, in_every_pass))
         names = sorted(set().union(*groups))
         bits = {name: 1 << index for index, name in enumerate(names)}
 
@@ -111,8 +122,8 @@ class _Layout:
 
         def fits(events: int) -> bool:
             return (
-                size(events & on_counters) <= self.machine.counters
-                and size(events & in_group) < GROUP_LIMIT
+                size(events & on_counters) <= free_counters
+                and size(events & in_group) <= GROUP_LIMIT - len(in_every_pass)
                 and sum(1 for batch in batches if events & batch) <= 1
             )
 
@@ -124,6 +135,6 @@ class _Layout:
                 items += [bits[name] for name in group if not self.batch(name)]
                 items += [mask(group) & batch for batch in batches if mask(group) & batch]
         return tuple(
-            (self.table.cycles, *(name for name in names if bits[name] & events))
+            (*in_every_pass, *(name for name in names if bits[name] & events))
             for events in pack(items, fits) or [0]
         )
