@@ -1,0 +1,112 @@
+"""Turns the places that --auto logs into `function (file:line)`, and keeps them in a run folder."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from perf_helper.model.regions import CALLER, FILE, REGION
+from perf_helper.symbols import find_places
+
+FILE_NAME = "regions.json"
+
+_PLACE = r"(?P<size>\d+):(?P<module>.*)\+(?P<offset>0x[0-9a-f]+)"
+_REGION = re.compile(REGION + _PLACE, re.DOTALL)
+_CALLER = re.compile(rf"{CALLER}(0x[0-9a-f]+):(.*)", re.DOTALL)
+_FILE_PIECE = re.compile(rf"{FILE}(\d+):(-?\d+):(\d+):(\d+):(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Region:
+    logged: str
+    module: str  # the start of its file's name
+    size: int  # of that file
+    offset: int
+
+    @property
+    def place(self) -> str:
+        return f"{self.module}+{self.offset:#x}"
+
+
+def find_regions(logged: Iterable[str]) -> list[Region]:
+    """The regions among a log's section names, in the order that they have in their files."""
+    regions = [
+        Region(match[0], match["module"], int(match["size"]), int(match["offset"], 16))
+        for match in map(_REGION.fullmatch, set(logged))
+        if match
+    ]
+    return sorted(regions, key=lambda region: (region.module, region.size, region.offset))
+
+
+def look_up(logged: Collection[str], known: Collection[str] = ()) -> dict[str, str]:
+    """Names the regions that are not yet known, and whose file is still the one that ran."""
+    by_file = defaultdict(list)
+    files = _unchanged_files(logged)
+    for region in find_regions(name for name in logged if name not in known):
+        for path, size in files:
+            if size == region.size and path.name.startswith(region.module):
+                by_file[path].append(region)
+                break
+    # Sorted, so that every pass takes the same one of a region's callers.
+    calls = sorted(match.groups() for match in map(_CALLER.fullmatch, logged) if match)
+    callers = {REGION + place: int(address, 16) - 1 for address, place in calls}
+    names = {}
+    for path, regions in by_file.items():
+        names.update(_name_in_file(path, regions, callers))
+    return names
+
+
+def _name_in_file(path: Path, regions: list[Region], callers: dict[str, int]) -> dict[str, str]:
+    addresses = {each: (each.offset, callers.get(each.logged, each.offset)) for each in regions}
+    try:
+        places = find_places(path, (address for pair in addresses.values() for address in pair))
+    except OSError:  # no binutils here; a later report may have them
+        return {}
+    names = {}
+    for region, (own, caller) in addresses.items():
+        place = places.get(own) or places.get(caller)
+        names[region.logged] = (
+            f"{place.function} ({place.source or region.place})" if place else region.place
+        )
+    return names
+
+
+def _unchanged_files(logged: Iterable[str]) -> list[tuple[Path, int]]:
+    """The files that held regions, with their sizes. A long path is logged in pieces."""
+    pieces: dict[tuple[int, ...], dict[int, str]] = defaultdict(dict)
+    for match in filter(None, map(_FILE_PIECE.fullmatch, logged)):
+        *identity, number = map(int, match.groups()[:4])
+        pieces[tuple(identity)][number] = match[5]
+    files = []
+    for (size, modified, _inode), texts in sorted(pieces.items()):
+        path = Path("".join(text for _, text in sorted(texts.items())))
+        try:
+            status = path.stat()
+        except (OSError, ValueError):
+            continue
+        # File servers may drop the fraction of a second.
+        same_time = status.st_mtime_ns in (modified, modified - modified % 10**9)
+        if path.is_absolute() and path.is_file() and status.st_size == size and same_time:
+            files.append((path, size))
+    return files
+
+
+def read_kept(folder: Path) -> dict[str, str]:
+    """Empty if the file is absent or damaged, since the names can then be looked up again."""
+    try:
+        names = json.loads((folder / FILE_NAME).read_bytes())
+        return {logged: name for logged, name in names.items() if name and isinstance(name, str)}
+    except (OSError, ValueError, AttributeError):
+        return {}
+
+
+def keep(folder: Path, logged: Collection[str]) -> None:
+    kept = read_kept(folder)
+    if new := look_up(logged, kept):
+        draft = folder / f"{FILE_NAME}.new"
+        draft.write_text(json.dumps({**kept, **new}, indent=2) + "\n")
+        draft.replace(folder / FILE_NAME)

@@ -1,0 +1,92 @@
+"""Asks binutils which function and line an address of a program belongs to."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+# What GCC adds to a function's name for a region's body, and for its optimised copies.
+_OUTLINED = re.compile(r"\._(omp_fn|loopfn)\.\d+")
+_COPY = re.compile(r" \[clone [^]]*\]|\.(_omp_fn|_loopfn|constprop|isra|part|cold|lto_priv)\b.*")
+# Fortran procedures: gfortran's in modules, then flang's.
+_PROCEDURE = re.compile(r"__\w+_MOD_(\w+)|_Q\w*P([a-z0-9_]+)(?:\.\.omp_par.*)?")
+_FORTRAN_FILE = re.compile(r"\.(f|for|ftn|fpp|f\d\d)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Place:
+    function: str
+    source: str = ""  # file:line, where the program has debug information
+
+
+def find_places(program: Path, addresses: Iterable[int]) -> dict[int, Place]:
+    """Leaves out what the program has no symbol for. Raises OSError without binutils."""
+    addresses = sorted(set(addresses))
+    places = _from_debug_information(program, addresses)
+    unplaced = [address for address in addresses if address not in places]
+    # addr2line would take the nearest symbol before an address, even one that ends short of it.
+    for start, size, symbol in _functions(program) if unplaced else ():
+        for address in unplaced:
+            if start <= address < start + size:
+                places.setdefault(address, Place(plain_name(symbol)))
+    return places
+
+
+def _from_debug_information(program: Path, addresses: list[int]) -> dict[int, Place]:
+    options = ["--addresses", "--functions", "--inlines", "--demangle", f"--exe={program}"]
+    answer = _ask(["addr2line", *options], "".join(f"{address:#x}\n" for address in addresses))
+    places = {}
+    for address, text in zip(addresses, re.split(r"^0x[0-9a-f]+\n", answer, flags=re.M)[1:]):
+        lines = text.splitlines()
+        frames = list(zip(lines[::2], lines[1::2]))  # innermost first
+        # Code at the start of a region's body may have been inlined from another function.
+        symbol, source = next((each for each in frames if _OUTLINED.search(each[0])), frames[0])
+        match = re.match(r"(.+):([1-9]\d*)", source)
+        if match and symbol != "??":
+            file = PurePosixPath(match[1]).name
+            function = plain_name(symbol, is_fortran=bool(_FORTRAN_FILE.search(file)))
+            places[address] = Place(function, f"{file}:{match[2]}")
+    return places
+
+
+def _functions(program: Path) -> list[tuple[int, int, str]]:
+    """Start, size and name. A stripped library still has those that it exports."""
+    command = ["nm", "--defined-only", "--print-size", "--demangle", str(program)]
+    listing = _ask(command) or _ask([*command, "--dynamic"])
+    found = re.findall(r"^([0-9a-f]+) ([0-9a-f]+) [tTwW] ([^@\n]+)", listing, flags=re.M)
+    return [(int(start, 16), int(size, 16), symbol) for start, size, symbol in found]
+
+
+def _ask(command: list[str], question: str = "") -> str:
+    # Some builds of binutils would otherwise fetch debug information from a server.
+    environment = {**os.environ, "DEBUGINFOD_URLS": ""}
+    return subprocess.run(
+        command, input=question, env=environment, capture_output=True, text=True, errors="replace"
+    ).stdout
+
+
+def plain_name(symbol: str, is_fortran: bool = False) -> str:
+    """A demangled symbol as its author would say it: without parameters or the compiler's marks."""
+    name = _COPY.sub("", symbol)
+    if procedure := _PROCEDURE.fullmatch(name):
+        return procedure[1] or procedure[2]
+    if name in ("MAIN__", "_QQmain"):
+        return "main"
+    if is_fortran:
+        return name.removesuffix("_")
+    name = name.replace("(anonymous namespace)::", "")
+    if re.search(r"\boperator\b(?!\(\))", name):  # whose brackets need not come in pairs
+        return name[: name.rfind("(")] if "(" in name else name
+    return _outside_brackets(name).removesuffix(" const").rsplit(" ", 1)[-1]
+
+
+def _outside_brackets(name: str) -> str:
+    """Drops parameters and template arguments, and a lambda's own name."""
+    removed = 1
+    while removed:
+        name, removed = re.subn(r"\([^()]*\)( const| &&?)*|<[^<>]*>|\[abi:\w+\]", "", name)
+    return re.sub(r"::\{lambda#\d+\}.*", "", name)
