@@ -145,7 +145,7 @@ def test_a_folder_with_other_files_is_refused(run):
     [
         ("exit 0", "wrote no sections"),
         ("export PERF_EVENTS=typo", "counted none of its events. No event has this name"),
-        ("unset PERF_OUTPUT", "mpirun -x PERF_EVENTS -x PERF_OUTPUT"),
+        ("unset PERF_OUTPUT", "have the launcher pass on PERF_EVENTS"),
     ],
 )
 def test_a_useless_first_pass_is_reported_at_once(app, run, tmp_path, first, words):

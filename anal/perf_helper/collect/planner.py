@@ -104,7 +104,9 @@ class _Layout:
             return "No counter is free beside cycles; see `perf-helper doctor`."
         return self.machine.refused.get(name, "")
 
-    def passes(self, needs: Iterable[frozenset[str]], in_every_pass: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    def passes(
+        self, needs: Iterable[frozenset[str]], in_every_pass: Sequence[str]
+    ) -> tuple[tuple[str, ...], ...]:
         groups = {events.difference(in_every_pass) for events in needs} - {frozenset()}
         free_counters = self.machine.counters - sum(map(self.takes_counter, in_every_pass))
         names = sorted(set().union(*groups))

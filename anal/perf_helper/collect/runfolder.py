@@ -5,41 +5,46 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import secrets
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from perf_helper import __version__
+from perf_helper.collect.openmpi import TUNE_FILE
 from perf_helper.collect.planner import Plan
+from perf_helper.collect.programs import named_programs
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.filenames import RECORD, UNFINISHED
+from perf_helper.model.filenames import OUTPUT, RECORD, SNAPSHOT, SNAPSHOT_DRAFT, UNFINISHED
 
 FORMAT = 1
 DEFAULT_PREFIX = "perf-helper-run-"
 Identity = dict[str, Any]
 
+_PASS = re.compile(r"pass-\d+-repeat-\d+")
+_ATTEMPT = re.compile(rf"{_PASS.pattern}\.\w+{re.escape(UNFINISHED)}")
+_IN_A_PASS = re.compile(
+    "|".join([r".+-\d+\.log", OUTPUT, TUNE_FILE, f".+{SNAPSHOT}", f".+{SNAPSHOT_DRAFT}"])
+)
+_MEMBER = re.compile(r"threads-\d+")
 
-def identify(command: Sequence[str], **settings: object) -> Identity:
+
+def identify(command: Sequence[str], variables: Mapping[str, str], **settings: object) -> Identity:
     """Everything that must be the same for two passes to belong to one run."""
-    files = [shutil.which(word) or word for word in command]
-    programs = [
-        file
-        for file in files
-        if os.path.isfile(file) and (os.access(file, os.X_OK) or file.endswith((".py", ".sh")))
-    ]
     return {
         "command": list(command),
         "directory": os.getcwd(),
-        "program": [digest(Path(file)) for file in programs],
+        "program": [digest(file) for file in named_programs(command)],
         "input": _redirected_input(),
         "environment": {
             name: value
-            for name, value in os.environ.items()
+            for name, value in {**os.environ, **variables}.items()
             if name.startswith("OMP_") or name == "SLURM_NTASKS"
         },
         **settings,
@@ -47,8 +52,11 @@ def identify(command: Sequence[str], **settings: object) -> Identity:
 
 
 def digest(path: Path) -> str:
-    with suppress(PermissionError):  # launchers are sometimes execute-only
-        return hashlib.sha256(path.read_bytes()).hexdigest()
+    with suppress(PermissionError), path.open("rb") as file:  # launchers may be execute-only
+        checksum = hashlib.sha256()
+        while block := file.read(1 << 20):
+            checksum.update(block)
+        return checksum.hexdigest()
     return ""
 
 
@@ -88,12 +96,13 @@ class RunFolder:
             if record["format"] > FORMAT:
                 raise PerfHelperError(f"{self._file} is from a newer perf-helper. Upgrade.")
             required = {key: record[key] for key in ("identity", "passes", "finished")}
-            return {**required, "notes": [str(note) for note in record.get("notes", ())]}
+            notes = [str(note) for note in record.get("notes", ())]
+            return {**record, **required, "notes": notes}
         except (ValueError, KeyError, TypeError):
             raise PerfHelperError(f"{self._file} is damaged. Choose another folder.") from None
 
     @contextmanager
-    def claimed(self, identity: Identity) -> Iterator[None]:
+    def claimed(self, identity: Identity, overwrite: bool) -> Iterator[None]:
         """Refuses a folder that holds anything but this run, or that another process is using."""
         import fcntl  # not on Windows, where only the analyzer runs
 
@@ -105,7 +114,10 @@ class RunFolder:
                 raise PerfHelperError(f"another perf-helper is running in {self.path}.") from None
             except OSError:
                 pass  # Lustre is often mounted without locks
-            self._require_own(identity)
+            if overwrite and self.record():
+                self._clear()
+            else:
+                self._require_own(identity)
             yield
         finally:
             os.close(descriptor)
@@ -115,16 +127,48 @@ class RunFolder:
         if record is None and any(self.path.iterdir()):
             raise PerfHelperError(f"{self.path} holds other files. Choose another folder with -o.")
         if record is not None and record["identity"] != identity:
-            changed = [key for key in identity if identity[key] != record["identity"].get(key)]
+            earlier = record["identity"]
+            changed = [
+                key for key in {**identity, **earlier} if identity.get(key) != earlier.get(key)
+            ]
             raise PerfHelperError(
                 f"{self.path} holds a different run (changed: {', '.join(changed)}). "
-                "Choose another folder with -o."
+                "Choose another folder with -o, or replace the run with --overwrite."
             )
+
+    def _clear(self) -> None:
+        """Removes the run. The record goes last, so that an interrupted removal can be repeated."""
+        for path in self._own_paths():
+            if path.is_dir():
+                with suppress(OSError):  # the user keeps something else in it
+                    path.rmdir()
+            else:
+                path.unlink()
+
+    def _own_paths(self) -> list[Path]:
+        """What `run` and the library wrote here, each folder after its contents."""
+        paths = []
+        for folder in self._subfolders(_PASS, _ATTEMPT):
+            files = sorted(folder.iterdir())
+            for file in files:
+                if not _IN_A_PASS.fullmatch(file.name):
+                    raise PerfHelperError(f"{file} is not part of the run. Move it away first.")
+            paths += [*files, folder]
+        for member in map(RunFolder, self._subfolders(_MEMBER)):
+            if member.record():
+                paths += [*member._own_paths(), member.path]
+        return [*paths, self._file]
+
+    def _subfolders(self, *names: re.Pattern[str]) -> list[Path]:
+        folders = [path for path in self.path.iterdir() if path.is_dir() and not path.is_symlink()]
+        return sorted(path for path in folders if any(name.fullmatch(path.name) for name in names))
 
     def save(self, identity: Identity, plan: Plan, finished: bool) -> None:
         record = {
             "format": FORMAT,
             "version": __version__,
+            "run": self.run_id(),
+            "began": self.began(),
             "identity": identity,
             "passes": plan.passes,
             "notes": plan.notes,
@@ -139,7 +183,25 @@ class RunFolder:
         record = self.record()
         if not (record and self.pass_path(1, 1).exists()):
             return None
-        return Plan(record["passes"], notes=record["notes"])
+        return Plan(tuple(map(tuple, record["passes"])), notes=record["notes"])
+
+    def run_id(self) -> str:
+        """The recorded one, else a new one."""
+        return str((self.record() or {}).get("run") or secrets.token_hex(8))
+
+    def began(self) -> str:
+        """When the first pass that is kept began. A run without one begins now."""
+        passes = self.finished_passes()
+        moment = datetime.fromtimestamp(passes[0].stat().st_mtime) if passes else datetime.now()
+        recorded = (self.record() or {}).get("began") if passes else None
+        return str(recorded or f"{moment.astimezone():%Y-%m-%d %H:%M %Z}")
+
+    def finished_passes(self) -> list[Path]:
+        return self._subfolders(_PASS)
+
+    def member_path(self, threads: int) -> Path:
+        """In a series of thread counts: the run folder of one."""
+        return self.path / f"threads-{threads}"
 
     def notes(self) -> list[str]:
         """What the plan left out, and why. The logs can be read without it."""
@@ -151,11 +213,12 @@ class RunFolder:
         return self.path / f"pass-{number:02}-repeat-{repeat}"
 
     @staticmethod
-    def begin_pass(path: Path) -> Path:
+    def begin_pass(path: Path) -> tuple[Path, str]:
         """A new name each time, so that ranks left over from a killed attempt cannot add to it."""
-        attempt = path.with_name(f"{path.name}.{secrets.token_hex(3)}{UNFINISHED}")
+        token = secrets.token_hex(3)
+        attempt = path.with_name(f"{path.name}.{token}{UNFINISHED}")
         attempt.mkdir()
-        return attempt
+        return attempt, token
 
     @staticmethod
     def finish_pass(attempt: Path, path: Path) -> None:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 import sys
 
+from perf_helper.collect.dealing import Dealer
 from perf_helper.collect.machine import find_machine
 from perf_helper.collect.planner import DEFAULT_METRICS, Plan, make_plan
 from perf_helper.commands.options import add_formulas_option
+from perf_helper.errors import PerfHelperError
 
 
 def positive(text: str) -> int:
@@ -30,6 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_METRICS,
         help="metrics or groups with commas between, or all (default: %(default)s)",
     )
+    parser.add_argument(
+        "--one-run",
+        action="store_true",
+        help="deal the sets over threads and ranks, for estimates from a single run",
+    )
     add_formulas_option(parser)
 
 
@@ -39,8 +46,14 @@ def print_notes(plan: Plan) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    plan = make_plan(find_machine(args.cpu, args.counters), args.metrics, args.formulas)
-    for number, events in enumerate(plan.passes, 1):
+    machine = find_machine(args.cpu, args.counters)
+    plan = make_plan(machine, args.metrics, args.formulas, one_run=args.one_run)
+    sets = Dealer(machine.cpu, plan.passes).deal() if args.one_run else plan.passes
+    if set(sets) != set(plan.passes):
+        raise PerfHelperError(
+            "these metrics cannot share one run. Ask for fewer, or use `perf-helper run --one-run`."
+        )
+    for number, events in enumerate(sets, 1):
         print(f'COUNTER{number}="{",".join(events)}"')
     print_notes(plan)
     return 0

@@ -3,117 +3,158 @@
 from __future__ import annotations
 
 import argparse
-import os
 import shlex
-import shutil
-import stat
-import sys
-import time
 from collections.abc import Sequence
-from datetime import timedelta
+from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from perf_helper.collect.machine import find_machine
-from perf_helper.collect.planner import SOFTWARE_PASS, make_plan
-from perf_helper.collect.runfolder import RunFolder, digest, identify
-from perf_helper.collect.runner import check_pass, last_output, run_pass
+from perf_helper.collect import passlogs
+from perf_helper.collect.dealing import Dealer
+from perf_helper.collect.machine import Machine, find_machine
+from perf_helper.collect.passes import Job, Passes, PassFailed, input_offset, say
+from perf_helper.collect.planner import Plan, make_plan
+from perf_helper.collect.programs import require_runnable
+from perf_helper.collect.runfolder import Identity, RunFolder, digest, identify
 from perf_helper.commands import plan
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.catalog import split_names
-from perf_helper.model.filenames import OUTPUT
+
+
+def thread_counts(text: str) -> list[int]:
+    counts = sorted({plan.positive(word) for word in split_names(text)})
+    if len(counts) < 2:
+        raise argparse.ArgumentTypeError("give two counts or more, as in 1,2,4")
+    return counts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o", "--output", metavar="DIR", help="the run folder (default: perf-helper-run-N)"
-    )
+    add = parser.add_argument
+    add("-o", "--output", metavar="DIR", help="the run folder (default: perf-helper-run-N)")
     plan.add_arguments(parser)
-    parser.add_argument(
-        "--repeat", metavar="N", type=plan.positive, default=1, help="run every pass N times"
+    add("--repeat", metavar="N", type=plan.positive, default=1, help="run every pass N times")
+    add(
+        "--threads",
+        metavar="LIST",
+        type=thread_counts,
+        help="a run for each OpenMP thread count, as in 1,2,4, and a report of their scaling",
     )
-    parser.add_argument("--no-report", action="store_true", help="only collect")
-    parser.add_argument("command", metavar="-- COMMAND...", nargs=argparse.REMAINDER)
+    add("--overwrite", action="store_true", help="replace the run that the folder holds")
+    add("--show-output", action="store_true", help="show the program's output as it runs")
+    add("--no-report", action="store_true", help="only collect")
+    add("command", metavar="-- COMMAND...", nargs=argparse.REMAINDER)
 
 
 def run(args: argparse.Namespace) -> int:
-    command = _checked(args.command[1:] if args.command[:1] == ["--"] else args.command)
-    machine = find_machine(args.cpu, args.counters)
-    new_plan = make_plan(machine, args.metrics, args.formulas)
-    identity = identify(
-        command,
-        cpu=machine.cpu.name,
-        counters=args.counters,
-        metrics=sorted(split_names(args.metrics.lower())),
-        formulas=[digest(Path(file)) for file in args.formulas],
-    )
-    plan.print_notes(new_plan)
-    folder = RunFolder.choose(identity, args.output)
-    with folder.claimed(identity):
-        chosen = folder.started_plan() or new_plan
-        folder.save(identity, chosen, finished=False)
-        status = _run_passes(command, chosen.passes, args.repeat, folder)
-        if status:
-            return status
-        folder.save(identity, chosen, finished=True)
-
-    report = ["report", *(f"--formulas={file}" for file in args.formulas), str(folder.path)]
-    if args.no_report or not all(map(find_spec, ("pandas", "rich"))):
-        _say(f"Done. Where pandas is installed, run `perf-helper {shlex.join(report)}`.")
-        return 0
-    _say(f"Done. For a page, run `perf-helper {shlex.join(report)} -o report.html`.")
-    from perf_helper.cli import main  # which imports this module
-
-    return main(report)
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    require_runnable(command)
+    job = Job(command, {}, input_offset(), args.show_output)
+    study = _Study(args, find_machine(args.cpu, args.counters))
+    try:
+        folders = study.collect_series(job) if args.threads else [study.collect(job, args.output)]
+    except PassFailed as failure:
+        return failure.status
+    return _report(args, folders, study.old_results)
 
 
-def _checked(command: list[str]) -> list[str]:
-    if not command:
-        raise PerfHelperError("give a command: perf-helper run -- ./app ARGUMENTS")
-    if not shutil.which(command[0]):
-        hint = f" Did you mean ./{command[0]}?" if shutil.which(f"./{command[0]}") else ""
-        raise PerfHelperError(f"{command[0]} is not a program that can be run.{hint}")
-    return command
+class _Study:
+    """The runs of one command line: one, or one for each thread count."""
+
+    def __init__(self, args: argparse.Namespace, machine: Machine) -> None:
+        self._args, self._machine = args, machine
+        self._plan = make_plan(machine, args.metrics, args.formulas, one_run=args.one_run)
+        self.old_results: list[str] = []
+        plan.print_notes(self._plan)
+
+    def _identity(self, job: Job) -> Identity:
+        args = self._args
+        # An option that is off adds no key, so that folders of earlier releases resume.
+        switches = {"one_run": args.one_run}
+        return identify(
+            job.command,
+            job.variables,
+            cpu=self._machine.cpu.name,
+            counters=args.counters,
+            metrics=sorted(split_names(args.metrics.lower())),
+            formulas=[digest(Path(file)) for file in args.formulas],
+            **{name: True for name, on in switches.items() if on},
+        )
+
+    def collect_series(self, job: Job) -> list[Path]:
+        identity = {**self._identity(_on_threads(job, "series")), "series": True}
+        series = RunFolder.choose(identity, self._args.output)
+        folders = []
+        with series.claimed(identity, self._args.overwrite):
+            series.save(identity, Plan(()), finished=False)
+            for count in self._args.threads:
+                say(f"OMP_NUM_THREADS={count}")
+                folder = str(series.member_path(count))
+                folders.append(self.collect(_on_threads(job, str(count)), folder))
+            series.save(identity, Plan(()), finished=True)
+        return folders
+
+    def collect(self, job: Job, named_folder: str | None) -> Path:
+        args, identity = self._args, self._identity(job)
+        folder = RunFolder.choose(identity, named_folder)
+        with folder.claimed(identity, args.overwrite):
+            earlier = folder.finished_passes()
+            age = f"from {folder.began()}"
+            if earlier:
+                say(
+                    f"{folder.path} already has {len(earlier)} pass(es), {age}. They are kept; "
+                    "add --overwrite to measure afresh."
+                )
+            chosen = folder.started_plan() or self._plan
+            folder.save(identity, chosen, finished=False)
+            passes = Passes(job, folder, args.repeat)
+            if args.one_run:
+                passes.run_dealt(self._machine.cpu, chosen.passes)
+            else:
+                passes.run_each([[events] for events in chosen.passes])
+            folder.save(identity, chosen, finished=True)
+        if not passes.seconds:
+            self.old_results.append(
+                f"Nothing was run: {folder.path} holds an old result, {age}. "
+                "Add --overwrite to measure again."
+            )
+        elif len(chosen.passes) > 1 and not (args.one_run or args.threads):
+            self._offer_one_run(folder, len(chosen.passes))
+        return folder.path
+
+    def _offer_one_run(self, folder: RunFolder, passes: int) -> None:
+        threads = passlogs.threads(folder.pass_path(1, 1))
+        if len(threads) < passes:
+            return
+        with suppress(PerfHelperError):  # too few counters
+            sets = make_plan(self._machine, self._args.metrics, self._args.formulas, one_run=True)
+            if Dealer(self._machine.cpu, sets.passes).would_do(threads):
+                say(
+                    f"With --one-run, these {len(threads)} threads would have given estimates of "
+                    f"the same metrics in one run instead of {passes}."
+                )
 
 
-def _run_passes(
-    command: list[str], passes: Sequence[Sequence[str]], repeats: int, folder: RunFolder
-) -> int:
-    everything = [
-        (folder.pass_path(number, repeat), events)
-        for repeat in range(1, repeats + 1)
-        for number, events in enumerate(passes, 1)
+def _on_threads(job: Job, count: str) -> Job:
+    return replace(job, variables={**job.variables, "OMP_NUM_THREADS": count})
+
+
+def _report(args: argparse.Namespace, folders: Sequence[Path], old_results: Sequence[str]) -> int:
+    words = [
+        "scaling" if args.threads else "report",
+        *(f"--formulas={file}" for file in args.formulas),
+        *map(str, folders),
     ]
-    left = [(path, events) for path, events in everything if not path.exists()]
-    finished_before = len(everything) - len(left)
-    if finished_before:
-        _say(f"{folder.path} already has {finished_before} of {len(everything)} passes.")
-    input_mode = os.fstat(0).st_mode
-    input_offset = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(input_mode) else None
-    if stat.S_ISFIFO(input_mode) and len(left) > 1:
-        _say("Piped input reaches only the first pass. Redirect a file to give it to all.")
+    status = 0
+    if args.no_report or not all(map(find_spec, ("pandas", "rich"))):
+        say(f"Done. Where pandas is installed, run `perf-helper {shlex.join(words)}`.")
+    else:
+        from perf_helper.cli import main  # which imports this module
 
-    began = time.monotonic()
-    for done, (path, events) in enumerate(left):
-        name = f"Pass {finished_before + done + 1} of {len(everything)}"
-        seconds_left = (time.monotonic() - began) / max(done, 1) * (len(left) - done)
-        estimate = f" (about {timedelta(seconds=round(seconds_left))} left)" if done else ""
-        _say(f"{name}{estimate}: {','.join(events)}")
-        if input_offset is not None:
-            os.lseek(0, input_offset, os.SEEK_SET)
-        attempt = folder.begin_pass(path)
-        status = run_pass(command, events, attempt)
-        if status:
-            sys.stderr.write(last_output(attempt))
-            _say(f"{name} ended with status {status}. Its output is in {attempt / OUTPUT}.")
-            _say("Finished passes are kept: run the same command again to go on.")
-            return status
-        # Software events would count even where the PMU refuses everything.
-        hardware = set(events).difference(SOFTWARE_PASS)
-        check_pass(attempt, (hardware or events) if path == everything[0][0] else ())
-        folder.finish_pass(attempt, path)
-    return 0
-
-
-def _say(message: str) -> None:
-    print(f"perf-helper: {message}", file=sys.stderr, flush=True)
+        say(f"Done. For a page, run `perf-helper {shlex.join(words)} -o report.html`.")
+        for warning in old_results:  # also here, since stdout may be all that is kept
+            print(f"! {warning}")
+        status = main(words)
+    for warning in old_results:
+        say(warning)
+    return status
