@@ -22,8 +22,8 @@ def environment() -> dict[str, str]:
     library = str(native_file("extensions/libperf_helper_auto.so"))
     if re.search(r"[\s:]", library):
         raise PerfHelperError(
-            f"--auto needs LD_PRELOAD, which cannot take a path with a space or a colon: {library}. "
-            "Install perf-helper in another folder."
+            "--auto needs LD_PRELOAD, which cannot take a path with a space or a colon: "
+            f"{library}. Install perf-helper in another folder."
         )
     # Last, because tools such as AddressSanitizer must come first.
     return {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".lstrip()}

@@ -1,0 +1,130 @@
+"""Completes a record of --auto: names its regions, and turns its bookkeeping into columns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from perf_helper import region_names
+from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.record import PATH_COLUMNS, ROW_COLUMNS, Readings, Record, frame, section_ids
+from perf_helper.model.regions import SERIAL, TIME_ONLY, is_bookkeeping
+from perf_helper.readers.waits import AutoSections, add_waits
+
+_ROW_ORDER = ["pass", "section", "rank", "thread"]
+_PATH_ORDER = ["pass", "path", "rank", "thread"]
+
+
+def apply(record: Record, paths: Iterable[Path]) -> Record:
+    """`paths` are the files and folders that the record was read from."""
+    sections = AutoSections(record)
+    bookkeeping = {key for key, name in sections.logged.items() if is_bookkeeping(name)}
+    if not (sections.regions or sections.mpi or bookkeeping):
+        return record
+    record = add_waits(record, sections)
+    names, notices = _region_names(sections.logged, paths)
+    record = _with_serial_time(record, without=bookkeeping)
+    renamed = {sections.logged[key]: name for key, name in names.items()}
+    labels = record.rows["name"].astype("category").map(lambda name: renamed.get(name, name))
+    return replace(
+        record,
+        rows=record.rows.assign(name=pd.Categorical(labels.astype(str))),
+        names={**record.names, **{key: (name,) for key, name in names.items()}},
+        notices=[*record.notices, *notices],
+    )
+
+
+def _region_names(
+    logged: Mapping[int, str], paths: Iterable[Path]
+) -> tuple[dict[int, str], list[Notice]]:
+    known: dict[str, str] = {}
+    for path in map(Path.absolute, paths):
+        # A pass of a run folder, or one log of it, may be reported alone.
+        for folder in (path, *list(path.parents)[:2]):
+            known = {**region_names.read_kept(folder), **known}
+    known.update(region_names.look_up(set(logged.values()), known))
+
+    ids = {name: key for key, name in logged.items()}
+    regions = region_names.find_regions(ids)
+    names, uses = {}, Counter[str]()
+    for region in regions:
+        name = known.get(region.logged, region.place)
+        uses[name] += 1  # Templates and inlining make several regions of one line.
+        names[ids[region.logged]] = name if uses[name] == 1 else f"{name} #{uses[name]}"
+    lost = sorted({region.module for region in regions if region.logged not in known})
+    text = (
+        f"The regions of {some_of(lost)} are named by offset, because the file has changed or is "
+        "not here, or binutils is not installed."
+    )
+    return names, [Notice("region-names", text)] if lost else []
+
+
+def _with_serial_time(record: Record, without: set[int]) -> Record:
+    """Adds the time outside all sections as a section, and removes the given ones."""
+    taken = {names[0] for names in record.names.values()}
+    serial = section_ids({*taken, SERIAL})[SERIAL]
+    call_paths = sorted(
+        {(serial,), *(path for path in record.call_paths if path[-1] not in without)}
+    )
+    numbers = {path: number for number, path in enumerate(call_paths)}
+    renumbered = np.array([numbers.get(path, -1) for path in record.call_paths], np.int32)
+
+    extra = _serial_time(record).assign(section=serial, path=numbers[(serial,)], thread=0, calls=1)
+    extra = extra.assign(name=SERIAL, gap=TIME_ONLY, serial=1, **{"self": "all"})
+    rows, row_places = _merge(record.rows, frame(ROW_COLUMNS, dict(extra)), without, _ROW_ORDER)
+    paths = record.paths.assign(path=renumbered[record.paths["path"]])
+    paths, path_places = _merge(paths, frame(PATH_COLUMNS, dict(extra)), without, _PATH_ORDER)
+    names = {key: names for key, names in record.names.items() if key not in without}
+    return replace(
+        record,
+        rows=rows,
+        paths=paths,
+        call_paths=call_paths,
+        counts=_moved(record.counts, row_places),
+        self_counts=_moved(record.self_counts, row_places),
+        path_counts=_moved(record.path_counts, path_places),
+        absent=record.absent[~record.absent["section"].isin(without)].reset_index(drop=True),
+        names={**names, serial: (SERIAL,)} if len(extra) else names,
+    )
+
+
+def _serial_time(record: Record) -> pd.DataFrame:
+    """For each pass and rank: its wall time, less that of its busiest thread's outermost calls."""
+    is_outermost = np.array([len(path) == 1 for path in record.call_paths], bool)
+    outermost = record.paths[is_outermost[record.paths["path"]]]
+    elapsed = outermost["seconds"].fillna(0) + outermost["open_seconds"].fillna(0)
+    by_thread = elapsed.groupby([outermost[key] for key in ("pass", "rank", "thread")]).sum()
+    covered = by_thread.groupby(["pass", "rank"]).max()
+    processes = record.processes.assign(
+        rank=record.processes["rank"].clip(lower=0), host=record.processes["host"].astype(str)
+    )
+    ranks = processes.groupby(["pass", "rank"]).agg(
+        seconds=("wall_seconds", "sum"), host=("host", "first")
+    )
+    # A pass that lost rows would make their time look serial.
+    whole = [number for number, each in enumerate(record.passes) if not each.lost_rows]
+    ranks = ranks.assign(seconds=(ranks["seconds"] - covered).clip(lower=0)).dropna().reset_index()
+    return ranks[ranks["pass"].isin(whole)]
+
+
+def _merge(
+    table: pd.DataFrame, extra: pd.DataFrame, without: set[int], order: list[str]
+) -> tuple[pd.DataFrame, pd.Index[int]]:
+    """The sorted table, and for each of its rows the position that it had in `table`."""
+    merged = pd.concat([table, extra], ignore_index=True)
+    merged = merged[~merged["section"].isin(without)].sort_values(order)
+    texts = dict.fromkeys(table.select_dtypes("category").columns, "category")
+    return merged.astype(texts).reset_index(drop=True), merged.index
+
+
+def _moved(events: Mapping[str, Readings], places: pd.Index[int]) -> dict[str, Readings]:
+    moved = {}
+    for name, readings in events.items():
+        rows = places.get_indexer(pd.Index(readings.rows))
+        moved[name] = Readings(rows[rows >= 0], readings.values[rows >= 0])
+    return moved
