@@ -140,7 +140,7 @@ def test_memory_is_counted_once_per_host(analyse):
     log = process(0, "a", traffic) + process(1, "a", traffic) + process(2, "a", {})
     analysis = analyse(log + process(3, "b", traffic))
     assert metric(analysis, "mem_gbs").value == 2 * 64 / 2
-    assert "everything else" in metric(analysis, "mem_gbs").note
+    assert "other processes" in metric(analysis, "mem_gbs").note
     assert metric(analysis, "arithmetic_intensity").value == 8 * 4 / 128
     assert math.isnan(metric(analysis.regroup("rank"), "mem_gbs", rank=0).value)
     assert "some hosts" in metric(analyse(log + process(3, "b", {})), "mem_gbs").note

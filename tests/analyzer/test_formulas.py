@@ -37,7 +37,9 @@ def test_every_formula_gives_its_worked_value(derive_all, name, midr):
     own = worked.table(worked.OWN[name, midr])
     values = derive_all(name, midr)
     assert set(own) <= set(values)
-    assert values == pytest.approx({key: {**worked.COMMON, **own}[key] for key in values})
+    assert values == pytest.approx(
+        {key: {**worked.COMMON, **own}[key] for key in values}, nan_ok=True
+    )
 
 
 def test_every_cpu_has_worked_values():

@@ -62,7 +62,9 @@ amd_umc/event=0xa,rdwrmask=1/=0.5 amd_umc/event=0xa,rdwrmask=2/=0.125
 # For a 64-byte line and 128-bit SVE. The thread makes 4 calls at 5 us a pair, spends 1.5 ms
 # outside nested sections, and its host's counters run for 2.5 ms.
 COMMON = table("""
-seconds=0.002 self_seconds=0.0015 calls=4 imbalance=1 overhead_percentage=1 ghz=2 ipc=1.25
+seconds=0.002 self_seconds=0.0015 calls=4 imbalance=1 rank_imbalance=1 thread_imbalance=1
+shortest_call_seconds=nan longest_call_seconds=nan wait_seconds=nan mpi_seconds=nan mpi_calls=nan
+ overhead_percentage=1 ghz=2 ipc=1.25
 frontend_stalled_cycles=25 backend_stalled_cycles=50 memory_stalled_cycles=24
 frontend_core_bound=40 frontend_core_flush_bound=25 frontend_core_flow_bound=55
 frontend_mem_bound=50 frontend_mem_cache_bound=80 frontend_cache_l1i_bound=75

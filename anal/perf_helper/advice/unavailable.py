@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from perf_helper.analysis import Analysis
+from perf_helper.model.arrays import known
 from perf_helper.model.notices import some_of
+from perf_helper.model.reasons import Reason
+
+NOT_COUNTED, REFUSED = Reason("not-counted"), Reason("events-refused")
+_VAGUENESS = {"not-counted": 1, "time-only": 2, "never-completed": 2}
 
 
 @dataclass(frozen=True)
@@ -17,36 +21,30 @@ class Gap:
     command: str = ""
 
 
-def absent_metrics(analysis: Analysis) -> set[str]:
-    metrics = analysis.metrics
-    return set(analysis.catalog.metrics) - set(metrics.loc[metrics["value"].notna(), "metric"])
+def absent_metrics(analysis: Analysis, names: Iterable[str]) -> list[str]:
+    """Those of `names` that have no value anywhere."""
+    metrics = analysis.catalog.metrics
+    return [n for n in names if n not in metrics or not known(analysis.column(n).values).any()]
 
 
-def find_gaps(analysis: Analysis, headline: Iterable[str]) -> list[Gap]:
-    """`headline` names metrics that the report shows even where the CPU lacks them."""
-    catalog, metrics = analysis.catalog, analysis.metrics
-    absent = metrics[metrics["metric"].isin(absent_metrics(analysis))]
-    unasked: list[str] = []
+def why_absent(analysis: Analysis, name: str) -> Reason:
+    """The reason that tells most about a metric that has no value."""
+    if name not in analysis.catalog.metrics:
+        return Reason("not-on-cpu", analysis.cpu.name)
+    reasons = [reason for note in analysis.column(name).notes for reason in note.reasons]
+    if any(reason.code == "refused" for reason in reasons):
+        return REFUSED
+    return min(reasons, key=lambda reason: _VAGUENESS.get(reason.code, 0))
+
+
+def find_gaps(analysis: Analysis, names: Iterable[str]) -> list[Gap]:
+    """One gap for each reason why these metrics have no value."""
     by_reason = defaultdict(list)
-    for name, note in absent[["metric", "note"]].drop_duplicates().itertuples(index=False):
-        if any(refusal.text in note for refusal in analysis.log.refusals.values()):
-            by_reason["their events were refused; the notes say why"].append(name)
-        elif reason := _first_reason(note):
-            by_reason[reason].append(name)
-        else:
-            unasked.append(name)
-    lacking = [name for name in headline if name not in catalog.metrics]
-    if lacking:
-        by_reason[f"perf-helper knows no events for this on {analysis.cpu.name}"] = lacking
-
-    gaps = [Gap(f"{some_of(dict.fromkeys(names))}: {why}") for why, names in by_reason.items()]
-    return [*gaps, _unasked(analysis, list(dict.fromkeys(unasked)))] if unasked else gaps
-
-
-def _first_reason(note: str) -> str:
-    """Without its events, so that metrics share a line. Empty if they were only not asked for."""
-    reasons = re.split(r"(?:^|; )[^\s:;,]+(?:, [^\s:;,]+)*(?: and \d+ more)?: ", note)
-    return next((reason for reason in reasons if reason not in ("", "not counted")), "")
+    for name in dict.fromkeys(names):
+        by_reason[why_absent(analysis, name)].append(name)
+    unasked = by_reason.pop(NOT_COUNTED, [])
+    gaps = [Gap(f"{some_of(own)}: {reason}") for reason, own in by_reason.items()]
+    return [*gaps, _unasked(analysis, unasked)] if unasked else gaps
 
 
 def _unasked(analysis: Analysis, names: list[str]) -> Gap:

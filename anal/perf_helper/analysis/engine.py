@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from perf_helper.analysis.times import TIME_VARIABLES
 from perf_helper.analysis.totals import Totals
-from perf_helper.analysis.trust import SCOPE_NOTES, TIME_VARIABLES, Doubts
+from perf_helper.analysis.trust import Doubts
 from perf_helper.model.arrays import Floats, Mask, in_any_pass, known, mean_where
 from perf_helper.model.catalog import Formula, Metric
 from perf_helper.model.events import is_raw_code
 from perf_helper.model.formula import evaluate, names
-from perf_helper.model.notes import Notes
+from perf_helper.model.notes import Causes, Notes
+from perf_helper.model.reasons import Reason
 
 _ROUNDING = 1e-9
 
@@ -52,30 +54,26 @@ def derive(metric: Metric, totals: Totals, doubts: Doubts) -> Result:
     for formula, groups, combined in origins:
         doubts.annotate(notes, formula, groups & ~withheld, combined)
     outside = (values < metric.low - _ROUNDING) | (values > metric.high + _ROUNDING)
-    notes.add(
-        outside, f"outside its possible range of {metric.low:g} to {metric.high:g}", "suspect"
-    )
+    notes.add(outside, Reason("out-of-range", f"{metric.low:g} to {metric.high:g}"), "suspect")
     return Result(values, samples, notes)
 
 
 def average_count(name: str, totals: Totals, doubts: Doubts) -> Result:
     """An event's raw count, averaged over the passes that have it."""
     samples = totals.counts.get(name, totals.input(name))
-    values = mean_where(samples, totals.present)
+    values = mean_where(samples, totals.best(known(samples)))
     counted, notes = known(values), Notes(len(values))
     notes.add_first(_after_unfinished(totals, ~counted, notes), totals.reasons(name), "")
     unusable = counted & (known(samples) & ~known(totals.input(name))).any(axis=1)
-    for groups, reason in totals.gaps[name][:1]:
+    for groups, reason in totals.unfit.get(name, []):
         notes.add(unusable & groups, reason, "suspect")
 
     event, keys = totals.log.event(name), totals.log.event_keys.get(name, {})
     if is_raw_code(name) or not event.verified:
-        notes.add(counted, f"undocumented on {totals.log.cpu.core or 'this CPU'}", "suspect")
-    if event.scope != "thread":
-        notes.add(counted, SCOPE_NOTES[event.scope])
+        notes.add(counted, Reason("undocumented", totals.log.cpu.core or "this CPU"), "suspect")
     if "scale" in keys:
-        notes.add(counted, f"one count is {keys['scale']} {keys.get('unit', 'units')}")
-    doubts.annotate_any(notes, counted)
+        notes.add(counted, Reason("scale", f"{keys['scale']} {keys.get('unit', 'units')}"))
+    doubts.annotate_inputs(notes, counted, [name])
     return Result(values, samples, notes)
 
 
@@ -94,6 +92,7 @@ def _within_passes(formula: Formula, totals: Totals) -> tuple[Mask, Floats, Floa
     whole = totals.present.copy()
     for matrix in inputs.values():
         whole &= known(matrix)
+    whole = totals.best(whole)
     possible = in_any_pass(whole)
     means = {name: mean_where(matrix, whole) for name, matrix in inputs.items()}
     samples = np.where(whole, _compute(formula, inputs, whole), np.nan)
@@ -138,23 +137,22 @@ def _normalised_inputs(formula: Formula, totals: Totals, passes: Mask) -> dict[s
 
 def _unsound(
     metric: Metric, totals: Totals, values: Floats, origins: list[tuple[Formula, Mask, bool]]
-) -> list[tuple[Mask, str]]:
+) -> Causes:
     """Where every input is there, and still the result means nothing."""
     unsound = []
     for formula, groups, _ in origins:
         if formula.events == {totals.cycles_name} and formula.variables & TIME_VARIABLES:
-            unsound.append((groups & totals.time_from_cycles, "the log has no measured time"))
+            unsound.append((groups & totals.times.from_cycles, Reason("no-measured-time")))
     if metric.guard and origins:
         possible, guard, _ = _within_passes(metric.guard, totals)
-        unsound.append((possible & (guard == 0), metric.guard_note))
-    return [*unsound, (~known(values), "its divisor is 0")]
+        unsound.append((possible & (guard == 0), Reason("guard", metric.guard_note)))
+    return [*unsound, (~known(values), Reason("zero-divisor"))]
 
 
 def _after_unfinished(totals: Totals, groups: Mask, notes: Notes) -> Mask:
     """Note the groups that never completed a call, and give the rest."""
-    finished = in_any_pass(totals.present)
-    notes.add(groups & ~finished, "the section never completed", "missing")
-    return groups & finished
+    notes.add(groups & ~totals.finished, Reason("never-completed"), "missing")
+    return groups & totals.finished
 
 
 def _explain_missing(metric: Metric, totals: Totals, groups: Mask, notes: Notes) -> None:

@@ -2,33 +2,45 @@
 
 from __future__ import annotations
 
-import math
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Union
+from typing import Union
 
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis.engine import Result, average_count, derive
-from perf_helper.analysis.sections import describe_sections
-from perf_helper.analysis.totals import LEVELS, Totals
+from perf_helper.analysis.columns import SPREAD, Column, categories, make_column, tidy
+from perf_helper.analysis.counts import self_total
+from perf_helper.analysis.engine import average_count, derive
+from perf_helper.analysis.groups import LEVELS
+from perf_helper.analysis.notices import library_notices, log_notices, section_notices
+from perf_helper.analysis.paths import Paths, find_paths
+from perf_helper.analysis.sections import (
+    describe_paths,
+    describe_sections,
+    path_label,
+    section_label,
+    section_name,
+)
+from perf_helper.analysis.totals import add_up
 from perf_helper.analysis.trust import Doubts
+from perf_helper.analysis.wall import wall_times
 from perf_helper.collect.runfolder import RunFolder
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.arrays import Floats, known, mean_where
+from perf_helper.model.arrays import known, mean_where
 from perf_helper.model.catalog import Catalog, load_catalog
 from perf_helper.model.cpus import find_cpu
-from perf_helper.model.notes import MISSING, STATUSES
-from perf_helper.model.notices import Notice, some_of
-from perf_helper.model.record import NONE, Record
+from perf_helper.model.notes import MISSING
+from perf_helper.model.notices import Notice
+from perf_helper.model.record import NONE
 from perf_helper.readers.log.reader import read_log
 from perf_helper.readers.selftest import FILE_NAME, SelfTest, read_selftest
 
 PathLike = Union[str, "os.PathLike[str]"]
+_AFTER_VALUE = ("status", "note", "samples", *SPREAD)
 
 
 def load(
@@ -45,11 +57,10 @@ def load(
 ) -> Analysis:
     """Analyse one or more log files or folders; `-` is standard input.
 
-    The arguments are those of `perf-helper report`. The result's `metrics`, `counts`
-    and `sections` are DataFrames. Raises PerfHelperError for input that it cannot use.
+    The arguments are those of `perf-helper report`. The result's `metrics`, `counts`,
+    `sections` and `tree` are DataFrames. Raises PerfHelperError for input that it cannot use.
     """
-    if by not in LEVELS:
-        raise PerfHelperError(f"by must be one of {', '.join(LEVELS)}, not {by!r}.")
+    _check_level(by)
     if ghz is not None and not 0 < ghz < 10:
         raise PerfHelperError(f"--ghz takes a clock in GHz, such as 2.2, not {ghz:g}.")
     for option, peak in (("--peak-gflops", peak_gflops), ("--peak-gbs", peak_gbs)):
@@ -69,7 +80,7 @@ def load(
     except OSError as error:
         raise PerfHelperError(f"cannot read {error.filename}: {error.strerror}.") from None
     clock = ghz or log.cpu.constant("nominal_ghz")
-    return Analysis(log, catalog, by, clock, test, (peak_gflops, peak_gbs))
+    return Analysis(find_paths(log), catalog, by, clock, test, (peak_gflops, peak_gbs))
 
 
 def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -77,52 +88,144 @@ def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
     return [Path(each).expanduser() for each in several]
 
 
+def _check_level(by: str) -> None:
+    if by not in LEVELS:
+        raise PerfHelperError(f"by must be one of {', '.join(LEVELS)}, not {by!r}.")
+
+
 class Analysis:
     """The metrics of one set of logs. Each table is computed when it is first used."""
 
     def __init__(
         self,
-        log: Record,
+        paths: Paths,
         catalog: Catalog,
         by: str,
         ghz: float | None,
         selftest: SelfTest | None,
         given_peaks: tuple[float | None, float | None],
     ) -> None:
-        self.log, self.catalog, self.by, self.selftest = log, catalog, by, selftest
-        self.cpu = log.cpu
+        self.paths, self.catalog, self.by, self.selftest = paths, catalog, by, selftest
+        self.log, self.cpu = paths.record, paths.record.cpu
         self.given_peaks = given_peaks  # GFLOP/s and GB/s of one host
-        self.key_columns = ["section", "name", *LEVELS[by][1:]]
         self._ghz = ghz
-        self._totals = Totals(log, by, ghz, selftest.failed if selftest else {})
-        self._doubts = Doubts(self._totals)
+        self._levels = {by: self}
+        self._columns: dict[str, Column] = {}
 
     def __repr__(self) -> str:
-        return f"<Analysis of {self.cpu.name} by {self.by}: .metrics, .counts, .sections>"
+        return f"<Analysis of {self.cpu.name} by {self.by}: .metrics, .counts, .sections, .tree>"
 
     def regroup(self, by: str) -> Analysis:
-        """The same logs by section, rank or thread, without reading them again."""
-        if by == self.by:
-            return self
-        return Analysis(self.log, self.catalog, by, self._ghz, self.selftest, self.given_peaks)
+        """The same logs by section, path, rank or thread, without reading them again."""
+        _check_level(by)
+        if by not in self._levels:
+            settings = (self._ghz, self.selftest, self.given_peaks)
+            self._levels[by] = type(self)(self.paths, self.catalog, by, *settings)
+            self._levels[by]._levels = self._levels
+        return self._levels[by]
 
-    @cached_property
+    @property
     def by_section(self) -> Analysis:
         return self.regroup("section")
+
+    @cached_property
+    def doubts(self) -> Doubts:
+        """The totals of each group, and what is wrong with them."""
+        if self.by == "path" and self.paths.one_for_each_section:
+            return self.by_section.doubts
+        failed = self.selftest.failed if self.selftest else {}
+        return Doubts(add_up(self.paths, self.by, self._ghz, failed))
+
+    @cached_property
+    def places(self) -> pd.DataFrame:
+        """The section of each group, and its rank and thread or the number of its path."""
+        keys = self.doubts.totals.groups.keys
+        if self.by == "path" and "path" not in keys:
+            return keys.assign(path=np.argsort([path[-1] for path in self.paths.ids]))
+        return keys
+
+    @cached_property
+    def keys(self) -> pd.DataFrame:
+        """The columns that say, in every table, which group a row is about."""
+        keys = self.places.copy()
+        codes, sections = pd.factorize(keys["section"])
+        keys.insert(1, "name", categories([section_name(self.log, n) for n in sections])[codes])
+        if self.by == "path":
+            labels = categories([path_label(self.log, path) for path in self.paths.ids])
+            keys["call_path"] = labels[keys.pop("path").to_numpy()]
+        return keys
+
+    @property
+    def key_columns(self) -> list[str]:
+        return list(self.keys.columns)
 
     @cached_property
     def has_ranks(self) -> bool:
         return any(rank != NONE for each in self.log.passes for rank in each.ranks)
 
     @cached_property
+    def tree(self) -> pd.DataFrame:
+        """One row for each call path: depth first, and the longest of any siblings first."""
+        by_path = self.regroup("path")
+        return describe_paths(self.paths, by_path.places, by_path.doubts)
+
+    @cached_property
     def sections(self) -> pd.DataFrame:
-        """One row for each section, in tree order."""
-        return describe_sections(self.by_section._totals)
+        """One row for each section, parents before their children."""
+        return describe_sections(self.paths, self.tree, self.by_section.doubts)
+
+    @cached_property
+    def _wall(self) -> pd.Series[float]:
+        return wall_times(self.paths).mean()
+
+    @property
+    def wall_seconds(self) -> float:
+        """From the library's start to its end, in the slowest process. NaN if not logged."""
+        return float(self._wall["wall_seconds"])
+
+    @property
+    def unmarked_seconds(self) -> float:
+        """The part of the wall time in which no section ran."""
+        return float(self._wall["unmarked_seconds"])
 
     @cached_property
     def marked_seconds(self) -> float:
-        """The time of the sections that no other encloses."""
-        return float(self.sections.loc[self.sections["depth"] == 0, "seconds"].sum())
+        """The time in which some section ran."""
+        if self.paths.are_recorded:
+            return self.wall_seconds - self.unmarked_seconds
+        nested = self.log.rows.loc[self.log.rows["parent"] != NONE, "section"]
+        tops = self.tree[self.tree["depth"] == 0]
+        # A nested section whose callers are unknown stands at the top level too.
+        outermost = tops.loc[~tops["section"].isin(nested.unique()), "seconds"].sum()
+        return float(np.fmax(outermost, self.sections["seconds"].max()))
+
+    @property
+    def total_seconds(self) -> float:
+        """What shares are taken of: the wall time, or else the marked time."""
+        return self.wall_seconds if self.paths.are_recorded else self.marked_seconds
+
+    def column(self, name: str) -> Column:
+        """One metric of the CPU, in every group."""
+        if name not in self._columns:
+            metric = self.catalog.metrics[name]
+            labels = {"metric": name, "group": metric.group, "unit": metric.unit}
+            self._columns[name] = make_column(
+                labels, derive(metric, self.doubts.totals, self.doubts)
+            )
+        return self._columns[name]
+
+    @cached_property
+    def count_columns(self) -> dict[str, Column]:
+        """Each event that was asked for, in every group."""
+        totals, columns = self.doubts.totals, {}
+        for name in sorted({*self.log.counts, *self.log.event_keys}):
+            own = self_total(totals.groups, name)
+            columns[name] = make_column(
+                {"event": self.log.spellings.get(name, name)},
+                average_count(name, totals, self.doubts),
+                self_value=mean_where(own, totals.best(known(own))),
+            )
+        return columns
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -131,127 +234,60 @@ class Analysis:
 
     def select(self, wanted: str | Iterable[str]) -> pd.DataFrame:
         """Like `metrics`, for some metrics or groups. Much cheaper by thread on a large log."""
-        metrics = self.catalog.select(wanted)
-        results = (derive(metric, self._totals, self._doubts) for metric in metrics)
-        labels = {
-            "metric": [metric.name for metric in metrics],
-            "group": [metric.group for metric in metrics],
-            "unit": [metric.unit for metric in metrics],
-        }
-        return self._tidy(labels, results)
+        columns = [self.column(metric.name) for metric in self.catalog.select(wanted)]
+        return tidy(self.keys, columns, ("metric", "group", "unit", "value", *_AFTER_VALUE))
 
     def wide(self, names: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Values and indexes into STATUSES, with a row for each group and a column for each name.
 
         A metric that the CPU lacks is missing everywhere.
         """
-        index = pd.MultiIndex.from_frame(self._totals.keys)
-        values = pd.DataFrame(math.nan, index=index, columns=list(names))
+        index = pd.MultiIndex.from_frame(self.places)
+        values = pd.DataFrame(np.nan, index=index, columns=list(names))
         statuses = pd.DataFrame(MISSING, index=index, columns=list(names))
         for name in set(names) & set(self.catalog.metrics):
-            result = derive(self.catalog.metrics[name], self._totals, self._doubts)
-            values[name], statuses[name] = result.values, result.notes.status
+            values[name], statuses[name] = self.column(name).values, self.column(name).statuses
         return values, statuses
 
     @cached_property
     def counts(self) -> pd.DataFrame:
         """One row for each group and each event that was asked for."""
-        totals = self._totals
-        events = sorted({*self.log.counts, *self.log.event_keys})
-        results = (average_count(name, totals, self._doubts) for name in events)
-        table = self._tidy({"event": [self._spell(name) for name in events]}, results)
-        own = np.full((totals.shape[0], len(events)), np.nan)
-        for column, name in enumerate(events):
-            if name in self.log.counts:
-                own[:, column] = mean_where(totals.self_counts(name), totals.present)
-        table.insert(list(table.columns).index("value") + 1, "self_value", own.ravel())
-        return table
+        columns = list(self.count_columns.values())
+        return tidy(self.keys, columns, ("event", "value", "self_value", *_AFTER_VALUE))
 
     @cached_property
     def unused_events(self) -> frozenset[str]:
         """The events of the log that no derived value rests on."""
+        return self.events_unused_by(self.catalog.metrics)
+
+    def events_unused_by(self, metrics: Iterable[str]) -> frozenset[str]:
         used: set[str] = set()
-        derived = self.metrics.loc[self.metrics["value"].notna(), "metric"].unique()
-        for name in derived:
-            for formula in self.catalog.metrics[name].formulas:
-                if formula.events <= set(self.log.counts):
-                    used |= formula.events
-        return frozenset(map(self._spell, {*self.log.counts, *self.log.event_keys} - used))
+        for name in metrics:
+            formulas = self.catalog.metrics[name].formulas
+            counted = [each.events for each in formulas if each.events <= {*self.log.counts}]
+            if counted and known(self.column(name).values).any():
+                used.update(*counted)
+        unused = {*self.log.counts, *self.log.event_keys} - used
+        return frozenset(self.log.spellings.get(name, name) for name in unused)
 
     @cached_property
     def notices(self) -> list[Notice]:
         """What the reader should know before trusting the values."""
-        notices = [*self.log.notices, *(Notice("formula", text) for text in self.catalog.warnings)]
-        refused = defaultdict(list)
-        for name, refusal in sorted(self.log.refusals.items()):
-            refused[refusal.text].append(self.log.event(name).label or self._spell(name))
-        for reason, names in refused.items():
-            notices.append(Notice("not-counted", f"Not counted: {some_of(names)}. {reason}"))
-        notices += [
-            Notice("library", note.text)
-            for note in self.log.notes
-            if note.text and not any(reason in note.text for reason in refused)
+        notices = [
+            *log_notices(self.log, self.catalog, self.selftest),
+            *section_notices(self.by_section.doubts),
         ]
-        if self.selftest and self.selftest.failed:
-            text = f"{some_of(self.selftest.failed)} failed the self-test in {self.selftest.path}."
-            notices.append(Notice("selftest", f"{text} What rests on them is withheld."))
-        notices += self.by_section._doubts.notices()
+        notices += list(library_notices(self.log, notices))
         if "limits" in self.cpu.settings:
             notices.append(Notice("cpu-limits", self.cpu.settings["limits"]))
-        return notices
+        return [replace(each, labels=tuple(map(self.label, each.sections))) for each in notices]
+
+    def label(self, section: int) -> str:
+        """A section as people know it."""
+        return section_label(self.log, section)
 
     def place(self, rank: int, thread: int | None = None) -> str:
         """A rank or thread in words, without the rank where there is no MPI."""
         if thread is None:
             return f"rank {rank}"
         return f"rank {rank} thread {thread}" if self.has_ranks else f"thread {thread}"
-
-    def _spell(self, event: str) -> str:
-        return self.log.spellings.get(event, event)
-
-    def _tidy(self, labels: dict[str, list[str]], results: Iterable[Result]) -> pd.DataFrame:
-        keys = self._totals.keys
-        shape = (len(keys), len(next(iter(labels.values()))))
-        numbers = {key: np.empty(shape) for key in ("value", "min", "max", "stdev")}
-        codes = {key: np.empty(shape, np.int32) for key in ("samples", "status", "note")}
-        notes: dict[str, int] = {}
-        for column, result in enumerate(results):
-            note_codes, texts = result.notes.texts()
-            own_codes = np.array([notes.setdefault(text, len(notes)) for text in texts])
-            for key, values in (("value", result.values), *_spread(result.samples).items()):
-                numbers[key][:, column] = values
-            codes["samples"][:, column] = known(result.samples).sum(axis=1)
-            codes["status"][:, column] = result.notes.status
-            codes["note"][:, column] = own_codes[note_codes]
-
-        group = np.repeat(np.arange(shape[0]), shape[1])
-        item = np.tile(np.arange(shape[1]), shape[0])
-        names = self.sections.set_index("section")["name"].loc[keys["section"]]
-        table = keys.iloc[group].reset_index(drop=True)
-        table.insert(1, "name", _labels(names.tolist())[group])
-        for key, texts in labels.items():
-            table[key] = _labels(texts)[item]
-        table["value"] = numbers.pop("value").ravel()
-        table["status"] = _labels(STATUSES)[codes["status"].ravel()]
-        table["note"] = _labels(list(notes))[codes["note"].ravel()]
-        table["samples"] = codes["samples"].ravel()
-        for key, values in numbers.items():
-            table[key] = values.ravel()
-        return table
-
-
-def _labels(texts: Sequence[str]) -> Any:
-    """Categories keep the given order, so that pivots and sorts follow the report's."""
-    return pd.Categorical(list(texts), categories=list(dict.fromkeys(texts)))
-
-
-def _spread(samples: Floats) -> dict[str, Floats]:
-    """NaN unless there are two samples or more."""
-    sizes = known(samples).sum(axis=1)
-    deviations = samples - mean_where(samples, known(samples))[:, None]
-    spread = {
-        "min": np.fmin.reduce(samples, axis=1),
-        "max": np.fmax.reduce(samples, axis=1),
-        "stdev": np.sqrt(np.nansum(deviations**2, axis=1) / np.maximum(sizes - 1, 1)),
-    }
-    return {key: np.where(sizes > 1, values, math.nan) for key, values in spread.items()}

@@ -1,27 +1,26 @@
-"""Finds what cannot be trusted: as notes on values, and as notices on sections."""
+"""Finds what cannot be trusted, and notes it on the values."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from perf_helper.analysis.totals import ZERO_REASON, Totals
-from perf_helper.model.arrays import Floats, Mask, known, mean_where
+from perf_helper.analysis.times import ELAPSED_VARIABLES, TIME_VARIABLES
+from perf_helper.analysis.totals import Totals
+from perf_helper.analysis.uncounted import counts_one_thread, unreached_seconds
+from perf_helper.model.arrays import Floats, Mask, in_any_pass, known, mean_where
 from perf_helper.model.catalog import Formula
+from perf_helper.model.formula import evaluate, names
 from perf_helper.model.notes import Notes
-from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.reasons import Reason
 
 PASS_TOLERANCE = 0.05
 OVERHEAD_LIMIT = 0.02
-TIME_VARIABLES = frozenset({"seconds", "thread_seconds", "self_seconds", "host_seconds"})
-SCOPE_NOTES = {
-    "host": "includes everything else on the host's sockets",
-    "node": "covers whole NUMA nodes (CMGs), other threads and processes included",
-}
-_MAY_LACK_THREADS = "the log is cut off, so threads or ranks may be missing"
-_OPEN = "a call was started and never stopped, and is left out"
+CLEAR_IMBALANCE = 1.2
+_SUMMED_VARIABLES = ("thread_seconds", "pair_seconds", "threads", "nodes")
+_MEANS = {"elapsed_seconds": "time", "seconds": "time", "self_seconds": "time", "calls": "calls"}
 
 
 class Doubts:
@@ -29,122 +28,119 @@ class Doubts:
 
     def __init__(self, totals: Totals) -> None:
         self.totals = totals
-        rows, cycles = totals.log.rows, totals.input(totals.cycles_name)
-        thread_seconds = totals.input("thread_seconds")
+        groups, log = totals.groups, totals.log
+        cycles, thread_seconds = totals.input(totals.cycles_name), totals.input("thread_seconds")
+        from_cycles, best = totals.times.from_cycles, totals.best(totals.present)
         compared = {
             "cycles": cycles,
-            "time": np.where(totals.time_from_cycles[:, None], np.nan, totals.input("seconds")),
+            "time": np.where(from_cycles[:, None], np.nan, totals.input("elapsed_seconds")),
             "calls": totals.input("calls"),
             "threads": totals.input("threads"),
         }
-        self.disagree = {what: _disagree(values) for what, values in compared.items()}
+        self.disagree = {what: _disagree(values, best) for what, values in compared.items()}
         with np.errstate(all="ignore"):
             self.top_ghz = np.fmax.reduce(cycles / thread_seconds / 1e9, axis=1)
             overhead = totals.input("pair_seconds") / thread_seconds
-        limit = totals.log.cpu.constant("max_ghz") or np.inf
-        self.impossible_clock = (self.top_ghz > limit) & ~totals.time_from_cycles
+        limit = log.cpu.constant("max_ghz") or np.inf
+        self.impossible_clock = (self.top_ghz > limit) & ~from_cycles
         self.costly = mean_where(overhead, totals.present) > OVERHEAD_LIMIT
-        self.team = totals.any_row(rows["team"].to_numpy() == 1)
-        self.open = totals.any_row(rows["open"].to_numpy() == 1)
-        self.parallel = (totals.input("threads") > 1).any(axis=1)
+
+        whole = totals.present & ~np.array([each.lost_rows for each in log.passes])
+        self.cut_off = ~in_any_pass(whole) & in_any_pass(totals.present) & (groups.by != "thread")
+        running, missed = groups.column("open_seconds") > 0, groups.column("missed") > 0
+        self.unfinished = in_any_pass((groups.tally(running) > 0) & best)
+        self.open = groups.any_row((groups.column("open") == 1) & ~missed) & ~groups.any_row(
+            running
+        )
+        self.one_thread = counts_one_thread(totals)
+        self.unreached_seconds = unreached_seconds(totals)
+
+        self.team = groups.any_row(groups.column("team") == 1)
+        self.threaded = groups.any_row(groups.column("thread") > 0) & in_any_pass(
+            totals.input("threads") > 1
+        )
+        self.spinning = bool(log.processes["wait"].isin(["active", "default"]).any())
+        # Spinning can only hide imbalance, so what shows in spite of it is real.
+        shows = mean_where(totals.input("thread_imbalance"), best) >= CLEAR_IMBALANCE
+        sound = totals.times.from_cpu_time & (shows | (not self.spinning))
+        self.hidden_balance = self.team & self.threaded & ~sound
 
     def annotate(self, notes: Notes, formula: Formula, groups: Mask, combined: bool) -> None:
         """Note the doubts about `formula`, in the groups that used it."""
-        totals = self.totals
+        totals, variables = self.totals, formula.variables
         if combined:
-            notes.add(groups, "combined across passes", "estimate")
+            notes.add(groups, Reason("combined"), "estimate")
         # A ratio within each pass holds whatever their lengths; a plain mean of them does not.
-        means = {"seconds": "time", "self_seconds": "time", "calls": "calls"}
-        averaged = {**means, totals.cycles_name: "cycles"}.get(str(formula.expression))
+        averaged = {**_MEANS, totals.cycles_name: "cycles"}.get(str(formula.expression))
         for what, disagree in self.disagree.items():
             if combined or what == averaged or (what == "threads" and not formula.events):
                 status = "suspect" if combined else "estimate"
-                notes.add(groups & disagree, "passes disagree by over 5%", status, what)
-        if formula.variables & TIME_VARIABLES:
-            text = f"time is estimated from cycles at {totals.ghz or 0:g} GHz"
-            notes.add(groups & totals.time_from_cycles, text, "estimate")
-            text = "the clock is impossible, so the timing cannot be trusted"
-            notes.add(groups & self.impossible_clock, text, "suspect")
-        if "threads" in formula.variables:
-            text = "team calls: every thread's time includes waiting for the others"
-            notes.add(groups & self.team & self.parallel, text, "suspect")
-        if "pair_seconds" in formula.variables:
-            notes.add(groups & self.costly, "above 2%: measuring disturbs this section")
-        for scope in sorted({totals.log.event(name).scope for name in formula.events} - {"thread"}):
-            notes.add(groups, SCOPE_NOTES[scope])
-        self.annotate_any(notes, groups)
+                notes.add(groups & disagree, Reason("passes-disagree"), status, what)
+        if variables & TIME_VARIABLES:
+            reason = Reason("time-from-cycles", f"{totals.ghz or 0:g}")
+            notes.add(groups & totals.times.from_cycles, reason, "estimate")
+            notes.add(groups & self.impossible_clock, Reason("impossible-clock"), "suspect")
+        if "threads" in variables:
+            notes.add(groups & self.team & self.threaded, Reason("team-waits"), "suspect")
+        if "thread_imbalance" in variables:
+            notes.add(groups & self.threaded & totals.times.from_cpu_time, Reason("from-cpu-time"))
+            notes.add(groups & self.hidden_balance, Reason("team-waits"), "suspect")
+        if "pair_seconds" in variables:
+            notes.add(groups & self.costly, Reason("costly"))
+        if "sve_bits" in variables and totals.log.guessed_sve:
+            notes.add(groups, Reason("guessed-sve", f"{totals.log.cpu.constant('sve_bits'):g}"))
+        self.annotate_inputs(notes, groups, names(formula.expression), _is_sum(formula))
 
-    def annotate_any(self, notes: Notes, groups: Mask) -> None:
-        """The doubts that touch every value of a group."""
-        notes.add(groups & self.totals.may_lack_threads, _MAY_LACK_THREADS, "suspect")
-        notes.add(groups & self.open, _OPEN, "estimate")
-
-    def notices(self) -> list[Notice]:
-        """For totals by section."""
-        sections = self.totals.keys["section"].to_numpy()
-        return [
-            Notice(code, text, tuple(sections[groups].tolist()))
-            for code, groups, text in self._findings()
-            if groups.any()
-        ]
-
-    def _findings(self) -> Iterator[tuple[str, Mask, str]]:
-        totals = self.totals
-        for what, groups in self.disagree.items():
-            text = f"passes disagree by over 5% in {what}. Distrust what is combined across them."
-            yield "passes-disagree", groups, text
-        fastest = self.top_ghz[self.impossible_clock].max(initial=0)
-        text = f"cycles over time gives an impossible {fastest:.3g} GHz."
-        yield "impossible-clock", self.impossible_clock, f"{text} The timing cannot be trusted."
-        yield from self._zero_events()
-        text = "a pass that lacks some threads or ranks is left out."
-        yield "short-pass", totals.lost_a_pass, text
-        yield (
-            "cut-off",
-            totals.may_lack_threads & totals.present.any(axis=1),
-            f"{_MAY_LACK_THREADS}.",
-        )
-        yield "open", self.open, f"{_OPEN}."
-        text = "start and stop take over 2% of the time. Mark a larger piece of code."
-        yield "overhead", self.costly, text
-        yield from self._waiting()
-        if totals.ghz:
-            text = (
-                f"the log has no times, so time is cycles over {totals.ghz:g} GHz (see --ghz). "
-                "Passes are inferred, and processes without a rank count as repeats."
-            )
+    def annotate_inputs(
+        self, notes: Notes, groups: Mask, inputs: Iterable[str], is_sum: bool = True
+    ) -> None:
+        """The doubts about whatever rests on `inputs`. A ratio survives a lack of threads."""
+        totals, inputs = self.totals, sorted(inputs)
+        log, lacking = totals.log, "suspect" if is_sum else "ok"
+        events = [name for name in inputs if name in totals.counts]
+        for scope in sorted({log.event(name).scope for name in events} - {"thread"}):
+            notes.add(groups, Reason(scope))
+        if any(log.event(name).scope == "thread" for name in events):
+            notes.add(groups & self.one_thread, Reason("one-thread"))
+            notes.add(groups & (self.unreached_seconds > 0), Reason("unreached"), lacking)
+        if log.with_kernel.intersection(events):
+            notes.add(groups, Reason("with-kernel"))
+        for name in events:
+            if name in log.coverage:
+                coverage = log.coverage[name]
+                reason = Reason("multiplexed", f"{coverage.values.min(initial=1):.0%}")
+                notes.add(groups & totals.groups.any_row(coverage.rows), reason, "estimate", name)
+        for reason, flawed in totals.flaws.items():
+            used = np.any([totals.best(known(totals.input(name))) for name in inputs], axis=0)
+            status = lacking if reason.code == "lacks-rank" else "estimate"
+            notes.add(groups & in_any_pass(used & flawed), reason, status)
+        notes.add(groups & self.cut_off, Reason("cut-off"), "suspect")
+        notes.add(groups & self.open, Reason("open"), "estimate")
+        if ELAPSED_VARIABLES.intersection(inputs):
+            notes.add(groups & self.unfinished, Reason("unfinished"), "estimate")
         else:
-            text = "the log has no times. Give --ghz to derive them from cycles."
-        yield "no-time", totals.time_from_cycles, text
-
-    def _zero_events(self) -> Iterator[tuple[str, Mask, str]]:
-        events = defaultdict(list)
-        for name, gaps in self.totals.gaps.items():
-            for groups, reason in gaps:
-                if reason == ZERO_REASON:
-                    events[tuple(groups)].append(name)
-        for key, names in events.items():
-            text = (
-                f"{some_of(names)} read 0, which is impossible. Emulators and small cloud "
-                "instances filter events. What rests on them is withheld."
-            )
-            yield "zero-event", np.array(key), text
-
-    def _waiting(self) -> Iterator[tuple[str, Mask, str]]:
-        policies = set(self.totals.log.processes["wait"])
-        spinning = (
-            "Waiting threads spin, which adds to their cycles and instructions. "
-            "With OMP_WAIT_POLICY=passive, cycles by thread show the imbalance."
-        )
-        text = "with the team calls, every thread's time includes waiting, which hides imbalance."
-        advice = spinning if policies & {"active", "default"} else "Compare cycles by thread."
-        yield "wait-policy", self.team & self.parallel, f"{text} {advice}"
-        if "active" in policies:
-            text = "a barrier inside the section would hide imbalance."
-            yield "wait-policy", ~self.team & self.parallel, f"{text} {spinning}"
+            notes.add(groups & self.unfinished, Reason("finished-calls"))
 
 
-def _disagree(values: Floats) -> Mask:
+def _disagree(values: Floats, cells: Mask) -> Mask:
+    values = np.where(cells, values, np.nan)
     least, most = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
     result: Mask = known(least) & (most > least * (1 + PASS_TOLERANCE))
     return result
+
+
+def _is_sum(formula: Formula) -> bool:
+    """Whether the value changes when twice as many threads each do the same work."""
+    samples = {name: np.sqrt(2.0 + n) for n, name in enumerate(names(formula.expression))}
+
+    def value(threads: int) -> float:
+        inputs: dict[float | str, float] = {
+            name: sample * (threads if name in (*formula.events, *_SUMMED_VARIABLES) else 1)
+            for name, sample in samples.items()
+        }
+        with np.errstate(all="ignore"):
+            return float(
+                evaluate(formula.expression, lambda term: np.float64(inputs.get(term, term)))
+            )
+
+    return not math.isclose(value(1), value(2))

@@ -14,6 +14,7 @@ from perf_helper.commands.output import (
     refuse_overwriting,
 )
 from perf_helper.errors import PerfHelperError
+from perf_helper.render.options import Options
 
 # Modules of perf_helper.render, and whether each shows the notices itself.
 FORMATS = {"text": True, "csv": False, "json": True, "html": True}
@@ -58,5 +59,5 @@ def run(args: argparse.Namespace) -> int:
         for notice in analysis.notices:
             print(f"perf-helper: {printable(str(notice))}", file=sys.stderr)
     with opened(args.output) as out:
-        renderer.write(analysis, out, args.debug)
+        renderer.write(analysis, out, Options(debug=args.debug))
     return 0

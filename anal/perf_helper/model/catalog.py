@@ -26,6 +26,10 @@ VARIABLES = (
     "calls",
     "threads",
     "sve_bits",
+    "nodes",
+    *("elapsed_seconds", "shortest_call_seconds", "longest_call_seconds"),
+    *("busy_seconds", "thread_busy_seconds", "rank_imbalance", "thread_imbalance"),
+    *("wait_seconds", "mpi_seconds", "mpi_calls"),
 )
 _KEYS = (
     *("formula", "unit", "meaning", "group", "also", "cpus", "source", "caveat", "range"),

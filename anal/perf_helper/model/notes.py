@@ -2,45 +2,64 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from perf_helper.model.arrays import Ints, Mask
 from perf_helper.model.notices import some_of
+from perf_helper.model.reasons import Reason
 
 STATUSES = ("ok", "estimate", "suspect", "missing")
 OK, ESTIMATE, SUSPECT, MISSING = range(len(STATUSES))
+
+Causes = list[tuple[Mask, Reason]]  # each reason, with the groups for which it holds
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    status: int  # index into STATUSES
+    reasons: tuple[Reason, ...]
 
 
 class Notes:
     def __init__(self, size: int) -> None:
         self.status = np.zeros(size, np.int8)  # index into STATUSES
-        self._entries: list[tuple[Mask, str, str]] = []
+        self._entries: list[tuple[Mask, Reason, str]] = []
 
-    def add(self, groups: Mask, text: str, status: str = "ok", subject: str = "") -> None:
-        """Subjects that share a text are listed together: `A, B: not counted`."""
+    def add(self, groups: Mask, reason: Reason, status: str = "ok", subject: str = "") -> None:
+        """Subjects that share a reason are listed together: `A, B: not counted`."""
         if groups.any():
-            self._entries.append((groups, text, subject))
-            self.status[groups] = np.maximum(self.status[groups], STATUSES.index(status))
+            self._entries.append((groups, reason, subject))
+            np.maximum(self.status, groups * np.int8(STATUSES.index(status)), out=self.status)
 
-    def add_first(self, groups: Mask, reasons: list[tuple[Mask, str]], subject: str) -> None:
+    def add_first(self, groups: Mask, causes: Causes, subject: str) -> None:
         """Give each of these groups, which lack a value, the first reason that holds for it."""
-        for holds, reason in reasons:
+        for holds, reason in causes:
             self.add(groups & holds, reason, "missing", subject)
             groups = groups & ~holds
 
-    def texts(self) -> tuple[Ints, list[str]]:
-        """A code for each group, and the distinct notes."""
+    def distinct(self) -> tuple[Ints, list[Note]]:
+        """For each group an index into the distinct notes, and those notes."""
+        partial = [groups for groups, _, _ in self._entries if not groups.all()]
+        if not partial:
+            return np.broadcast_to(0, self.status.shape), [self._note(0)]
         codes = np.zeros(len(self.status), np.int64)
-        for groups, _, _ in self._entries:
+        for groups in partial:
             codes = pd.factorize(codes * 2 + groups)[0]
-        return codes, [self._text(group) for group in np.unique(codes, return_index=True)[1]]
+        examples = np.empty(codes.max() + 1, np.int64)
+        examples[codes] = np.arange(len(codes))
+        return codes.astype(np.min_scalar_type(len(examples))), list(map(self._note, examples))
 
-    def _text(self, group: int) -> str:
-        subjects: dict[str, list[str]] = {}
-        for groups, text, subject in self._entries:
+    def _note(self, group: int) -> Note:
+        subjects: dict[Reason, list[str]] = {}
+        for groups, reason, subject in self._entries:
             if groups[group]:
-                subjects.setdefault(text, []).extend([subject] if subject else [])
-        return "; ".join(
-            f"{some_of(names)}: {text}" if names else text for text, names in subjects.items()
+                subjects.setdefault(reason, []).extend([subject] if subject else [])
+        texts = (
+            f"{some_of(names)}: {reason}" if names else str(reason)
+            for reason, names in subjects.items()
         )
+        return Note("; ".join(texts), int(self.status[group]), tuple(subjects))

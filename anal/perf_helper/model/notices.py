@@ -13,12 +13,13 @@ class Notice:
     code: str  # docs/analyzer.md lists them
     text: str
     sections: tuple[int, ...] = ()  # empty: the whole log
+    labels: tuple[str, ...] = ()  # of the sections, as people know them
 
     def __str__(self) -> str:
         if not self.sections:
             return self.text
         label = "Sections" if len(self.sections) > 1 else "Section"
-        return f"{label} {some_of(self.sections)}: {self.text}"
+        return f"{label} {some_of(self.labels or self.sections)}: {self.text}"
 
 
 def some_of(items: Iterable[object]) -> str:

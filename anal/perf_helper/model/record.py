@@ -44,7 +44,7 @@ ROW_COLUMNS: Columns = {
     **dict.fromkeys(["pass", "section", "rank", "thread", "node", "set", "parent"], int),
     **dict.fromkeys(["open", "team"], int),
     **dict.fromkeys(["calls", "missed", "seconds", "self_seconds", "host_seconds"], float),
-    "pair_ns": float,
+    **dict.fromkeys(["pair_ns", "wait_seconds", "mpi_seconds", "mpi_calls"], float),
     **dict.fromkeys(["name", "self", "gap", "parents", "host"], str),
 }
 PATH_COLUMNS: Columns = {
@@ -132,6 +132,7 @@ class Record:
     coverage: dict[str, Readings] = field(default_factory=dict)
     with_kernel: frozenset[str] = frozenset()  # events whose counts include the kernel's work
     spellings: dict[str, str] = field(default_factory=dict)  # of unlisted events, as given
+    guessed_sve: bool = False  # the input gives no SVE length, so `cpu` has its usual one
     tool: str = "perf_helper"  # what measured: or fapp, perf stat, likwid-perfctr
     notices: list[Notice] = field(default_factory=list)
 

@@ -3,30 +3,44 @@
 from __future__ import annotations
 
 import csv
-from functools import cache
+import io
+from collections.abc import Mapping
+from functools import cache, partial
 from typing import TextIO
 
 from perf_helper.analysis import Analysis
-from perf_helper.render.rows import full_precision, printable, report_rows
+from perf_helper.analysis.columns import Column
+from perf_helper.model.notes import Note
+from perf_helper.render.options import Options
+from perf_helper.render.rows import count_columns, full_precision, printable, row_texts
 
-_ROWS_AT_ONCE = 100_000
+
+def write(analysis: Analysis, out: TextIO, options: Options) -> None:
+    out.write(",".join(["section,name,metric,value,unit,note", *analysis.key_columns[2:]]) + "\n")
+    columns = [
+        *map(analysis.column, analysis.catalog.metrics),
+        *count_columns(analysis, options.debug, analysis.catalog.metrics),
+    ]
+    texts = row_texts(columns, ["value"], _row_text, partial(full_precision, missing=""))
+    for (section, name, *place), rows in zip(analysis.keys.itertuples(index=False), texts):
+        start, end = f"{section},{_field(name)},", "".join(f",{_field(str(key))}" for key in place)
+        out.write(start)
+        out.write(f"{end}\n{start}".join(rows))
+        out.write(f"{end}\n")
 
 
-def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
-    rows = report_rows(analysis, debug)
-    header = ["section", "name", "metric", "value", "unit", "note", *analysis.key_columns[2:]]
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(header)
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        part = rows.iloc[start : start + _ROWS_AT_ONCE]
-        columns = {key: part[key].tolist() for key in header}
-        columns["value"] = [full_precision(value, "") for value in columns["value"]]
-        for key in ("name", "metric", "unit", "note"):
-            columns[key] = [as_text(text) for text in columns[key]]
-        writer.writerows(zip(*columns.values()))
+def _row_text(column: Column, note: Note, numbers: Mapping[str, str]) -> str:
+    metric, unit = (_field(column.labels[key]) for key in ("metric", "unit"))
+    return f"{metric},{numbers['value']},{unit},{_field(note.text)}"
 
 
 @cache
+def _field(text: str) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow([as_text(text), ""])
+    return line.getvalue().removesuffix(",\n")
+
+
 def as_text(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
     text = printable(text, keep="\n\t")

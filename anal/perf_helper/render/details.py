@@ -1,4 +1,4 @@
-"""Every value of each section, rank or thread, by group, with its notes."""
+"""Every value of each section, path, rank or thread, by group, with its notes."""
 
 from __future__ import annotations
 
@@ -6,20 +6,22 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from perf_helper.advice.unavailable import absent_metrics
+from perf_helper.advice.unavailable import Gap, absent_metrics, find_gaps
 from perf_helper.analysis import Analysis
+from perf_helper.analysis.columns import Column
+from perf_helper.model.notes import STATUSES
 from perf_helper.model.notices import some_of
 from perf_helper.render.figures import in_unit, marked, spread
-from perf_helper.render.overview import label
-from perf_helper.render.rows import RAW_GROUP, printable, report_rows
+from perf_helper.render.options import Options
+from perf_helper.render.rows import RAW_GROUP, count_columns, printable
 
 _SPREAD_KEY = "+- is one standard deviation, over the passes and repeats that give a value."
+_ON_REQUEST = "papi"  # its presets repeat the counts
 
 
 @dataclass(frozen=True)
@@ -35,62 +37,96 @@ class Entry:
 
 
 class Details:
-    """Leaves out the metrics that no section has, which `unavailable` sums up."""
+    """Leaves out the metrics that no section has, which `gaps` sums up."""
 
-    def __init__(self, analysis: Analysis, debug: bool) -> None:
+    def __init__(self, analysis: Analysis, options: Options) -> None:
         self.analysis = analysis
         self.has_repeats = any(each.repeat for each in analysis.log.passes)
-        rows = report_rows(analysis, debug)
-        absent = rows["metric"].isin(absent_metrics(analysis)) & (rows["group"] != RAW_GROUP)
-        reasons = [refusal.text for refusal in analysis.log.refusals.values()]
-        refused = (rows["group"] == RAW_GROUP) & rows["note"].isin(reasons)
-        self._rows: pd.DataFrame = rows[~absent & ~refused]
-        self._depth = cache(self._find_depth)
+        wanted = [
+            metric.name
+            for metric in analysis.catalog.select(options.metrics or "all")
+            if options.metrics or metric.group != _ON_REQUEST
+        ]
+        self._absent = absent_metrics(analysis, wanted)
+        self._shown = [name for name in wanted if name not in self._absent]
+        self._columns = [analysis.column(name) for name in self._shown]
+        if options.debug or not options.metrics:
+            counts = count_columns(analysis, options.debug, self._shown)
+            self._columns += [column for column in counts if not _is_refused(column)]
+        self._texts = cache(self._find_texts)
+
+    def __len__(self) -> int:
+        """About how many entries there are."""
+        return len(self._columns) * len(self.analysis.keys)
+
+    def groups_of(self, section: int) -> range:
+        sections = self.analysis.places["section"].to_numpy()
+        return range(*np.searchsorted(sections, [section, section + 1]))
 
     def of(self, section: Any) -> Iterator[tuple[str, list[Entry]]]:
-        """A title and the entries, for the section or for each of its ranks or threads."""
-        keys = self.analysis.key_columns[2:]
-        rows = self._rows[self._rows["section"] == section.section].itertuples()
-        for _, own in groupby(rows, attrgetter("section", *keys)):
-            group: list[Any] = list(own)
-            place = [getattr(group[0], key) for key in keys]
-            yield self._title(section, place), [self._entry(row) for row in group]
+        """A title and the entries, for the section or for each of its paths, ranks or threads."""
+        groups = self.groups_of(section.section)
+        places = self.analysis.keys.iloc[groups.start : groups.stop, 2:].to_numpy()
+        for group, place in zip(groups, places):
+            entries = [
+                self._entry(number, group)
+                for number, column in enumerate(self._columns)
+                if column.only is None or column.only[group]
+            ]
+            yield printable(self._title(section, list(place))), entries
 
     def caveats(self) -> list[str]:
         names = defaultdict(list)
-        for name in self._rows.loc[self._rows["group"] != RAW_GROUP, "metric"].unique():
+        for name in self._shown:
             names[self.analysis.catalog.metrics[name].caveat].append(name)
         caveats = [printable(f"{some_of(own)}: {text}") for text, own in names.items() if text]
         return [_SPREAD_KEY, *caveats] if self.has_repeats else caveats
 
-    def _title(self, section: Any, place: list[int]) -> str:
-        parts = [f"Section {label(section)}"]
-        if section.depth:
-            parts.append(f"inside section {section.parent}")
+    def gaps(self, others: list[str]) -> list[Gap]:
+        """Why the metrics that are left out, and `others`, have no value."""
+        return find_gaps(self.analysis, [*self._absent, *others])
+
+    def _title(self, section: Any, place: list[Any]) -> str:
+        analysis = self.analysis
+        if analysis.by == "path":
+            return f"Section {place[0]}"
+        parts = [f"Section {analysis.label(section.section)}"]
+        if section.many_parents:
+            parts.append("all callers")
+        elif section.depth:
+            parts.append(f"inside section {analysis.label(section.parent)}")
         if place:
-            parts.append(self.analysis.place(*place))
+            parts.append(analysis.place(*place))
         elif section.threads > 1 and pd.notna(section.slowest_thread):
-            slowest = self.analysis.place(section.slowest_rank, section.slowest_thread)
+            slowest = analysis.place(section.slowest_rank, section.slowest_thread)
             parts.append(f"{section.threads} threads, slowest: {slowest}")
         return ", ".join(parts)
 
-    def _entry(self, row: Any) -> Entry:
-        metric = None if row.group == RAW_GROUP else self.analysis.catalog.metrics[row.metric]
+    def _entry(self, number: int, group: int) -> Entry:
+        column, texts = self._columns[number], self._texts(number)
+        value, note = column.values.item(group), column.notes[column.codes[group]]
         return Entry(
-            group=printable(row.group),
-            name=printable(row.metric),
-            depth=self._depth(row.metric),
-            value=marked(in_unit(row.value, row.unit), row.status),
-            spread=spread(row.value, row.stdev) if self.has_repeats else "",
-            unit=printable(row.unit),
-            note=printable(row.note),
-            meaning=printable(metric.meaning) if metric else "",
+            value=marked(in_unit(value, texts["unit"]), STATUSES[note.status]),
+            spread=spread(value, column.numbers["stdev"][group]) if self.has_repeats else "",
+            note=printable(note.text),
+            **texts,
         )
 
-    def _find_depth(self, name: str) -> int:
-        metrics = self.analysis.catalog.metrics
-        ancestors = []
-        while name in metrics and name not in ancestors:
+    def _find_texts(self, number: int) -> dict[str, Any]:
+        """What a column's entries have in common."""
+        labels, metrics = self._columns[number].labels, self.analysis.catalog.metrics
+        name, ancestors = labels["metric"], []
+        while labels["group"] != RAW_GROUP and name in metrics and name not in ancestors:
             ancestors.append(name)
             name = metrics[name].parent
-        return max(len(ancestors) - 1, 0)
+        return {
+            "group": printable(labels["group"]),
+            "name": printable(labels["metric"]),
+            "unit": printable(labels["unit"]),
+            "depth": max(len(ancestors) - 1, 0),
+            "meaning": printable(metrics[ancestors[0]].meaning) if ancestors else "",
+        }
+
+
+def _is_refused(column: Column) -> bool:
+    return all([reason.code for reason in note.reasons] == ["refused"] for note in column.notes)

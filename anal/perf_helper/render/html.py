@@ -6,6 +6,7 @@ from typing import TextIO
 
 from perf_helper.analysis import Analysis
 from perf_helper.render.details import Details
+from perf_helper.render.options import Options
 from perf_helper.render.overview import Overview, describe_run, label
 from perf_helper.render.page import write_page
 from perf_helper.render.section_charts import SectionCharts, roofline
@@ -13,7 +14,7 @@ from perf_helper.render.section_charts import SectionCharts, roofline
 MOST_CHARTED = 20  # as many as can be hot
 
 
-def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
+def write(analysis: Analysis, out: TextIO, options: Options) -> None:
     overview = Overview(analysis)
     charts = SectionCharts(overview)
     charted = list(dict.fromkeys([*overview.findings, *overview.sections]))[:MOST_CHARTED]
@@ -26,6 +27,6 @@ def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
         notices=analysis.notices,
         roofline=roofline(overview),
         charts={number: charts.of(overview.sections[number]) for number in charted},
-        details=Details(analysis, debug),
+        details=Details(analysis, options),
         gaps=overview.gaps(analysis),
     )

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
+from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any, TextIO
 
 import pandas as pd
@@ -11,13 +14,17 @@ import pandas as pd
 from perf_helper import __version__
 from perf_helper.advice.findings import find_findings
 from perf_helper.analysis import Analysis
+from perf_helper.analysis.columns import Column
 from perf_helper.analysis.peaks import find_roofs
 from perf_helper.model.cpus import CONSTANTS
+from perf_helper.model.notes import STATUSES, Note
+from perf_helper.render.options import Options
+from perf_helper.render.rows import full_precision, row_texts
 
 FORMAT = 1
 
 
-def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
+def write(analysis: Analysis, out: TextIO, options: Options) -> None:
     cpu, selftest = analysis.cpu, analysis.selftest
     document = {
         "format": FORMAT,
@@ -40,7 +47,10 @@ def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
             "peaks": [asdict(peak) for peak in selftest.peaks],
         },
         "notices": [asdict(notice) for notice in analysis.notices],
-        "findings": [asdict(each) for each in find_findings(analysis, find_roofs(analysis))],
+        "findings": [
+            {key: _or_null(value) for key, value in asdict(each).items()}
+            for each in find_findings(analysis, find_roofs(analysis))
+        ],
         "definitions": {
             name: {
                 "meaning": metric.meaning,
@@ -51,11 +61,38 @@ def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
             }
             for name, metric in analysis.catalog.metrics.items()
         },
+        "wall_seconds": _or_null(analysis.wall_seconds),
+        "unmarked_seconds": _or_null(analysis.unmarked_seconds),
+        "tree": _records(analysis.tree),
         "sections": _records(analysis.sections),
-        "metrics": _records(analysis.metrics),
-        "counts": _records(analysis.counts),
     }
-    out.write(json.dumps(document, allow_nan=False) + "\n")
+    out.write(json.dumps(document, allow_nan=False).removesuffix("}"))
+    metrics = [analysis.column(name) for name in analysis.catalog.metrics]
+    _write_table(analysis, out, "metrics", metrics)
+    _write_table(analysis, out, "counts", list(analysis.count_columns.values()))
+    out.write("}\n")
+
+
+def _write_table(analysis: Analysis, out: TextIO, name: str, columns: list[Column]) -> None:
+    """Row by row, as a large job's table would not fit in memory."""
+    out.write(f', "{name}": [')
+    keys = list(columns[0].numbers) if columns else []
+    texts = row_texts(columns, keys, _row_text, partial(full_precision, missing="null", whole=".0"))
+    for number, (place, rows) in enumerate(zip(_records(analysis.keys), texts)):
+        start = json.dumps(place).removesuffix("}") + ", "
+        out.write(f", {start}" if number else start)
+        out.write(f", {start}".join(rows))
+    out.write("]")
+
+
+def _row_text(column: Column, note: Note, numbers: Mapping[str, str]) -> str:
+    texts = {**column.labels, "status": STATUSES[note.status], "note": note.text}
+    figures = ", ".join(f'"{key}": {text}' for key, text in numbers.items())
+    return f"{json.dumps(texts)[1:-1]}, {figures}}}"
+
+
+def _or_null(value: Any) -> Any:
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:

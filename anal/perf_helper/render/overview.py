@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from perf_helper.advice.findings import Finding, find_findings
-from perf_helper.advice.unavailable import Gap, find_gaps
+from perf_helper.advice.unavailable import Gap, absent_metrics, find_gaps
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.breakdowns import Part, choose_breakdown
 from perf_helper.analysis.peaks import find_roofs
@@ -75,7 +75,13 @@ class Overview:
 
     def gaps(self, analysis: Analysis) -> list[Gap]:
         """What is n/a throughout `analysis`, which may be by rank or thread."""
-        gaps = find_gaps(analysis, dict.fromkeys([*self.columns, "mem_gbs"]))
+        gaps = find_gaps(
+            analysis,
+            [
+                *absent_metrics(analysis, analysis.catalog.metrics),
+                *({"mem_gbs", *self.columns} - {*analysis.catalog.metrics}),
+            ],
+        )
         if not all(line.bar for line in self.section_lines.values()):
             gaps.insert(0, Gap("Cycles: its parts were not all measured, or do not add up"))
         return gaps

@@ -2,42 +2,98 @@
 
 from __future__ import annotations
 
-import math
 import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import repeat
 
-import pandas as pd
+import numpy as np
 
 from perf_helper.analysis import Analysis
+from perf_helper.analysis.columns import Column
+from perf_helper.model.arrays import Floats, known
+from perf_helper.model.notes import Note
 
 RAW_GROUP = "raw counts"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_GROUPS_AT_ONCE = 2000
+_SLOT = "\0"  # no text holds it, once it is made safe
+
+# Gives a row's text from its column, its note, and the text of each of its numbers.
+RowText = Callable[[Column, Note, Mapping[str, str]], str]
+Spelling = Callable[[Floats], list[str]]
 
 
-def report_rows(analysis: Analysis, debug: bool) -> pd.DataFrame:
-    """Each group's metrics, then the counts that no metric shows, or with `debug` all counts."""
-    counts = analysis.counts
-    if not debug:
-        counts = counts[counts["event"].isin(analysis.unused_events)]
-    parts = [analysis.metrics, counts.assign(metric=counts["event"], group=RAW_GROUP, unit="count")]
-    if debug:
-        nested = counts[counts["self_value"].notna() & (counts["self_value"] != counts["value"])]
-        parts.append(
-            nested.assign(
-                metric=nested["event"].cat.rename_categories(lambda name: f"self:{name}"),
-                value=nested["self_value"],
-                stdev=math.nan,
-                group=RAW_GROUP,
-                unit="count",
+def count_columns(analysis: Analysis, debug: bool, shown: Iterable[str] = ()) -> list[Column]:
+    """The counts that no metric in `shown` uses, or with `debug` all, and their exclusive parts."""
+    unused = analysis.events_unused_by(shown)
+    whole, exclusive = [], []
+    for column in analysis.count_columns.values():
+        event = column.labels["event"]
+        labels = {"metric": event, "group": RAW_GROUP, "unit": "count"}
+        if debug or event in unused:
+            whole.append(replace(column, labels=labels))
+        if debug:
+            own = column.numbers["self_value"]
+            numbers = {"value": own, "stdev": np.broadcast_to(np.nan, own.shape)}
+            exclusive.append(
+                replace(
+                    column,
+                    labels={**labels, "metric": f"self:{event}"},
+                    numbers=numbers,
+                    only=known(own) & (own != column.values),
+                )
             )
-        )
-    columns = [*analysis.key_columns, "metric", "value", "unit", "note", "group", "status", "stdev"]
-    rows = pd.concat([part[columns] for part in parts if len(part)], ignore_index=True)
-    return rows.sort_values([key for key in analysis.key_columns if key != "name"], kind="stable")
+    return whole + exclusive
 
 
-def full_precision(value: float, missing: str) -> str:
-    """The shortest text that reads back as the same number."""
-    return missing if math.isnan(value) else repr(value + 0.0).removesuffix(".0")
+def row_texts(
+    columns: Sequence[Column], keys: Sequence[str], row_text: RowText, spell: Spelling
+) -> Iterator[Iterable[str]]:
+    """For each group, the text of its rows, which show the numbers `keys`.
+
+    A large job has tens of millions of rows. Most are the same in every group, and are made once.
+    """
+    sources = [_column_texts(column, keys, row_text, spell) for column in columns]
+    return (filter(None, texts) for texts in zip(*sources))
+
+
+def _column_texts(
+    column: Column, keys: Sequence[str], row_text: RowText, spell: Spelling
+) -> Iterator[str]:
+    varying = [key for key in keys if column.numbers[key].strides != (0,)]
+    numbers = {key: spell(column.numbers[key][:1])[0] for key in keys}
+    numbers.update(dict.fromkeys(varying, _SLOT))
+    texts = [row_text(column, note, numbers) for note in column.notes]
+    if not varying and len(texts) == 1 and column.only is None:
+        return repeat(texts[0], len(column.codes))
+    templates = [text.replace("%", "%%").replace(_SLOT, "%s") for text in texts]
+
+    def filled() -> Iterator[str]:
+        for start in range(0, len(column.codes), _GROUPS_AT_ONCE):
+            part = slice(start, start + _GROUPS_AT_ONCE)
+            codes = column.codes[part].tolist()
+            slots = [spell(column.numbers[key][part]) for key in varying]
+            rows = [
+                templates[code] % values
+                for code, values in zip(codes, zip(*slots) if slots else repeat(()))
+            ]
+            if column.only is not None:
+                rows = [row if shown else "" for row, shown in zip(rows, column.only[part])]
+            yield from rows
+
+    return filled()
+
+
+def full_precision(values: Floats, missing: str, whole: str = "") -> list[str]:
+    """The shortest texts that read back as the same numbers. `whole` ends a whole float."""
+    if values.dtype.kind != "f":
+        return list(map(str, values.tolist()))
+    texts = map(repr, (values + 0.0).tolist())
+    return [
+        missing if text == "nan" else text[:-2] + whole if text.endswith(".0") else text
+        for text in texts
+    ]
 
 
 def printable(text: str, keep: str = "") -> str:

@@ -10,14 +10,15 @@ from rich.text import Text
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.breakdowns import Part
 from perf_helper.render.details import Details, Entry
+from perf_helper.render.options import Options
 from perf_helper.render.overview import Line, Overview, describe_run, label
 from perf_helper.render.terminal import WIDTH, Terminal, in_tree, table
 
 _SHORTEST_BAR, _LONGEST_BAR, _NAME_ROOM = 8, 16, 20
 
 
-def write(analysis: Analysis, out: TextIO, debug: bool) -> None:
-    terminal, overview, details = Terminal(out), Overview(analysis), Details(analysis, debug)
+def write(analysis: Analysis, out: TextIO, options: Options) -> None:
+    terminal, overview, details = Terminal(out), Overview(analysis), Details(analysis, options)
     terminal.paragraph(f"perf-helper: {describe_run(analysis)}", style="bold")
     out.write("\n")
     lines = [

@@ -1,0 +1,100 @@
+"""Chooses the notices of a report. model/reasons.py words them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from perf_helper.analysis.counts import IMPOSSIBLE_ZERO
+from perf_helper.analysis.trust import OVERHEAD_LIMIT, Doubts
+from perf_helper.model.arrays import Mask, in_any_pass, mean_where
+from perf_helper.model.catalog import Catalog
+from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.reasons import NOTICES
+from perf_helper.model.record import Record
+from perf_helper.readers.selftest import SelfTest
+
+
+def notice(key: str, *details: object, sections: tuple[int, ...] = ()) -> Notice:
+    return Notice(key.split()[0], NOTICES[key].format(*details), sections)
+
+
+def log_notices(log: Record, catalog: Catalog, selftest: SelfTest | None) -> Iterator[Notice]:
+    yield from log.notices
+    yield from (Notice("formula", text) for text in catalog.warnings)
+    refused = defaultdict(list)
+    for name, refusal in sorted(log.refusals.items()):
+        refused[refusal].append(log.event(name).label or log.spellings.get(name, name))
+    for refusal, names in refused.items():
+        yield notice("not-counted", some_of(names), refusal.text)
+    if selftest and selftest.failed:
+        yield notice("selftest", some_of(selftest.failed), selftest.path)
+    for section, spellings in log.names.items():
+        if len(spellings) > 1:
+            yield notice(
+                "two-names", some_of(f'"{name}"' for name in spellings), sections=(section,)
+            )
+    formulas = (formula for metric in catalog.metrics.values() for formula in metric.formulas)
+    if log.guessed_sve and any(
+        "sve_bits" in formula.variables and formula.events <= set(log.counts)
+        for formula in formulas
+    ):
+        yield notice("guessed-sve", f"{log.cpu.constant('sve_bits'):g}")
+
+
+def library_notices(log: Record, others: list[Notice]) -> Iterator[Notice]:
+    """The library's own messages, except those that a refusal or another notice repeats."""
+    said = {refusal.code for refusal in log.refusals.values()} | {each.code for each in others}
+    return (
+        Notice("library", note.text) for note in log.notes if note.text and note.code not in said
+    )
+
+
+def section_notices(doubts: Doubts) -> Iterator[Notice]:
+    """`doubts` are by section."""
+    sections = doubts.totals.groups.keys["section"].to_numpy()
+    for groups, key, detail in _candidates(doubts):
+        if groups.any():
+            yield notice(key, detail, sections=tuple(sections[groups].tolist()))
+
+
+def _candidates(doubts: Doubts) -> Iterator[tuple[Mask, str, str]]:
+    """The groups that each notice holds for, its key and its detail, the gravest first."""
+    totals, groups = doubts.totals, doubts.totals.groups
+    yield doubts.cut_off, "cut-off", ""
+    yield in_any_pass(groups.left_out), "short-pass", ""
+    yield doubts.unfinished, "unfinished", ""
+    yield doubts.open, "open", ""
+    missed = groups.sum(np.nan_to_num(groups.column("missed")), groups.cell >= 0)
+    missed = np.nan_to_num(missed)
+    yield in_any_pass(missed > 0), "missed-stop", f"{missed.sum(axis=0).max():,.0f}"
+    yield doubts.one_thread, "one-thread", ""
+    yield doubts.unreached_seconds > 0, "unreached", f"{doubts.unreached_seconds.sum():.3g}"
+    for what, disagree in doubts.disagree.items():
+        yield disagree, "passes-disagree", what
+    fastest = doubts.top_ghz[doubts.impossible_clock].max(initial=0)
+    yield doubts.impossible_clock, "impossible-clock", f"{fastest:.3g}"
+
+    zero_events = defaultdict(list)
+    for name, causes in totals.unfit.items():
+        for zero, reason in causes:
+            if reason == IMPOSSIBLE_ZERO:
+                zero_events[tuple(zero)].append(name)
+    for key, names in zero_events.items():
+        yield np.array(key), "zero-event", some_of(names)
+
+    own_cost = groups.sum(groups.column("calls") * groups.column("pair_ns") / 1e9, groups.used)
+    limit = OVERHEAD_LIMIT * mean_where(totals.input("thread_seconds"), totals.present)
+    nests = groups.any_row(groups.has("self", "part") | (groups.column("helped") > 0))
+    inherited = nests & (mean_where(own_cost, totals.present) <= limit)
+    yield doubts.costly & ~inherited, "overhead", ""
+    yield doubts.costly & inherited, "overhead nested", ""
+
+    team_key = "wait-policy team-spinning" if doubts.spinning else "wait-policy team"
+    yield doubts.hidden_balance, team_key, ""
+    if "active" in set(totals.log.processes["wait"]):
+        yield doubts.threaded & ~doubts.team, "wait-policy barrier", ""
+    time_key = "no-time" if totals.ghz else "no-time no-clock"
+    yield totals.times.from_cycles, time_key, f"{totals.ghz or 0:g}"

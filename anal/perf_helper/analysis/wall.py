@@ -1,0 +1,77 @@
+"""The run's wall time, and the part of it in which no section ran."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from perf_helper.analysis.paths import Paths
+from perf_helper.model.arrays import Floats
+from perf_helper.model.record import NONE
+
+
+def wall_times(paths: Paths) -> pd.DataFrame:
+    """`wall_seconds` and `unmarked_seconds` of each pass that has them.
+
+    Passes that ended early count only if there is no whole one.
+    """
+    record = paths.record
+    processes = record.processes.dropna(subset="wall_seconds")
+    whole = processes["pass"].isin(
+        [n for n, each in enumerate(record.passes) if not each.ended_early]
+    )
+    processes = processes[whole] if whole.any() else processes
+    top = paths.rows[paths.parents[paths.rows["path"]] == NONE]
+    top = top.assign(seconds=top["seconds"].fillna(0) + top["open_seconds"])
+    times = {}
+    for number, own in processes.groupby("pass"):
+        wall = _wall(own)
+        times[number] = wall, max(wall - _marked(top[top["pass"] == number], wall), 0)
+    columns = ["wall_seconds", "unmarked_seconds"]
+    return pd.DataFrame(list(times.values()), index=list(times), columns=columns, dtype=float)
+
+
+def _wall(processes: pd.DataFrame) -> float:
+    """Of the slowest rank, whose processes may run together or in turn."""
+    walls = [processes["wall_seconds"].max()]
+    for _, own in processes[processes.duplicated("rank", keep=False)].groupby("rank"):
+        starts = (own["began"] - own["began"].min()).fillna(0).to_numpy()
+        walls.append(_covered(starts, starts + own["wall_seconds"].to_numpy()))
+    return float(max(walls))
+
+
+def _marked(top: pd.DataFrame, wall: float) -> float:
+    """How long the busiest rank had a thread in one of these top-level paths.
+
+    A path's time is taken to be spread evenly between its first start and its last stop.
+    Sections of the serial thread exclude all others, which would be their children.
+    """
+    top = top[top["seconds"] > 0]
+    if top.empty:
+        return 0
+    by_thread = top.groupby(["rank", "thread"])["seconds"].sum()
+    top = top[top["rank"] == by_thread.groupby("rank").max().idxmax()]
+    seconds, starts = top["seconds"].to_numpy(), top["first"].fillna(0).to_numpy()
+    ends = np.maximum(top["last"].mask(top["open_seconds"] > 0).fillna(wall), starts + seconds)
+    ends = np.maximum(np.asarray(ends), np.nextafter(starts, np.inf))
+    edges = np.unique([starts, ends])
+    rates = seconds / (ends - starts)
+    firsts, lasts = np.searchsorted(edges, starts), np.searchsorted(edges, ends)
+
+    serial, parallel = np.zeros((2, len(edges) - 1))
+    is_serial = top["serial"].to_numpy() == 1
+    for rows in top.groupby(["serial", "thread"]).indices.values():
+        low, high = firsts[rows].min(), lasts[rows].max()
+        steps = np.bincount(firsts[rows] - low, rates[rows], high - low + 1)
+        steps -= np.bincount(lasts[rows] - low, rates[rows], high - low + 1)
+        busiest = (serial if is_serial[rows[0]] else parallel)[low:high]
+        np.maximum(busiest, np.cumsum(steps)[:-1], out=busiest)
+    return min(float((serial + parallel) @ np.diff(edges)), _covered(starts, ends))
+
+
+def _covered(starts: Floats, ends: Floats) -> float:
+    """The length of the union of these spans."""
+    order = np.argsort(starts)
+    reached = np.maximum.accumulate(ends[order])
+    gaps = np.maximum(starts[order][1:] - reached[:-1], 0)
+    return float(reached[-1] - starts.min() - gaps.sum())

@@ -1,0 +1,121 @@
+"""Why a value is missing or in doubt. Code passes reasons around, and only this file words them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+# The notes on single values. {} stands for a reason's detail.
+_NOTES = {
+    # No value
+    "not-counted": "not counted",
+    "refused": "{}",
+    "events-refused": "their events were refused; the notes say why",
+    "withheld": "withheld by the library: {}",
+    "not-for-section": "missing from the log for this section",
+    "partly-missing": "missing for some {}",
+    "never-completed": "the section never completed",
+    "failed-selftest": "failed the self-test, with {}",
+    "impossible-zero": "read 0, which is impossible, so this machine does not count it",
+    "maybe-filtered": "read 0 everywhere, on a machine that filters other events",
+    "host-only": "counted for the whole host, so given only by section",
+    "nodes-unknown": "shared by a NUMA node, and the log does not say which threads share one",
+    "no-time": "the log has no time, which needs CPU_CYCLES and --ghz",
+    "no-measured-time": "the log has no measured time",
+    "time-only": "only time is measured here",
+    "auto-only": "measured only under --auto, and not where tasks run at the barriers",
+    "not-logged": "not in the log",
+    "no-pair-cost": "the log has no pair_ns",
+    "no-sve-length": "the log gives no SVE length",
+    "not-nested": "sections overlap or were left open",
+    "zero-divisor": "its divisor is 0",
+    "guard": "{}",
+    "not-on-cpu": "perf-helper knows no events for this on {}",
+    # A value in doubt
+    "combined": "combined across passes",
+    "passes-disagree": "passes disagree by over 5%",
+    "out-of-range": "outside its possible range of {}",
+    "time-from-cycles": "time is estimated from cycles at {} GHz",
+    "impossible-clock": "the clock is impossible, so the timing cannot be trusted",
+    "team-waits": "team calls: every thread's time includes waiting for the others",
+    "cut-off": "the log is cut off, so threads or ranks may be missing",
+    "open": "a call was started and never stopped, and is left out",
+    "unfinished": "unfinished: includes the time so far of a call that had not ended",
+    "finished-calls": "covers the finished calls only",
+    "ended-early": "covers only the start of a job that did not finish ({})",
+    "lacks-rank": "lacks a rank",
+    "unreached": "lacks threads that the team calls did not reach",
+    "multiplexed": "the measuring tool's estimate, from {} of the time",
+    "undocumented": "undocumented on {}",
+    # Good to know
+    "one-thread": "counts one thread, while others worked too",
+    "from-cpu-time": "from each thread's CPU time, as team calls make wall times equal",
+    "costly": "above 2%: measuring disturbs this section",
+    "host": "counted for the whole host, other processes included",
+    "node": "covers whole NUMA nodes (CMGs), other threads and processes included",
+    "with-kernel": "includes the kernel's work",
+    "guessed-sve": "assumes {}-bit SVE",
+    "scale": "one count is {}",
+}
+
+_SPINNING = (
+    "Waiting threads spin, which adds to their cycles and instructions. "
+    "With OMP_WAIT_POLICY=passive, cycles by thread show the imbalance."
+)
+_TEAM_WAITS = "with the team calls, every thread's time includes waiting, which hides imbalance."
+
+# The notices on sections and whole logs, by code. A word after the code tells wordings apart.
+NOTICES = {
+    "passes-disagree": ("passes disagree by over 5% in {}. Distrust what is combined across them."),
+    "impossible-clock": (
+        "cycles over time gives an impossible {} GHz. The timing cannot be trusted."
+    ),
+    "zero-event": (
+        "{} read 0, which is impossible. Emulators and small cloud instances filter events. "
+        "What rests on them is withheld."
+    ),
+    "short-pass": "a pass that lacks some threads or ranks is left out.",
+    "cut-off": f"{_NOTES['cut-off']}.",
+    "open": f"{_NOTES['open']}.",
+    "unfinished": (
+        "unfinished. Seconds include the time so far; counts and rates cover finished calls only."
+    ),
+    "missed-stop": (
+        "calls whose stop was missed are left out ({} in a run). "
+        "Look for an early return or an exception between start and stop."
+    ),
+    "overhead": "start and stop take over 2% of the time. Mark a larger piece of code.",
+    "overhead nested": "the markers of the sections nested here take over 2% of the time.",
+    "one-thread": (
+        "counted one thread, while other threads worked too. To count them all, use "
+        "perf_start_team_section and perf_stop_team_section, or start and stop inside the "
+        "parallel region."
+    ),
+    "unreached": (
+        "threads that the team calls did not reach used {} s of CPU time, which the counts lack. "
+        "Regions inside use another number of threads: give them all the same number, or start "
+        "and stop inside each region."
+    ),
+    "wait-policy team": f"{_TEAM_WAITS} Compare cycles by thread.",
+    "wait-policy team-spinning": f"{_TEAM_WAITS} {_SPINNING}",
+    "wait-policy barrier": f"a barrier inside the section would hide imbalance. {_SPINNING}",
+    "no-time": (
+        "the log has no times, so time is cycles over {} GHz (see --ghz). "
+        "Passes are inferred, and processes without a rank count as repeats."
+    ),
+    "no-time no-clock": "the log has no times. Give --ghz to derive them from cycles.",
+    "two-names": (
+        "one id has several names: {}. If they are different pieces of code, their values are "
+        "mixed: give each its own id, or use perf_section_id."
+    ),
+    "guessed-sve": "The log gives no SVE length, so SVE operations are counted at {} bits.",
+    "not-counted": "Not counted: {}. {}",
+    "selftest": "{} failed the self-test in {}. What rests on them is withheld.",
+}
+
+
+class Reason(NamedTuple):
+    code: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return _NOTES[self.code].format(self.detail)
