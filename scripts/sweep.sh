@@ -1,17 +1,23 @@
 #!/bin/sh
 # Runs a program once for each counter set. Logs go to stdout, progress to stderr.
+# shellcheck disable=SC2317 # it takes what only traps call for unreachable
 
 usage() {
     cat <<'END'
-usage: sweep.sh [PROGRAM [THREADS [ARGUMENT...]]]    PROGRAM defaults to ./a.out
-       sweep.sh -- COMMAND...
+usage: sweep.sh [--one-run] [PROGRAM [THREADS [ARGUMENT...]]]    PROGRAM defaults to ./a.out
+       sweep.sh [--one-run] -- COMMAND...
 
 The sets are COUNTER1, COUNTER2, ... from the environment, else this CPU's built-in ones.
+--one-run deals them over the threads and ranks of a single run.
 END
 }
 
-fail() {
+say() {
     printf 'sweep.sh: %s\n' "$1" >&2
+}
+
+fail() {
+    say "$1"
     exit "$2"
 }
 
@@ -143,19 +149,78 @@ built_in_sets() {
         ;;
     esac
 }
+
+one_run_sets() {
+    case $1 in
+    46:001) # a64fx
+        echo CPU_CYCLES,INST_RETIRED,0INST_COMMIT,BR_COMP_WAIT,EU_COMP_WAIT,LD_COMP_WAIT,ROB_EMPTY,SINGLE_MOVPRFX_COMMIT,UOP_ONLY_COMMIT
+        echo CPU_CYCLES,INST_RETIRED,FP_FIXED_OPS_SPEC,FP_SCALE_OPS_SPEC,L1D_CACHE_REFILL,L2D_CACHE_MIBMCH_PRF,L2D_CACHE_REFILL,L2D_CACHE_WB,L2D_SWAP_DM
+        echo CPU_CYCLES,INST_RETIRED,0INST_COMMIT,1INST_COMMIT,2INST_COMMIT,3INST_COMMIT,EU_COMP_WAIT,FL_COMP_WAIT
+        echo CPU_CYCLES,INST_RETIRED,LD_COMP_WAIT,LD_COMP_WAIT_L1_MISS,LD_COMP_WAIT_L2_MISS,LD_COMP_WAIT_PFP_BUSY
+        ;;
+    41:d08) # cortex-a72
+        echo CPU_CYCLES,INST_RETIRED,L1D_CACHE_REFILL,L2D_CACHE_REFILL,L2D_CACHE_WB
+        ;;
+    41:d0b) # cortex-a76
+        echo CPU_CYCLES,INST_RETIRED,L1D_CACHE_REFILL,L2D_CACHE_REFILL,L2D_CACHE_WB,STALL_BACKEND,STALL_FRONTEND
+        ;;
+    41:d41 | 41:d42 | 41:d4b) # cortex-a78
+        echo CPU_CYCLES,INST_RETIRED,L1D_CACHE_REFILL,L2D_CACHE_REFILL,L2D_CACHE_WB,STALL_BACKEND_MEM,STALL_FRONTEND
+        echo CPU_CYCLES,INST_RETIRED,STALL_BACKEND
+        ;;
+    41:d0c) # neoverse-n1
+        echo CPU_CYCLES,INST_RETIRED,L1D_CACHE_REFILL,L2D_CACHE_REFILL,L2D_CACHE_WB,STALL_BACKEND,STALL_FRONTEND
+        echo CPU_CYCLES,INST_RETIRED,LL_CACHE_MISS_RD
+        ;;
+    41:d49 | 6d:d49) # neoverse-n2
+        echo CPU_CYCLES,INST_RETIRED,BR_MIS_PRED,OP_RETIRED,OP_SPEC,STALL_SLOT_BACKEND,STALL_SLOT_FRONTEND
+        echo CPU_CYCLES,INST_RETIRED,FP_FIXED_OPS_SPEC,FP_SCALE_OPS_SPEC,L1D_CACHE_REFILL,L2D_CACHE_WB,STALL_BACKEND_MEM
+        echo CPU_CYCLES,INST_RETIRED,L2D_CACHE_REFILL,LL_CACHE_MISS_RD
+        ;;
+    41:d8e) # neoverse-n3
+        echo CPU_CYCLES,INST_RETIRED,OP_RETIRED,OP_SPEC,STALL_FRONTEND_FLUSH,STALL_SLOT_BACKEND,STALL_SLOT_FRONTEND
+        echo CPU_CYCLES,INST_RETIRED,FP_FIXED_OPS_SPEC,FP_SCALE_OPS_SPEC,L1D_CACHE_REFILL,L2D_CACHE_WB,STALL_BACKEND_MEM
+        echo CPU_CYCLES,INST_RETIRED,L2D_CACHE_REFILL,LL_CACHE_MISS_RD
+        ;;
+    41:d40) # neoverse-v1
+        echo CPU_CYCLES,INST_RETIRED,BR_MIS_PRED,OP_RETIRED,OP_SPEC,STALL_SLOT_BACKEND,STALL_SLOT_FRONTEND
+        echo CPU_CYCLES,INST_RETIRED,FP_FIXED_OPS_SPEC,FP_SCALE_OPS_SPEC,L1D_CACHE_REFILL,L2D_CACHE_WB,STALL_BACKEND_MEM
+        echo CPU_CYCLES,INST_RETIRED,L2D_CACHE_REFILL,LL_CACHE_MISS_RD
+        ;;
+    41:d4f) # neoverse-v2
+        echo CPU_CYCLES,INST_RETIRED,BR_MIS_PRED,OP_RETIRED,OP_SPEC,STALL_SLOT_BACKEND,STALL_SLOT_FRONTEND
+        echo CPU_CYCLES,INST_RETIRED,FP_FIXED_OPS_SPEC,FP_SCALE_OPS_SPEC,L1D_CACHE_REFILL,L2D_CACHE_WB,STALL_BACKEND_MEM
+        echo CPU_CYCLES,INST_RETIRED,L2D_CACHE_REFILL,LL_CACHE_MISS_RD
+        ;;
+    41:d83 | 41:d84) # neoverse-v3
+        echo CPU_CYCLES,INST_RETIRED,OP_RETIRED,OP_SPEC,STALL_FRONTEND_FLUSH,STALL_SLOT_BACKEND,STALL_SLOT_FRONTEND
+        echo CPU_CYCLES,INST_RETIRED,FP_FIXED_OPS_SPEC,FP_SCALE_OPS_SPEC,L1D_CACHE_REFILL,L2D_CACHE_WB,STALL_BACKEND_MEM
+        echo CPU_CYCLES,INST_RETIRED,L2D_CACHE_REFILL,LL_CACHE_MISS_RD
+        ;;
+    ?*) # any other Arm core
+        echo CPU_CYCLES,INST_RETIRED,FP_FIXED_OPS_SPEC,FP_SCALE_OPS_SPEC,L1D_CACHE_REFILL,L2D_CACHE_REFILL,STALL_FRONTEND
+        echo CPU_CYCLES,INST_RETIRED,STALL_BACKEND
+        ;;
+    *) # not Arm
+        echo cycles,cache-misses,instructions,page-faults,task-clock
+        ;;
+    esac
+}
 # END written by scripts/update_sweep_sets.py
 
-has_pmu() {
-    for sweep_file in "$1"/cpu/type "$1"/*/cpus; do
+has_pmu() (
+    set +f
+    sweep_devices=${PERF_SYSFS:-/sys}/bus/event_source/devices
+    for sweep_file in "$sweep_devices"/cpu/type "$sweep_devices"/*/cpus; do
         [ ! -e "$sweep_file" ] || return 0
     done
     return 1
-}
+)
 
 # The core that the first allowed CPU has, as implementer:part; empty if it is not Arm.
 core_id() {
     sweep_cpu=$(sed -n 's/^Cpus_allowed_list:[^0-9]*\([0-9]*\).*/\1/p' /proc/self/status)
-    sweep_file=$1/devices/system/cpu/cpu${sweep_cpu:-0}/regs/identification/midr_el1
+    sweep_file=${PERF_SYSFS:-/sys}/devices/system/cpu/cpu${sweep_cpu:-0}/regs/identification/midr_el1
     [ -r "$sweep_file" ] || return 0
     read -r sweep_midr <"$sweep_file"
     printf '%02x:%03x' $((sweep_midr >> 24 & 0xff)) $((sweep_midr >> 4 & 0xfff))
@@ -167,15 +232,157 @@ counter_sets() {
         eval "printf '%s' \"\${COUNTER$sweep_number-}\"" | tr -d '" \t\r\n'
         echo
     done | grep . && return
-    if has_pmu "${PERF_SYSFS:-/sys}/bus/event_source/devices"; then
-        built_in_sets "$(core_id "${PERF_SYSFS:-/sys}")"
-    else
+    if ! has_pmu; then
         # Asking for cycles makes the library say why there are none.
         echo cycles,instructions,task-clock,page-faults
+    elif [ "$sweep_one_run" ]; then
+        one_run_sets "$(core_id)"
+    else
+        built_in_sets "$(core_id)"
     fi
 }
 
+# PERF_EVENTS for these sets. Cycles and instructions show whether the threads did like work.
+dealt() {
+    sweep_witnesses=
+    ! has_pmu || sweep_witnesses=cycles,instructions,
+    printf '%s\n' "$1" | sed "s/^/$sweep_witnesses/" | tr '\n' ';' | sed 's/;$//'
+}
+
+# Those of these sets that a thread has counted; all of them if the logs do not say.
+counted_sets() {
+    sweep_lines=$(logs | sed -n 's/^# perf_helper section=.* set=\([0-9]*\).*/\1/p' | sort -u |
+        while read -r sweep_number; do echo "$((sweep_number + 1))p"; done)
+    printf '%s\n' "$1" | sed -n "${sweep_lines:-p}"
+}
+
+# The files of the current run, in whole lines. A process that was killed leaves a snapshot.
+logs() (
+    set +f
+    for sweep_file in "$sweep_folder"/*.log "$sweep_folder"/*.snapshot; do
+        [ ! -s "$sweep_file" ] || printf '%s\0' "$sweep_file"
+    done | xargs -0 -r grep -a -h ''
+)
+
+ompi_setting() {
+    printf '%s\n' "$(env)" "$sweep_ompi" |
+        sed -n -e "s/^OMPI_MCA_$1=//p" -e "s/^mca:.*:param:$1:value://p" | head -n 1 | tr -d '"'
+}
+
+# Whether the command, or a script that it names, holds this text.
+mentions() {
+    sweep_text=$1
+    shift
+    for sweep_word; do
+        case $sweep_word in *"$sweep_text"*) return ;; esac
+        if is_script "$sweep_word" && grep -qs "$sweep_text" -- "$sweep_word"; then return; fi
+    done
+    return 1
+}
+
+is_script() {
+    case $1 in
+    *.sh) [ -f "$1" ] ;;
+    *) [ -f "$1" ] && [ -x "$1" ] && [ "$(head -c 2 -- "$1" 2>/dev/null | tr -d '\0')" = '#!' ] ;;
+    esac
+}
+
+# Makes Open MPI pass these variables on to other hosts; collect/openmpi.py explains how.
+# What must be added to the command's own options is left in sweep_list_tail and sweep_tune_tail.
+forward_variables() {
+    sweep_names=$(env | sed -n -E 's/^(PERF_[A-Z]*)=.*/\1/p')
+    [ -z "$sweep_auto" ] || sweep_names="$sweep_names LD_PRELOAD"
+    [ -z "$sweep_threads" ] || sweep_names="$sweep_names OMP_NUM_THREADS OMP_PROC_BIND"
+    sweep_ompi=$(OMPI_MCA_mca_base_component_path=/dev/null \
+        ompi_info --parsable --level 9 --param mca base </dev/null 2>/dev/null)
+    sweep_delimiter=$(ompi_setting mca_base_env_list_delimiter)
+    sweep_list_tail='' sweep_tune_tail=''
+    export PMIX_MCA_pmdl_ompi_include_envars="${PMIX_MCA_pmdl_ompi_include_envars:-OMPI_*,OPAL_*}"
+    for sweep_name in $sweep_names; do
+        PMIX_MCA_pmdl_ompi_include_envars=$PMIX_MCA_pmdl_ompi_include_envars,$sweep_name
+        sweep_list_tail=$sweep_list_tail${sweep_delimiter:-;}$sweep_name
+        echo "-x $sweep_name"
+    done >"$sweep_folder/.open-mpi"
+
+    sweep_list=$(ompi_setting mca_base_env_list)
+    if [ "$sweep_list" ]; then
+        export OMPI_MCA_mca_base_env_list="$sweep_list$sweep_list_tail"
+    elif ! mentions mca_base_env_list "$@" && [ "$sweep_folder" = "${sweep_folder#*[,:]}" ]; then
+        sweep_files=$(ompi_setting mca_base_envar_file_prefix)
+        export OMPI_MCA_mca_base_envar_file_prefix="${sweep_files:+$sweep_files,}$sweep_folder/.open-mpi"
+        case $* in *mpirun* | *mpiexec* | *orterun*) sweep_tune_tail=,$sweep_folder/.open-mpi ;; esac
+    fi
+}
+
+# This process and all below it, the youngest first.
+family() (
+    set +f
+    sweep_level=$1
+    while [ "$sweep_level" ]; do
+        echo "$sweep_level"
+        sweep_parents=$(printf '%s' "$sweep_level" | tr '\n' '|')
+        sweep_level=$(grep -l -s -E "^PPid:.($sweep_parents)\$" /proc/[0-9]*/status | cut -d / -f 3)
+    done | sort -n -r
+)
+
+# Sends signal $2 to the whole job, wrapper scripts included; the sweep will end with status $1.
+stop_job() {
+    sweep_stopped=$1 sweep_woken=1
+    [ "$sweep_job" ] || return 0
+    say "stopping. Until the job has ended, its logs are in ${sweep_folder}."
+    sweep_members=$(family "$sweep_job")
+    # shellcheck disable=SC2086
+    kill -s "$2" $sweep_members 2>/dev/null
+}
+
+warn_job() {
+    sweep_woken=1
+    [ -z "$sweep_job" ] || kill -s "$1" "$sweep_job"
+}
+
+# Leaves the status in sweep_status. In the background, since traps wait for the foreground.
+run_job() {
+    sweep_members=
+    # Opening a redirected file again gives every run all of it.
+    if [ -f /proc/self/fd/0 ] && [ -r /proc/self/fd/0 ]; then
+        "$@" </proc/$$/fd/0 &
+    else
+        { "$@" <&7 7<&- & } 7<&0
+    fi
+    sweep_job=$! sweep_woken=1
+    while [ "$sweep_woken" ]; do
+        sweep_woken=
+        wait "$sweep_job" 2>/dev/null
+        sweep_status=$?
+    done
+    sweep_job=
+    # A wrapper script dies at once, while its program is still writing its results.
+    sweep_tenths=100
+    for sweep_pid in $sweep_members; do
+        while grep -qs '^State:.[^Z]' "/proc/$sweep_pid/status" && [ $sweep_tenths -gt 0 ]; do
+            sweep_tenths=$((sweep_tenths - 1))
+            sleep 0.1
+        done
+    done
+}
+
+explain_failure() {
+    for sweep_word; do
+        if is_script "$sweep_word" && head -n 1 -- "$sweep_word" | grep -q "$(printf '\r')\$"; then
+            say "$sweep_word has Windows line ends (CRLF). Convert it with dos2unix."
+        fi
+    done
+    sweep_signal=
+    [ "$sweep_status" -le 128 ] || sweep_signal=$(kill -l $((sweep_status - 128)) 2>/dev/null)
+    say "run $sweep_done ended with status $sweep_status${sweep_signal:+ (SIG$sweep_signal)}"
+}
+
 # Variables here start with sweep_, so that the program's own environment is left as it is.
+sweep_one_run='' sweep_threads='' sweep_auto='' sweep_job='' sweep_stopped=''
+if [ "${1-}" = --one-run ]; then
+    sweep_one_run=1
+    shift
+fi
 case ${1-} in
 -h | --help)
     usage
@@ -202,27 +409,73 @@ case ${1-} in
         esac
         # The runtime spreads threads over the CPUs that the job was given, whichever they are.
         export OMP_NUM_THREADS="$1" OMP_PROC_BIND="${OMP_PROC_BIND:-spread}"
+        sweep_threads=$1
         shift
     fi
     set -- "$sweep_program" "$@"
     ;;
 esac
+case $1 in
+*=*) [ -e "$1" ] || fail "$1 sets a variable. Set it before sweep.sh, or put env before it." 127 ;;
+esac
 command -v "$1" >/dev/null || fail "$1 is not a program that can be run" 127
+case ${LD_PRELOAD-} in *libperf_helper_auto*) sweep_auto=1 ;; esac
 
-sweep_sets=$(counter_sets)
-sweep_total=$(printf '%s\n' "$sweep_sets" | grep -c .)
-sweep_done=0
+# Launchers splice the ranks' output, so each process writes a file that other hosts can reach.
+sweep_folder=$(mktemp -d "$PWD/perf-helper-sweep-XXXXXX" 2>/dev/null || mktemp -d) ||
+    fail "cannot make a folder for the logs, here or in TMPDIR" 1
+sweep_own_output=${PERF_OUTPUT-}
+PERF_OUTPUT=${PERF_OUTPUT:-$(printf '%s' "$sweep_folder" | sed 's/%/%%/g')/%h-%p.log}
+PERF_RUN=$(od -A n -N 8 -t x8 /dev/urandom | tr -d ' ')
+export PERF_OUTPUT PERF_RUN PERF_FLUSH="${PERF_FLUSH-60}" PERF_EVENTS='' PERF_PASS=''
 set -f
-for sweep_set in $sweep_sets; do
-    sweep_done=$((sweep_done + 1))
-    printf 'sweep.sh: run %d of %d: %s\n' "$sweep_done" "$sweep_total" "$sweep_set" >&2
-    # Opening a redirected file again gives every run all of it.
-    if [ -f /proc/self/fd/0 ] && [ -r /proc/self/fd/0 ]; then
-        PERF_EVENTS=$sweep_set "$@" </proc/self/fd/0
-    else
-        PERF_EVENTS=$sweep_set "$@"
-    fi || {
-        sweep_status=$?
-        fail "run $sweep_done ended with status $sweep_status" $sweep_status
-    }
+forward_variables "$@"
+sweep_before=
+for sweep_word; do
+    shift
+    case $sweep_before in
+    mca_base_env_list) set -- "$@" "$sweep_word$sweep_list_tail" ;;
+    --tune | -tune) set -- "$@" "$sweep_word$sweep_tune_tail" ;;
+    *) set -- "$@" "$sweep_word" ;;
+    esac
+    sweep_before=$sweep_word
 done
+
+# A shell makes its background jobs ignore INT and QUIT.
+trap 'stop_job 129 HUP' HUP
+trap 'stop_job 130 TERM' INT
+trap 'stop_job 131 TERM' QUIT
+trap 'stop_job 143 TERM' TERM
+trap 'stop_job 152 XCPU' XCPU
+trap 'warn_job USR1' USR1
+trap 'warn_job USR2' USR2
+
+sweep_left=$(counter_sets)
+sweep_total=$(printf '%s\n' "$sweep_left" | grep -c .)
+sweep_done=0 sweep_status=0
+while [ "$sweep_left" ] && [ "${sweep_stopped:-$sweep_status}" -eq 0 ]; do
+    sweep_done=$((sweep_done + 1))
+    PERF_PASS=$sweep_done
+    if [ "$sweep_one_run" ]; then
+        sweep_hand=$(printf '%s\n' "$sweep_left" | head -n 32)
+        PERF_EVENTS=$(dealt "$sweep_hand")
+        [ $sweep_done -eq 1 ] || say "the program has too few threads for all sets in one run"
+        say "run $sweep_done, with sets dealt over the threads: $PERF_EVENTS"
+        run_job "$@"
+        sweep_left=$(printf '%s\n' "$sweep_left" | grep -v -x -F -e "$(counted_sets "$sweep_hand")")
+    else
+        PERF_EVENTS=$(printf '%s\n' "$sweep_left" | head -n 1)
+        say "run $sweep_done of $sweep_total: $PERF_EVENTS"
+        run_job "$@"
+        sweep_left=$(printf '%s\n' "$sweep_left" | sed 1d)
+    fi
+    if [ "$sweep_auto" ] && [ -z "$sweep_own_output$(logs | head -n 1)" ]; then
+        say "no OpenMP region or MPI call was seen. A statically linked program cannot be preloaded."
+    fi
+    logs || fail "cannot print the logs. They are kept in $sweep_folder." 1
+    find "$sweep_folder" -type f ! -name .open-mpi -exec rm -f {} +
+done
+rm -rf "$sweep_folder"
+sweep_status=${sweep_stopped:-$sweep_status}
+[ "$sweep_status" -eq 0 ] || explain_failure "$@"
+exit "$sweep_status"

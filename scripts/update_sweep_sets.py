@@ -30,36 +30,42 @@ FAMILIAR_SETS = (
 )
 
 
-def planned_sets(cpu: Cpu) -> list[str]:
-    """Every metric that a user without privileges can measure."""
+def planned_sets(cpu: Cpu, one_run: bool) -> list[str]:
+    """What a user without privileges can measure: every metric, or in one run the summary."""
     events = event_table(cpu).events.values()
     refused = {event.name: "needs privileges" for event in events if event.kind == "scheduler"}
-    plan = make_plan(replace(described_machine(cpu), refused=refused), "all")
+    machine = replace(described_machine(cpu), refused=refused)
+    plan = make_plan(machine, "summary" if one_run else "all", one_run=one_run)
     return [",".join(one) for one in plan.passes]
 
 
-def cases() -> Iterator[tuple[str, str, Sequence[str]]]:
+def cases(one_run: bool) -> Iterator[tuple[str, str, Sequence[str]]]:
     """A shell pattern for the core's id, its name, and its sets."""
 
     def pattern(*symbols: str) -> str:
         parts = [row for row in macro_rows("cores.def", "PART") if row[0] in symbols]
         return " | ".join(f"{int(maker, 0):02x}:{int(part, 0):03x}" for _, maker, part in parts)
 
-    yield pattern(*FAMILIAR_CORES), "neoverse-v1, neoverse-v2", FAMILIAR_SETS
+    if not one_run:
+        yield pattern(*FAMILIAR_CORES), "neoverse-v1, neoverse-v2", FAMILIAR_SETS
     for symbol, name, *_ in macro_rows("cores.def", "CORE"):
-        if name != GENERIC and symbol not in FAMILIAR_CORES:
-            yield pattern(symbol), name, planned_sets(find_cpu(name))
-    yield "?*", "any other Arm core", planned_sets(find_cpu(GENERIC, arm=True))
-    yield "*", "not Arm", planned_sets(find_cpu(GENERIC))
+        if name != GENERIC and (one_run or symbol not in FAMILIAR_CORES):
+            yield pattern(symbol), name, planned_sets(find_cpu(name), one_run)
+    yield "?*", "any other Arm core", planned_sets(find_cpu(GENERIC, arm=True), one_run)
+    yield "*", "not Arm", planned_sets(find_cpu(GENERIC), one_run)
+
+
+def shell_function(function: str, one_run: bool) -> str:
+    lines = [f"{function}() {{", "    case $1 in"]
+    for pattern, name, sets in cases(one_run):
+        lines += [f"    {pattern}) # {name}", *(f"        echo {one}" for one in sets)]
+        lines.append("        ;;")
+    return "\n".join([*lines, "    esac", "}", ""])
 
 
 def updated_script() -> str:
-    lines = ["built_in_sets() {", "    case $1 in"]
-    for pattern, name, sets in cases():
-        lines += [f"    {pattern}) # {name}", *(f"        echo {one}" for one in sets)]
-        lines.append("        ;;")
-    function = "\n".join([*lines, "    esac", "}", ""])
-    return re.sub(r"(# BEGIN .*\n)(?s:.*)(# END )", rf"\1{function}\2", SWEEP.read_text())
+    functions = f"{shell_function('built_in_sets', False)}\n{shell_function('one_run_sets', True)}"
+    return re.sub(r"(# BEGIN .*\n)(?s:.*)(# END )", rf"\1{functions}\2", SWEEP.read_text())
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from perf_helper.collect import openmpi, passlogs
+from perf_helper.collect import auto, openmpi, passlogs
 from perf_helper.collect.dealing import Dealer, EventSet, perf_events
 from perf_helper.collect.planner import SOFTWARE_PASS
 from perf_helper.collect.programs import likely_faults
@@ -43,6 +43,7 @@ class Job:
     variables: Mapping[str, str]  # set for it beside the library's own
     input_offset: int | None  # where a redirected file stood when we started
     show_output: bool
+    auto: bool
 
 
 def input_offset() -> int | None:
@@ -92,6 +93,8 @@ class Passes:
         began = time.monotonic()
         attempt, token = self._folder.begin_pass(path)
         status = self._execute(perf_events(hand), f"{number}.{repeat}.{token}", attempt)
+        if self._job.auto:
+            auto.keep_names(self._folder.path)
         if status:
             self._explain_failure(f"{name} {describe_end(status)}.", attempt)
             raise PassFailed(status)
@@ -139,12 +142,18 @@ class Passes:
 
     def _check(self, attempt: Path, first_hand: Sequence[EventSet]) -> None:
         passlogs.require_own_logs(attempt)
+        output = attempt / OUTPUT
         if not passlogs.has_sections(attempt):
+            if self._job.auto:
+                raise PerfHelperError(auto.why_nothing(self._job.command, output))
             raise PerfHelperError(
-                "the program wrote no sections. Link it with -lperf_helper, and call "
-                f"perf_start_section and perf_stop_section. Its output is in {attempt / OUTPUT}."
+                "the program wrote no sections. Add --auto to measure its OpenMP regions and MPI "
+                "calls as it is, or link it with -lperf_helper and call perf_start_section and "
+                f"perf_stop_section. Its output is in {output}."
             )
         if first_hand:
+            for message in auto.messages(output) if self._job.auto else ():
+                say(message)
             # Software events would count even where the PMU refuses everything.
             events = set().union(*first_hand)
             passlogs.require_counts(attempt, events.difference(SOFTWARE_PASS) or events)

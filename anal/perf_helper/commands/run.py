@@ -10,7 +10,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from perf_helper.collect import passlogs
+from perf_helper.collect import auto, passlogs
 from perf_helper.collect.dealing import Dealer
 from perf_helper.collect.machine import Machine, find_machine
 from perf_helper.collect.passes import Job, Passes, PassFailed, input_offset, say
@@ -32,6 +32,11 @@ def thread_counts(text: str) -> list[int]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", metavar="DIR", help="the run folder (default: perf-helper-run-N)")
+    add(
+        "--auto",
+        action="store_true",
+        help="make every OpenMP parallel region and MPI call a section, with no markers",
+    )
     plan.add_arguments(parser)
     add("--repeat", metavar="N", type=plan.positive, default=1, help="run every pass N times")
     add(
@@ -49,7 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     require_runnable(command)
-    job = Job(command, {}, input_offset(), args.show_output)
+    variables = auto.environment() if args.auto else {}
+    job = Job(command, variables, input_offset(), args.show_output, args.auto)
     study = _Study(args, find_machine(args.cpu, args.counters))
     try:
         folders = study.collect_series(job) if args.threads else [study.collect(job, args.output)]
@@ -70,7 +76,7 @@ class _Study:
     def _identity(self, job: Job) -> Identity:
         args = self._args
         # An option that is off adds no key, so that folders of earlier releases resume.
-        switches = {"one_run": args.one_run}
+        switches = {"auto": args.auto, "one_run": args.one_run}
         return identify(
             job.command,
             job.variables,
