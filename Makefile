@@ -41,7 +41,7 @@ LINK = $(CC) $(PRESET_CFLAGS) -pthread $(CFLAGS) $(LDFLAGS)
 OBJ := $(O)/build/obj
 objects = $(patsubst %.c,$(OBJ)/%.o,$(1))
 LIBRARY_OBJECTS := $(call objects,perf_helper.c $(wildcard src/*.c))
-HEADERS := perf_helper.h $(wildcard src/*.h tools/*.h tools/*.def anal/perf_helper/data/*.def)
+HEADERS := perf_helper.h $(wildcard src/*.h src/*.def tools/*.h tools/*.def anal/perf_helper/data/*.def)
 HAVE_FC := $(shell command -v $(firstword $(FC)) 2>/dev/null)
 
 .PHONY: all libraries module extensions install uninstall clean always

@@ -72,7 +72,7 @@ bench: dependencies all
 build/fuzz/events: tests/programs/fuzz_events.c $(HEADERS) $(wildcard src/*.c)
 	@mkdir -p build/fuzz/corpus
 	clang $(SOURCE_FLAGS) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-	    $< src/events.c src/names.c src/notes.c src/pmu.c src/sysfs.c -o $@
+	    $< src/events.c src/machine.c src/system.c -o $@
 
 fuzz: build/fuzz/events
 	PYTHONPATH=tests $(PYTHON) tests/programs/fuzz_seeds.py build/fuzz

@@ -2,8 +2,7 @@
 #ifndef PH_EVENTS_H
 #define PH_EVENTS_H
 
-#include "cpu.h"
-#include "notes.h"
+#include "machine.h"
 
 struct ph_encoding {
     uint32_t type;
@@ -14,7 +13,13 @@ enum ph_kind {
     PH_CORE,        // Takes one of the core's counters.
     PH_SOFTWARE,    // Counted by the kernel, in user mode.
     PH_WITH_KERNEL, // Per thread, but reads 0 or is refused if kernel mode is excluded.
-    PH_HOST,        // A PMU with a cpumask: see uncore.h.
+    PH_HOST,        // A PMU with a cpumask, which counts whole sockets.
+};
+
+// Why an event is not counted, with the remedy.
+struct ph_verdict {
+    enum ph_message problem;
+    char reason[320];
 };
 
 struct ph_event {
@@ -22,6 +27,7 @@ struct ph_event {
     enum ph_kind kind;
     struct ph_encoding encoding;
     struct ph_verdict verdict;
+    uint32_t sets;     // A bit for each set that has it.
     bool undocumented; // A raw code that is not in the core's list.
     bool unconfirmed;  // The core may lack it, so a count of 0 proves nothing.
     int instances;
@@ -29,7 +35,7 @@ struct ph_event {
 };
 
 struct ph_events {
-    int count;
+    int count, sets;
     struct ph_event at[PH_LIST_EVENTS];
 };
 
@@ -39,5 +45,17 @@ void ph_events_parse(struct ph_events *events, const char *text, const struct ph
 
 // One note for each reason. Returns whether every event that should be counted here is.
 bool ph_events_note_refused(const struct ph_events *events);
+
+// Fills in the verdict and returns false.
+bool ph_refuse(struct ph_verdict *verdict, enum ph_message problem, ...);
+
+// Ignores case and the difference between - and _, in any locale.
+bool ph_same_name(const char *a, const char *b);
+
+// The event's PMU directory, or all of NAME_0, NAME_1, ... On success the caller owes a globfree.
+bool ph_pmu_instances(struct ph_event *event, glob_t *directories);
+
+// Fills in the event's encoding, scale and unit for one instance, or its verdict.
+bool ph_pmu_encode(struct ph_event *event, const char *directory);
 
 #endif

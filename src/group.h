@@ -1,68 +1,124 @@
-// One thread's pinned perf_event group. It runs from open to close; sections take differences.
+// Counters: each thread's pinned perf_event group, and the events that cover a whole host.
+// They run from open to close, and sections take differences.
 #ifndef PH_GROUP_H
 #define PH_GROUP_H
 
-#include "user_reads.h"
+#include "events.h"
 
+#include <linux/perf_event.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+// What read gives for every event here: a group, with both times.
+enum { PH_READ_MEMBERS, PH_READ_ENABLED, PH_READ_RUNNING, PH_READ_VALUES };
+
+// What an event's page said at the last refresh. The routines in group.c rely on this layout.
+struct ph_register {
+    const volatile struct perf_event_mmap_page *page;
+    uint64_t offset;
+    const void *next_routine;
+};
+
 struct ph_group {
-    long bytes;               // Of one read.
-    uint64_t missed, running; // Enabled minus running time, and running time, at the last read.
-    int count;
-    struct ph_descriptor descriptors[PH_GROUP_EVENTS];
-    struct ph_user_reads user;
+    long bytes;                // Of one read.
+    uint64_t missed, running;  // Enabled minus running time, and running time, at the last read.
+    uint64_t last_read, quiet; // In ticks. After a longer pause, the descriptor is checked first.
+    int count, fds[PH_GROUP_EVENTS];
+    // The sum of the pages' sequence locks at the last refresh. Each only grows, so an equal sum
+    // means that none has moved.
+    uint64_t sequences;
+    const void *first_routine; // NULL if the group is read by system call.
+    struct ph_register registers[PH_GROUP_EVENTS];
+    uint64_t ids[PH_GROUP_EVENTS];    // The kernel's, to notice a number that the program reused.
     uint8_t members[PH_GROUP_EVENTS]; // Places in the event list.
     bool map_failed;
 };
 
-// Opens those of the listed per-thread events that fit, in order, on the calling thread.
-// The first group of a process records why the others do not in their verdicts. Later groups
-// pass `shortfall`, and get the reason for whatever they lack there.
-void ph_group_open(struct ph_group *group, struct ph_events *events, const struct ph_cpu *cpu,
-                   struct ph_verdict *shortfall);
+// Opens those per-thread events of a set that fit, in order, on the calling thread. The first
+// group of a set records why the others do not in their verdicts. Later groups pass `shortfall`,
+// and get the reason for whatever they lack there.
+void ph_group_open(struct ph_group *group, struct ph_events *events, int set,
+                   const struct ph_cpu *cpu, struct ph_verdict *shortfall);
 
-// Opens a group of one host-wide event. Returns 0 or an errno.
-int ph_group_open_host(struct ph_group *group, const struct ph_event *event, int cpu);
+// Gives back descriptors, and pages unless fork has left them behind. The members stay known.
+void ph_group_close(struct ph_group *group, bool forked);
 
-// Gives back descriptors and pages. The members stay known.
-void ph_group_close(struct ph_group *group);
+// Reads by system call, and catches up with the pages. Returns what was lost since the last read,
+// and tries to count again. Clears `valid` if the snapshot cannot begin an interval.
+enum ph_message ph_group_read_slowly(struct ph_group *group, uint64_t *snapshot, bool *valid);
 
-// After a failed ph_group_read: says what was lost, and tries to count again. Sets `valid` if
-// the snapshot can now begin an interval.
-enum ph_problem ph_group_recover(struct ph_group *group, uint64_t *snapshot, bool *valid);
+// Moves a descriptor up, to where the program's own files are unlikely to follow if it closes it.
+int ph_descriptor_hide(int fd);
+
+// The `ulimit -n` that leaves room for `count` descriptors beside the program's `own`, or with 0
+// beside all that it may open now.
+long ph_descriptor_limit_for(long count, long own);
 
 // Not libc's read, which is a cancellation point, sets errno and adds to the section's counts.
 static inline long ph_read(int fd, uint64_t *buffer, long bytes) {
-#if defined(__aarch64__)
+#if defined(__aarch64__) && !defined(__ARM_FEATURE_SVE) // A system call clobbers SVE registers.
     register long result __asm__("x0") = fd;
     register uint64_t *x1 __asm__("x1") = buffer;
     register long x2 __asm__("x2") = bytes, x8 __asm__("x8") = SYS_read;
     __asm__ volatile("svc 0" : "+r"(result), "=m"(*buffer) : "r"(x1), "r"(x2), "r"(x8) : "memory");
-#elif defined(__x86_64__)
-    long result = SYS_read;
-    __asm__ volatile("syscall"
-                     : "+a"(result), "=m"(*buffer)
-                     : "D"((long)fd), "S"(buffer), "d"(bytes)
-                     : "rcx", "r11", "memory");
-#else
-    long result = syscall(SYS_read, fd, buffer, bytes);
-#endif
     return result;
+#else
+    return syscall(SYS_read, fd, buffer, bytes);
+#endif
 }
 
 // Returns whether the group has counted without a break since its last read. A pinned group
 // that lost its counters reads short; on another core type it only stops running.
-static inline bool ph_group_read(struct ph_group *group, uint64_t *snapshot) {
-    if (PH_UNLIKELY(ph_read(group->descriptors[0].fd, snapshot, group->bytes) != group->bytes))
+static inline bool ph_group_read(struct ph_group *group, uint64_t *snapshot, uint64_t now) {
+    if (PH_UNLIKELY(now - group->last_read > group->quiet ||
+                    ph_read(group->fds[0], snapshot, group->bytes) != group->bytes))
         return false;
     uint64_t running = snapshot[PH_READ_RUNNING];
     if (PH_UNLIKELY(snapshot[PH_READ_ENABLED] - running != group->missed ||
                     running == group->running))
         return false;
     group->running = running;
+    group->last_read = now;
     return true;
 }
+
+// Reads the registers themselves. Fails if the kernel has touched any event since the last
+// refresh: after a context switch, an overflow or the loss of a counter.
+static inline bool ph_group_read_registers(const struct ph_group *group, uint64_t *snapshot) {
+#ifdef __aarch64__
+    // Turning perf_user_access off revokes access without touching the pages.
+    uint64_t access;
+    __asm__ volatile("mrs %0, pmuserenr_el0" : "=r"(access));
+    if (PH_UNLIKELY(!(access & 1 << 3)))
+        return false;
+    register const struct ph_register *registers __asm__("x12") = group->registers;
+    register uint64_t *values __asm__("x13") = snapshot + PH_READ_VALUES;
+    register uint64_t sequences __asm__("x14") = group->sequences;
+    __asm__ volatile("blr %3"
+                     : "+r"(registers), "+r"(values), "+r"(sequences)
+                     : "r"(group->first_routine)
+                     : "x9", "x10", "x11", "x16", "x30", "memory");
+    return (uint32_t)sequences == 0;
+#else
+    (void)group, (void)snapshot;
+    return false;
+#endif
+}
+
+// Host-wide events, such as a memory controller's, are outside the threads' groups: the first
+// thread into a section reads them, and so does the last one out.
+struct ph_host_tally {
+    int threads;
+    uint64_t began, ticks;
+    struct {
+        uint64_t start, total, breaks;
+        enum ph_message gap;
+    } events[]; // By place in the event list.
+};
+
+// Opens every instance of the listed PH_HOST events. Returns whether any is counted.
+bool ph_host_open(struct ph_events *events);
+void ph_host_close(void); // Frees the tallies too.
+void ph_host_mark(struct ph_host_tally **tally, bool entering);
 
 #endif

@@ -1,35 +1,24 @@
-// Everything from one perf_initialize to its perf_finalize. Callers hold ph_lock.
+// The life cycle: phases, the threads that take part in them, and every way that they can end.
 #ifndef PH_SESSION_H
 #define PH_SESSION_H
 
-#include "threads.h"
+#include "paths.h"
 
-#include <limits.h>
-#include <sys/types.h>
-
-struct ph_session {
-    struct ph_cpu cpu;
-    struct ph_events events;
-    struct ph_threads threads;
-    bool requested; // The user chose the events, so a refusal deserves a message.
-    bool uncore;
-    long rank;
-    int team_size;
-    pid_t forked_from;
-    const char *wait_policy, *read_path;
-    uint64_t pair_ns;
-    char host[HOST_NAME_MAX + 1];
-    char output[PATH_MAX]; // Empty for stdout.
-    char names[PH_SECTIONS][PH_NAME_SIZE];
+// The calling thread's hold on its rows. It sets `busy` and then looks at `thread`; whoever wants
+// the rows clears `thread` and then waits for `busy` to clear.
+struct ph_owner {
+    _Atomic(void *) busy;
+    struct ph_thread *_Atomic thread;
+    bool displaced; // Another thread has taken its place in the team.
+    bool in_team_call;
 };
+extern _Thread_local struct ph_owner ph_self __attribute__((tls_model("initial-exec")));
 
-// Reads the environment and opens the host-wide events.
-void ph_session_begin(struct ph_session *session);
+// Returns whether the caller now has rows. Only if `starting` does it get new ones, or begin the
+// first phase; otherwise this just waits out a snapshot.
+bool ph_attach(bool starting);
 
-// Opens the calling thread's group. NULL if memory ran out.
-struct ph_thread *ph_session_join(struct ph_session *session, int number);
-
-// Writes the log and frees everything.
-void ph_session_end(struct ph_session *session, const struct ph_thread *caller);
+// Once for the process, before anything else. The program's constructors may come before ours.
+void ph_prepare(void);
 
 #endif

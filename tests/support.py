@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
@@ -72,11 +73,20 @@ class Block:
     events: dict = field(default_factory=dict)
     rows: dict = field(default_factory=dict)  # by (section, thread)
     counts: dict = field(default_factory=dict)  # by (event, section, thread)
+    paths: list = field(default_factory=list)  # the keys of every line that has a path
     notes: list = field(default_factory=list)  # (code, text)
 
     @property
     def counted(self):
         return list(dict.fromkeys(event for event, _, _ in self.counts))
+
+    @property
+    def tree(self):
+        """The completed calls of each path and thread."""
+        calls = Counter()
+        for keys in self.paths:
+            calls[keys["path"], int(keys["thread"])] += int(keys["calls"])
+        return dict(+calls)
 
     @property
     def refused(self):
@@ -106,10 +116,12 @@ def parse_blocks(log):
                 open_block.events[keys["event"]] = keys
             elif kind == "note":
                 open_block.notes.append((keys["note"], keys["text"]))
-            else:
+            elif kind == "section":
                 place = (int(keys["section"]), int(keys["thread"]))
                 assert place not in open_block.rows
                 open_block.rows[place] = keys
+            if "path" in keys:
+                open_block.paths.append(keys)
     return blocks
 
 

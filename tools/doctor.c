@@ -3,8 +3,6 @@
 // With `--keys [LIST...]` it prints key=value lines for the planner instead, and says of each
 // event list whether all of it can be counted together.
 #include "group.h"
-#include "sysfs.h"
-#include "uncore.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -14,7 +12,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-enum { LABEL = 15, WIDTH = 80 };
+enum { LABEL = 15, WIDTH = 80, USUAL_FILES = 64 };
 
 static const struct memory_event {
     const char *platforms, *source, *event;
@@ -23,6 +21,14 @@ static const struct memory_event {
 #define MEMORY(platforms, source, batch, symbol, event) {platforms, source, event, batch},
 #define DRIVER(pmu, remedy)
 #include "memory.def"
+};
+
+static const char *const why_no_user_reads[] = {
+    [PH_NOT_ARM] = "They are implemented for arm64 only.",
+    [PH_DECLINED] = "PERF_READ=syscall is set.",
+    [PH_OLD_KERNEL] = "This kernel does not offer them; Linux 5.17 and later do.",
+    [PH_MIXED] = "They are unsafe on a machine with several core types.",
+    [PH_SWITCHED_OFF] = "For cheaper calls, as root run `sysctl kernel.perf_user_access=1`.",
 };
 
 static struct ph_cpu cpu;
@@ -59,13 +65,13 @@ static struct trial try_events(void) {
     struct trial trial = {0};
     struct ph_group group;
     uint64_t snapshot[PH_READ_VALUES + PH_GROUP_EVENTS] = {0};
-    ph_uncore_open(&events);
-    ph_group_open(&group, &events, &cpu, NULL);
-    trial.by_registers = group.user.count && ph_user_read(&group.user, snapshot);
+    ph_host_open(&events);
+    ph_group_open(&group, &events, 0, &cpu, NULL);
+    trial.by_registers = group.first_routine && ph_group_read_registers(&group, snapshot);
     trial.map_failed = group.map_failed;
-    trial.advances = group.count && ph_group_read(&group, snapshot) && snapshot[PH_READ_VALUES];
-    ph_group_close(&group);
-    ph_uncore_close();
+    trial.advances = group.count && ph_group_read(&group, snapshot, 0) && snapshot[PH_READ_VALUES];
+    ph_group_close(&group, false);
+    ph_host_close();
     for (int i = events.count - 1; i >= 0; i--) {
         if (events.at[i].verdict.problem)
             trial.first_refusal = events.at[i].verdict;
@@ -88,15 +94,13 @@ static struct trial try_counters(void) {
     struct trial trial = try_events();
     trial.first_refusal = events.at[0].verdict;
     if (!trial.first_refusal.problem && !trial.advances)
-        ph_refuse(&trial.first_refusal, PH_NO_PMU,
-                  "The cycle counter opens but stays at 0, so a hypervisor is hiding it. Use a "
-                  "host or instance with a PMU.");
+        ph_refuse(&trial.first_refusal, PH_HIDDEN_PMU);
     return trial;
 }
 
 static void show_counters(const struct trial *hardware) {
     if (hardware->first_refusal.problem) {
-        show("Counters", "none [%s]. %s", ph_problem_code(hardware->first_refusal.problem),
+        show("Counters", "none [%s]. %s", ph_wording[hardware->first_refusal.problem].code,
              hardware->first_refusal.reason);
         return;
     }
@@ -113,7 +117,7 @@ static void show_counters(const struct trial *hardware) {
         show("Read path", "user-space registers");
     else
         show("Read path", "system call. User-space reads: %s",
-             cpu.no_user_reads      ? cpu.no_user_reads
+             cpu.no_user_reads      ? why_no_user_reads[cpu.no_user_reads]
              : hardware->map_failed ? "No locked memory is left. Raise `ulimit -l`."
                                     : "The kernel gave no register to read.");
 }
@@ -140,7 +144,8 @@ static void show_limits(int events_per_thread) {
     // The library goes up to the hard limit by itself.
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
-    show_limit("Descriptors", limit.rlim_max, 1, counters * 4 / 3 + 64, 'n', load);
+    show_limit("Descriptors", limit.rlim_max, 1, ph_descriptor_limit_for(counters, USUAL_FILES),
+               'n', load);
     if (!cpu.no_user_reads) {
         long pool = online * ph_read_number(0, "/proc/sys/kernel", "perf_event_mlock_kb");
         getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -176,7 +181,7 @@ static void show_memory(void) {
             return;
         }
         show("Memory traffic", "n/a through %s [%s]. %s", first->source,
-             ph_problem_code(trial.first_refusal.problem), trial.first_refusal.reason);
+             ph_wording[trial.first_refusal.problem].code, trial.first_refusal.reason);
     }
 }
 
@@ -197,7 +202,7 @@ static void show_all(const struct trial *hardware) {
         show("", "On Fugaku, run `xospastop` in the job before the program.");
     struct trial software = try_list("task-clock,page-faults");
     if (software.first_refusal.problem)
-        show("Software", "n/a [%s]. %s", ph_problem_code(software.first_refusal.problem),
+        show("Software", "n/a [%s]. %s", ph_wording[software.first_refusal.problem].code,
              software.first_refusal.reason);
     else
         show("Software", "task-clock and page-faults are counted");

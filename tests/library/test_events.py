@@ -37,8 +37,7 @@ def test_counters_that_another_user_holds(a72, taken, fitting):
         ("0x8008", "bad-code", "10 bits"),  # would count as 0x008, INST_RETIRED
         ("0x1FFFFFFFFFFFFFFFF", "bad-code", "64 bits"),
         ("CHAIN", "bad-code", "joins"),
-        ("L1D_CACHE_REFIL", "unknown-event", "Did you mean L1D_CACHE_REFILL?"),
-        ("tsak-clock", "unknown-event", "Did you mean task-clock?"),
+        ("L1D_CACHE_REFIL", "unknown-event", "`perf-helper events`"),
         ("context-switches", "paranoid", "perf_event_paranoid=1"),  # would read 0
         ("armv8_pmuv3/event=0x10000/", "bad-code", "config:0-15"),
         ("armv8_pmuv3/nosuch/", "unknown-event", "no event or term nosuch"),

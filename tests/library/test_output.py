@@ -50,7 +50,7 @@ def test_a_closed_pipe_does_not_kill_the_job(host):
 
 
 def test_processes_sharing_a_file_do_not_interleave(host):
-    job = "PERF_OUTPUT=log steps threads:100 [ start:1 start:2 stop:2 stop:1 ] finalize &"
+    job = "PERF_OUTPUT=log steps threads:100 [ start:1 start:2 meet stop:2 stop:1 ] finalize &"
     run = host.run(f"{job * 6} wait; cat log")
     assert [len(block.rows) for block in run.blocks] == [200] * 6
 
@@ -77,6 +77,6 @@ def test_every_line_carries_the_rank(host, name):
 
 
 def test_the_manual_lists_every_message():
-    codes = set(re.findall(r'X\(\w+, "(.+)"\)', (ROOT / "src/notes.h").read_text())) - {"counted"}
+    codes = set(re.findall(r'MESSAGE\(\w+, "(.*?)", "[^"]', (ROOT / "src/messages.def").read_text())) - {""}
     manual = (ROOT / "docs/messages.md").read_text()
     assert set(re.findall(r"^\| `([a-z-]+)` \|", manual, flags=re.MULTILINE)) == codes

@@ -80,9 +80,7 @@ static int open_files(long count) {
 }
 
 static int close_from(long first) {
-    for (int fd = (int)first; fd < 256; fd++)
-        close(fd);
-    return 0;
+    return close_range((unsigned)first, ~0U, 0);
 }
 
 static int is_open(long fd) {

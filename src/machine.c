@@ -1,0 +1,306 @@
+#include "machine.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <link.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+bool ph_read_line(char *line, size_t size, const char *path_format, ...) {
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, path_format);
+    vsnprintf(path, sizeof path, path_format, arguments);
+    va_end(arguments);
+
+    line[0] = '\0';
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, line, size - 1);
+    close(fd);
+    if (length < 0)
+        return false;
+    line[length] = '\0';
+    line[strcspn(line, "\n")] = '\0';
+    return true;
+}
+
+long ph_read_number(long otherwise, const char *directory, const char *file) {
+    char line[32];
+    return ph_read_line(line, sizeof line, "%s/%s", directory, file) ? strtol(line, NULL, 0)
+                                                                     : otherwise;
+}
+
+const char *ph_sysfs(void) {
+    const char *root = secure_getenv("PERF_SYSFS");
+    return root ? root : "/sys";
+}
+
+bool ph_sysfs_glob(glob_t *matches, const char *pattern_format, ...) {
+    char below[512], pattern[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, pattern_format);
+    vsnprintf(below, sizeof below, pattern_format, arguments);
+    va_end(arguments);
+    snprintf(pattern, sizeof pattern, "%s/%s", ph_sysfs(), below);
+    return glob(pattern, 0, NULL, matches) == 0;
+}
+
+bool ph_next_range(const char **list, long *first, long *last) {
+    char *end;
+    *first = *last = strtol(*list, &end, 10);
+    if (end == *list)
+        return false;
+    if (*end == '-')
+        *last = strtol(end + 1, &end, 10);
+    *list = end + (*end == ',');
+    return true;
+}
+
+static const struct {
+    const char *name;
+    int counters, code_bits;
+} cores[] = {
+#define PART(symbol, implementer, part)
+#define CORE(symbol, name, counters, code_bits) {name, counters, code_bits},
+#include "cores.def"
+#undef CORE
+#undef PART
+};
+
+static const struct {
+    unsigned index, implementer, part;
+} parts[] = {
+#define CORE(symbol, name, counters, code_bits)
+#define PART(symbol, implementer, part) {PH_INDEX_##symbol, implementer, part},
+#include "cores.def"
+};
+
+static const struct {
+    const char *name;
+    unsigned core;
+    const char *file, *contents;
+} platforms[] = {
+#define PLATFORM(name, core, file, contents) {name, core, file, contents},
+#define X86_PLATFORM(name, modalias) {name, 0, "devices/system/cpu/modalias", modalias},
+#include "platforms.def"
+};
+
+static void identify_core(struct ph_cpu *cpu, int number) {
+    char line[32];
+    ph_read_line(line, sizeof line, "%s/devices/system/cpu/cpu%d/regs/identification/midr_el1",
+                 ph_sysfs(), number);
+    uint64_t midr = strtoull(line, NULL, 16);
+#ifdef __aarch64__
+    // Containers may hide sysfs. The kernel emulates this read where it sets HWCAP_CPUID.
+    if (!midr && getauxval(AT_HWCAP) & HWCAP_CPUID)
+        __asm__ volatile("mrs %0, midr_el1" : "=r"(midr));
+    int vector = prctl(PR_SVE_GET_VL);
+    cpu->sve_bits = vector > 0 ? 8 * (vector & PR_SVE_VL_LEN_MASK) : 0;
+#endif
+    if (!midr)
+        return;
+    unsigned index = PH_INDEX_ARCH;
+    for (size_t i = 0; i < PH_COUNT(parts); i++)
+        if (parts[i].implementer == (midr >> 24 & 0xff) && parts[i].part == (midr >> 4 & 0xfff))
+            index = parts[i].index;
+    cpu->midr = (uint32_t)midr;
+    cpu->core = 1U << index;
+    cpu->name = cpu->core_name = cores[index].name;
+    cpu->counters = cores[index].counters;
+    cpu->code_bits = cores[index].code_bits;
+#ifdef __aarch64__
+    // RDM came with Armv8.1, as did 16-bit event codes.
+    if (cpu->core == ARCH && !(getauxval(AT_HWCAP) & HWCAP_ASIMDRDM))
+        cpu->code_bits = 10;
+#endif
+}
+
+static void identify_platform(struct ph_cpu *cpu) {
+    for (size_t i = 0; i < PH_COUNT(platforms); i++) {
+        glob_t files;
+        if (platforms[i].core != cpu->core || !ph_sysfs_glob(&files, "%s", platforms[i].file))
+            continue;
+        bool found = false;
+        char line[128];
+        for (size_t f = 0; f < files.gl_pathc && !found; f++)
+            found = ph_read_line(line, sizeof line, "%s", files.gl_pathv[f]) &&
+                    fnmatch(platforms[i].contents, line, 0) == 0;
+        globfree(&files);
+        if (found) {
+            cpu->name = platforms[i].name;
+            return;
+        }
+    }
+}
+
+static bool lists_cpu(const char *path, int number) {
+    char line[4096];
+    ph_read_line(line, sizeof line, "%s", path);
+    long first, last;
+    for (const char *list = line; ph_next_range(&list, &first, &last);)
+        if (first <= number && number <= last)
+            return true;
+    return false;
+}
+
+// Core PMUs are those with a `cpus` file. Without one, the kernel routes PERF_TYPE_RAW.
+static void find_pmu(struct ph_cpu *cpu, int number) {
+    glob_t files;
+    if (!ph_sysfs_glob(&files, PH_PMUS "/*/cpus"))
+        return;
+    cpu->mixed = files.gl_pathc > 1;
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        char *path = files.gl_pathv[i];
+        if (!lists_cpu(path, number))
+            continue;
+        *strrchr(path, '/') = '\0';
+        cpu->pmu_type = (uint32_t)ph_read_number(PERF_TYPE_RAW, path, "type");
+        snprintf(cpu->pmu, sizeof cpu->pmu, "%s", strrchr(path, '/') + 1);
+    }
+    globfree(&files);
+}
+
+static enum ph_user_access why_no_user_reads(const struct ph_cpu *cpu) {
+#ifndef __aarch64__
+    return PH_NOT_ARM;
+#endif
+    const char *choice = getenv("PERF_READ");
+    char line[32];
+    if (choice && strcasecmp(choice, "syscall") == 0)
+        return PH_DECLINED;
+    if (!ph_read_line(line, sizeof line, "%s/" PH_PMUS "/%s/format/rdpmc", ph_sysfs(), cpu->pmu))
+        return PH_OLD_KERNEL;
+    // Affinity can change under us, and a register that the new core lacks raises SIGILL.
+    if (cpu->mixed)
+        return PH_MIXED;
+    return ph_read_number(0, "/proc/sys/kernel", "perf_user_access") ? PH_ACCESS : PH_SWITCHED_OFF;
+}
+
+void ph_cpu_identify(struct ph_cpu *cpu) {
+    *cpu = (struct ph_cpu){
+        .name = "generic", .core_name = "generic", .code_bits = 64, .pmu_type = PERF_TYPE_RAW};
+    int number = sched_getcpu();
+    identify_core(cpu, number);
+    identify_platform(cpu);
+    find_pmu(cpu, number);
+    cpu->no_user_reads = why_no_user_reads(cpu);
+}
+
+static long number_in(const char *variable) {
+    const char *text = variable ? getenv(variable) : NULL;
+    bool is_number = text && *text && strlen(text) < 10 && !text[strspn(text, "0123456789")];
+    return is_number ? strtol(text, NULL, 10) : -1;
+}
+
+// Inner launchers come first: what a rank inherits from PMIx or Slurm may describe their daemon.
+struct ph_launch ph_launch(void) {
+    static const char *const variables[][3] = {
+        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
+        {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"},
+        {"PMI_ID", NULL, NULL},
+        {"PMIX_RANK", NULL, "PLE_RANK_ON_NODE"},
+        {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_RANK"},
+        {"PALS_RANKID", NULL, "PALS_LOCAL_RANKID"},
+        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"}};
+    struct ph_launch launch = {-1, -1, -1};
+    for (size_t i = 0; i < PH_COUNT(variables); i++) {
+        if (launch.rank < 0) {
+            launch.rank = number_in(variables[i][0]);
+            launch.ranks = launch.rank < 0 ? -1 : number_in(variables[i][1]);
+        }
+        if (launch.rank_on_host < 0)
+            launch.rank_on_host = number_in(variables[i][2]);
+    }
+    return launch;
+}
+
+#define WEAK __attribute__((weak, visibility("default")))
+WEAK int omp_in_parallel(void), omp_get_level(void);
+WEAK int omp_get_team_size(int level), omp_get_ancestor_thread_num(int level);
+// GCC's entry points, which LLVM's runtime has too.
+WEAK void GOMP_parallel(void (*work)(void *), void *data, unsigned threads, unsigned flags);
+WEAK void GOMP_barrier(void);
+// Before glibc 2.34 these are in libdl, which only a program that loads libraries has.
+#pragma weak dlopen
+#pragma weak dlsym
+
+static int never(void) {
+    return 0;
+}
+
+int (*_Atomic ph_in_parallel)(void) = never;
+static struct {
+    int (*_Atomic level)(void), (*_Atomic team_size)(int), (*_Atomic ancestor)(int);
+    void (*_Atomic parallel)(void (*)(void *), void *, unsigned, unsigned),
+        (*_Atomic barrier)(void);
+} openmp;
+
+bool ph_has_openmp(void) {
+    return ph_in_parallel != never;
+}
+
+static int is_runtime(struct dl_phdr_info *library, size_t size, void *path) {
+    (void)size;
+    const char *name = basename(library->dlpi_name);
+    if (fnmatch("lib[gi]omp*", name, 0) != 0 && fnmatch("libomp[.-]*", name, 0) != 0)
+        return 0;
+    *(const char **)path = library->dlpi_name;
+    return 1;
+}
+
+// A runtime that was loaded after us, as under a Python driver, is looked up by name.
+static void find_openmp(void) {
+    const char *path;
+    void *loaded = NULL;
+    if (ph_has_openmp())
+        return;
+    if (!omp_in_parallel && dlopen && dl_iterate_phdr(is_runtime, (void *)&path))
+        loaded = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+#define FIND(name) (loaded ? (__typeof__(&(name)))dlsym(loaded, #name) : (name))
+    openmp.level = FIND(omp_get_level);
+    openmp.team_size = FIND(omp_get_team_size);
+    openmp.ancestor = FIND(omp_get_ancestor_thread_num);
+    openmp.parallel = FIND(GOMP_parallel);
+    openmp.barrier = FIND(GOMP_barrier);
+    if (FIND(omp_in_parallel) && openmp.level && openmp.team_size && openmp.ancestor)
+        ph_in_parallel = FIND(omp_in_parallel);
+}
+
+long ph_openmp_place(long otherwise) {
+    int saved = errno, teams = 0;
+    find_openmp();
+    int levels = ph_has_openmp() ? openmp.level() : 0;
+    errno = saved; // That call may have started the runtime.
+    long place = 0;
+    for (int level = 1; level <= levels && teams < 3; level++)
+        if (openmp.team_size(level) > 1)
+            place += (long)openmp.ancestor(level) << 16 * teams++;
+    return teams ? place : otherwise;
+}
+
+bool ph_openmp_on_team(void (*work)(void *), void *data) {
+    if (!ph_has_openmp())
+        work(data);
+    else if (openmp.parallel && !ph_in_parallel())
+        openmp.parallel(work, data, 0, 0);
+    else
+        return false;
+    return true;
+}
+
+void ph_openmp_barrier(void) {
+    if (ph_has_openmp() && openmp.barrier)
+        openmp.barrier();
+}

@@ -1,0 +1,78 @@
+// Where the program runs: its CPU, its MPI launcher and its OpenMP runtime. The library links
+// neither MPI nor OpenMP.
+#ifndef PH_MACHINE_H
+#define PH_MACHINE_H
+
+#include "system.h"
+
+#include <glob.h>
+
+#define PH_PMUS "bus/event_source/devices"
+
+// One bit for each core, under the symbols that the data files use.
+#define PART(symbol, implementer, part)
+#define CORE(symbol, name, counters, code_bits) PH_INDEX_##symbol,
+enum {
+#include "cores.def"
+};
+#undef CORE
+#define CORE(symbol, name, counters, code_bits) symbol = 1 << PH_INDEX_##symbol,
+enum {
+#include "cores.def"
+};
+#undef CORE
+#undef PART
+
+enum ph_user_access {
+    PH_ACCESS,
+    PH_NOT_ARM,
+    PH_DECLINED,
+    PH_OLD_KERNEL,
+    PH_MIXED,
+    PH_SWITCHED_OFF
+};
+
+struct ph_cpu {
+    const char *name; // The platform if known, else the core.
+    const char *core_name;
+    unsigned core; // 0 if not Arm.
+    uint32_t midr, pmu_type;
+    int counters; // Programmable, by design. A guest may get fewer.
+    int code_bits, sve_bits;
+    char pmu[64];                      // Empty if sysfs shows none.
+    bool mixed;                        // Some cores belong to another PMU, as on big.LITTLE.
+    enum ph_user_access no_user_reads; // Why counters cannot be read from user space.
+};
+
+// Describes the core that the caller runs on.
+void ph_cpu_identify(struct ph_cpu *cpu);
+
+// The first line of a file, cut to the buffer.
+bool ph_read_line(char *line, size_t size, const char *path_format, ...) PH_PRINTF(3);
+long ph_read_number(long otherwise, const char *directory, const char *file);
+const char *ph_sysfs(void); // "/sys", or the tree that PERF_SYSFS names.
+bool ph_sysfs_glob(glob_t *matches, const char *pattern_format, ...) PH_PRINTF(2);
+
+// Steps through a list such as "0-7,32-35,59".
+bool ph_next_range(const char **list, long *first, long *last);
+
+// Each is -1 where the launcher does not say.
+struct ph_launch {
+    long rank, ranks, rank_on_host;
+};
+struct ph_launch ph_launch(void);
+
+// Usable without a runtime too.
+extern int (*_Atomic ph_in_parallel)(void);
+bool ph_has_openmp(void);
+
+// The caller's place in its teams: its thread number in the outermost, plus 65,536 times that in
+// the next, and so on. `otherwise` outside parallel regions. Not to be called under the lock.
+enum { PH_NESTED_PLACES = 1 << 16 };
+long ph_openmp_place(long otherwise);
+
+// From serial code, runs `work` on every thread of the next team.
+bool ph_openmp_on_team(void (*work)(void *), void *data);
+void ph_openmp_barrier(void);
+
+#endif

@@ -1,0 +1,369 @@
+#include "paths.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum { NAME_BUCKETS = 4096, NAMED_IDS = 999999900, FIRST_BUCKETS = 64 };
+// Re-entries that may be open at once, and their paths on one thread. Recursion needs no more.
+enum { REENTRY_DEPTH = 4, REENTRY_PATHS = 1024 };
+#define SLOW_KEY LONG_MAX
+
+// Sections.
+
+static struct ph_section numbered[PH_NUMBERED];
+static struct ph_section *_Atomic named[NAME_BUCKETS];
+static atomic_bool name_refused;
+struct ph_section *ph_sections = numbered;
+
+void ph_sections_prepare(void) {
+    for (int id = 1; id < PH_NUMBERED; id++) {
+        numbered[id].id = id;
+        numbered[id - 1].next = &numbered[id];
+    }
+}
+
+struct ph_section *ph_section(int id) {
+    if (id < PH_NUMBERED)
+        return id < 0 ? NULL : &numbered[id];
+    struct ph_section *section = named[id % NAME_BUCKETS];
+    while (section && section->id != id)
+        section = section->next_in_bucket;
+    return section;
+}
+
+// The id follows from the name, so that every rank and pass gets the same.
+static struct ph_section *find_name(const char *name, size_t length, int *id) {
+    for (*id = PH_NUMBERED + (int)(ph_crc32(name, length) % NAMED_IDS);; ++*id) {
+        struct ph_section *section = ph_section(*id);
+        if (!section || (section->length == length && memcmp(section->name, name, length) == 0))
+            return section;
+    }
+}
+
+static struct ph_section *add_name(const char *name, size_t length, int id) {
+    static struct ph_section *last = &numbered[PH_NUMBERED - 1];
+    static struct ph_arena memory;
+    static int count;
+    struct ph_section *section = count < PH_NAMES ? ph_allocate(&memory, sizeof *section) : NULL;
+    if (!section) {
+        ph_note(count < PH_NAMES ? PH_NO_MEMORY : PH_TOO_MANY_NAMES, PH_NAMES);
+        return NULL;
+    }
+    *section = (struct ph_section){id, length, .next_in_bucket = named[id % NAME_BUCKETS]};
+    memcpy(section->name, name, length);
+    named[id % NAME_BUCKETS] = last->next = section;
+    last = section;
+    count++;
+    return section;
+}
+
+struct ph_section *ph_section_named(const char *name, size_t length) {
+    int id;
+    bool valid = length > 0 && length < PH_NAME_SIZE;
+    struct ph_section *section = valid ? find_name(name, length, &id) : NULL;
+    if (section)
+        return section;
+    ph_lock();
+    if (!valid)
+        ph_note(PH_BAD_NAME);
+    else if (!(section = find_name(name, length, &id)))
+        section = add_name(name, length, id);
+    ph_unlock();
+    name_refused |= !section;
+    return section;
+}
+
+// A refused name has had its message, and its -1 needs no second.
+int ph_bad_id(int id) {
+    return id == -1 && name_refused ? -1 : ph_misuse(PH_BAD_ID, id);
+}
+
+// The tree.
+
+struct ph_path *_Atomic ph_serial;
+
+static struct ph_path **bucket_of(const struct ph_thread *thread, const struct ph_path *path) {
+    return ph_bucket(thread, path->outer, path->context, path->section ? path->section->id : -1);
+}
+
+static void add_to_bucket(struct ph_thread *thread, struct ph_path *path) {
+    path->next_in_bucket = *bucket_of(thread, path);
+    *bucket_of(thread, path) = path;
+}
+
+static bool make_buckets(struct ph_thread *thread, size_t count) {
+    struct ph_path **buckets = ph_allocate(&thread->memory, count * sizeof(void *));
+    if (!buckets)
+        return false;
+    thread->buckets = buckets;
+    thread->mask = count - 1;
+    for (struct ph_path *path = thread->paths; path; path = path->next)
+        add_to_bucket(thread, path);
+    return true;
+}
+
+bool ph_paths_reset(struct ph_thread *thread) {
+    struct ph_path *root = ph_allocate(&thread->memory, sizeof *root);
+    if (!root)
+        return false;
+    root->key = SLOW_KEY;
+    thread->innermost = root;
+    thread->paths = NULL;
+    thread->path_count = 0;
+    return make_buckets(thread, FIRST_BUCKETS);
+}
+
+struct ph_path *ph_open_call(struct ph_path *from, const struct ph_section *section) {
+    while (from && from->section != section)
+        from = from->outer;
+    return from;
+}
+
+// An OpenMP worker's section may span regions. What it starts after the serial thread has moved on
+// belongs under that thread's section.
+static struct ph_path *parent_of(const struct ph_thread *thread, const struct ph_path *path) {
+    bool moved_on = thread->place > 0 && path->context != path->outer->context;
+    return !path->outer->outer || moved_on ? path->context : path->outer;
+}
+
+static struct ph_path *add_path(struct ph_thread *thread, struct ph_path wanted) {
+    size_t values = 2 * (size_t)thread->width + PH_READ_VALUES;
+    struct ph_path *path = ph_allocate(&thread->memory, sizeof *path + values * sizeof(uint64_t));
+    if (!path)
+        return NULL;
+    *path = wanted;
+    bool is_plain = path->section && !path->is_reentry && !thread->reads_host;
+    path->key = is_plain ? path->section->id : SLOW_KEY;
+    path->parent = parent_of(thread, path);
+    path->depth = path->outer->depth + (path->section && !path->is_reentry);
+    path->reentry_depth = path->outer->reentry_depth + path->is_reentry;
+    path->shortest = UINT64_MAX;
+    path->first = path->born = ph_ticks();
+    path->next_sibling = path->outer->first_inner;
+    path->next = thread->paths;
+    thread->paths = path->outer->first_inner = path;
+    thread->reentry_count += path->is_reentry;
+    add_to_bucket(thread, path);
+    if ((uintptr_t)++thread->path_count > thread->mask / 2)
+        make_buckets(thread, 4 * (thread->mask + 1));
+    return path;
+}
+
+struct ph_path *ph_path_to(struct ph_thread *thread, struct ph_section *section) {
+    struct ph_path *outer = thread->innermost, *context = ph_serial;
+    struct ph_path *path = *ph_bucket(thread, outer, context, section ? section->id : -1);
+    for (; path; path = path->next_in_bucket)
+        if (path->section == section && path->outer == outer && path->context == context)
+            return path;
+
+    bool is_reentry = section && ph_open_call(outer, section), is_new = section && !is_reentry;
+    enum ph_message refusal = is_new && outer->depth == PH_DEPTH ? PH_TOO_DEEP
+                              : thread->path_count == PH_PATHS   ? PH_TOO_MANY_PATHS
+                                                                 : PH_OK;
+    if (!refusal && (is_new || thread->reentry_count < REENTRY_PATHS))
+        path = add_path(thread, (struct ph_path){.outer = outer,
+                                                 .context = context,
+                                                 .section = section,
+                                                 .is_reentry = is_reentry});
+    if (!path && is_new) {
+        section->dropped = true;
+        ph_misuse(refusal ? refusal : PH_NO_PATH_MEMORY, section->id);
+    }
+    return path;
+}
+
+// Open calls.
+
+// The open call will not complete on this path, so what was first met inside it is no child of it.
+static void abandon(struct ph_path *call) {
+    for (struct ph_path *inner = call->first_inner; inner; inner = inner->next_sibling) {
+        if (inner->born >= call->began) {
+            inner->stray = true;
+            inner->key = SLOW_KEY;
+        }
+    }
+}
+
+// Moves the open calls from above `removed` up to `call` onto the paths that lack `removed`.
+static void move_calls(struct ph_thread *thread, struct ph_path *call, struct ph_path *removed,
+                       bool outlived) {
+    if (call == removed)
+        return;
+    move_calls(thread, call->outer, removed, outlived);
+    if (call->section && outlived)
+        abandon(call);
+    struct ph_path *moved = call->section ? ph_path_to(thread, call->section) : NULL;
+    if (moved) {
+        memcpy(ph_snapshot(thread, moved), ph_snapshot(thread, call),
+               (PH_READ_VALUES + thread->width) * sizeof(uint64_t));
+        moved->key = SLOW_KEY;
+        moved->began = call->began;
+        moved->first = call->began < moved->first ? call->began : moved->first;
+        moved->origin = outlived && !call->origin ? call : call->origin;
+        moved->within = call->within;
+        moved->reentered = call->reentered;
+        moved->unrecorded = call->unrecorded;
+        moved->gap = call->gap ? call->gap : moved->gap;
+        moved->cpu_began = call->cpu_began;
+        moved->probed = call->probed;
+        moved->by_team = call->by_team;
+        moved->orphaned = call->orphaned;
+        moved->is_team |= call->by_team;
+        moved->is_serial = call->is_serial;
+        thread->innermost = moved;
+        if (moved->is_serial)
+            ph_serial = moved;
+    }
+    call->origin = NULL;
+    call->unrecorded = 0;
+    call->orphaned = call->probed = call->by_team = false;
+}
+
+static void remove_call(struct ph_thread *thread, struct ph_path *call, bool outlived) {
+    struct ph_path *innermost = thread->innermost;
+    thread->innermost = call->outer;
+    if (thread->place == 0 && ph_serial != call->context)
+        ph_serial = call->context;
+    move_calls(thread, innermost, call, outlived);
+}
+
+static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
+    struct ph_section *section = open->section;
+    // Deep recursion and a long series of missed stops can both spare the latest re-entry.
+    if (open->is_reentry && thread->innermost->reentry_depth >= REENTRY_DEPTH) {
+        struct ph_path *earlier = ph_open_call(open->outer, section);
+        earlier->unrecorded += 1 + open->unrecorded;
+        open->unrecorded = 0;
+        open->orphaned = false;
+        abandon(open);
+        remove_call(thread, open, false);
+        open = earlier;
+    }
+    open->key = SLOW_KEY;
+    open->reentered = open->began;
+    struct ph_path *divider = thread->innermost->section ? ph_path_to(thread, NULL) : NULL;
+    if (divider && ph_serial == thread->innermost)
+        ph_serial = divider;
+    if (divider)
+        thread->innermost = divider;
+
+    struct ph_path *path = ph_path_to(thread, section);
+    if (!path) {
+        open->unrecorded++;
+        return NULL;
+    }
+    if (path->within != open->began) { // The call around the earlier ones completed: recursion.
+        memset(path->totals, 0, thread->width * sizeof(uint64_t));
+        path->calls = path->ticks = path->longest = 0;
+        path->shortest = UINT64_MAX;
+        path->within = open->began;
+    }
+    path->pairs++;
+    return path;
+}
+
+// A probe compares the CPU time of the process with that of the threads that a call counts.
+// The team calls read the process's clock themselves, once all their threads are inside.
+static void begin_probe(struct ph_thread *thread, struct ph_path *path) {
+    path->probed = true;
+    path->cpu_began = ph_clock(thread->cpu_clock);
+    if (!path->by_team)
+        path->process_cpu_began = ph_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+struct ph_path *ph_path_starting(struct ph_thread *thread, int id, bool by_team, int *result) {
+    struct ph_section *section = ph_section(id);
+    if (!section) {
+        *result = ph_bad_id(id);
+        return NULL;
+    }
+    struct ph_path *open = ph_open_call(thread->innermost, section);
+    struct ph_path *path = open ? reenter(thread, open) : ph_path_to(thread, section);
+    *result = path || open ? 0 : -1;
+    thread->refused_starts += *result != 0;
+    if (!path)
+        return NULL;
+    if (path->stray)
+        path->born = ph_ticks();
+    path->stray = false;
+    path->by_team = by_team;
+    path->is_team |= by_team;
+    path->is_serial = thread->place == 0 && (by_team || !ph_in_parallel());
+    if (!open && (by_team || (path->is_serial && !path->calls && ph_has_openmp()))) {
+        path->key = SLOW_KEY;
+        begin_probe(thread, path);
+    }
+    if (thread->reads_host && !open)
+        ph_host_mark(&section->host, true);
+    return path;
+}
+
+struct ph_path *ph_path_stopping(struct ph_thread *thread, int id, int *result) {
+    struct ph_section *section = ph_section(id);
+    struct ph_path *path = section ? ph_open_call(thread->innermost, section) : NULL;
+    *result = -1;
+    if (!section) {
+        ph_bad_id(id);
+    } else if (!path && thread->refused_starts > 0) {
+        thread->refused_starts--;
+    } else if (!path || path->orphaned) {
+        ph_misuse(PH_NOT_STARTED, id);
+    } else if (path->unrecorded > 0) {
+        path->unrecorded--;
+        *result = 0;
+    } else {
+        return path;
+    }
+    return NULL;
+}
+
+void ph_path_stopped(struct ph_thread *thread, struct ph_path *path) {
+    struct ph_section *section = path->section;
+    if (thread->reads_host && !path->is_reentry)
+        ph_host_mark(&section->host, false);
+    if (path->probed && path->by_team) {
+        section->counted_cpu_ns += ph_clock(thread->cpu_clock) - path->cpu_began;
+    } else if (path->probed) {
+        path->other_cpu_ns =
+            (int64_t)(ph_clock(CLOCK_PROCESS_CPUTIME_ID) - path->process_cpu_began);
+        path->other_cpu_ns -= (int64_t)(ph_clock(thread->cpu_clock) - path->cpu_began);
+        path->probed_ticks = path->ticks;
+    }
+    // The sections that it outlived overlap it, and so does the one around them.
+    for (struct ph_path *crossed = path->origin; crossed; crossed = crossed->outer) {
+        path->overlaps = crossed->overlaps = true;
+        if (crossed == path->outer)
+            break;
+    }
+    path->origin = NULL;
+    path->probed = path->by_team = false;
+    // A stray path must be born again at its next start.
+    if (!path->is_reentry && !path->stray && !thread->reads_host)
+        path->key = section->id;
+    remove_call(thread, path, true);
+}
+
+PH_COLD void ph_read_slowly(struct ph_thread *thread, struct ph_path *path, uint64_t *snapshot) {
+    bool valid;
+    enum ph_message lost = ph_group_read_slowly(&thread->group, snapshot, &valid);
+    for (struct ph_path *open = thread->innermost; lost && open; open = open->outer)
+        open->gap = lost;
+    if (!valid)
+        path->gap = lost;
+}
+
+void ph_paths_leave(struct ph_thread *thread) {
+    for (struct ph_path *call; (call = thread->innermost)->by_team;) {
+        uint64_t now = ph_ticks();
+        if (thread->group.count)
+            ph_read_slowly(thread, call, thread->stop_snapshot);
+        ph_add_call(thread, call, now);
+        ph_path_stopped(thread, call);
+    }
+    for (struct ph_path *call = thread->innermost; call->outer; call = call->outer) {
+        call->orphaned = true;
+        call->key = SLOW_KEY;
+    }
+    if (thread->place == 0)
+        ph_serial = NULL;
+}

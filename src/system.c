@@ -1,0 +1,239 @@
+#include "system.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { CHUNK_BYTES = 16384, PATIENCE_SECONDS = 10 };
+
+uint64_t ph_clock(clockid_t clock) {
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * PH_SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t ph_ticks_per_second(void) {
+    uint64_t hertz = PH_SECOND;
+#ifdef __aarch64__
+    __asm__("mrs %0, cntfrq_el0" : "=r"(hertz));
+#endif
+    return hertz;
+}
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct holder {
+    sigset_t blocked, pending;
+    int cancel_state, error;
+} holder;
+
+void ph_lock(void) {
+    struct holder caller = {.error = errno};
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &caller.blocked);
+    sigpending(&caller.pending);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &caller.cancel_state);
+    pthread_mutex_lock(&mutex);
+    holder = caller;
+}
+
+bool ph_lock_for_good(void) {
+    struct timespec deadline = {.tv_sec = time(NULL) + PATIENCE_SECONDS};
+    return pthread_mutex_timedlock(&mutex, &deadline) == 0;
+}
+
+// Our own writes to a closed pipe or past `ulimit -f` raise signals that would kill the job.
+static void discard_own(int signal, const sigset_t *pending_before) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    if (!sigismember(pending_before, signal))
+        sigtimedwait(&only, NULL, &(struct timespec){0});
+}
+
+void ph_unlock(void) {
+    struct holder caller = holder;
+    pthread_mutex_unlock(&mutex);
+    discard_own(SIGPIPE, &caller.pending);
+    discard_own(SIGXFSZ, &caller.pending);
+    pthread_setcancelstate(caller.cancel_state, NULL);
+    pthread_sigmask(SIG_SETMASK, &caller.blocked, NULL);
+    errno = caller.error;
+}
+
+// Populated, so that none of our page faults lands in a section.
+static void *map(size_t bytes) {
+    int saved = errno, flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+    errno = saved;
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+struct ph_chunk {
+    struct ph_chunk *next;
+    size_t bytes;
+};
+
+void *ph_allocate(struct ph_arena *arena, size_t bytes) {
+    bytes = (bytes + 15) / 16 * 16;
+    if (bytes > arena->room) {
+        size_t size = (bytes + sizeof(struct ph_chunk)) / CHUNK_BYTES * CHUNK_BYTES + CHUNK_BYTES;
+        struct ph_chunk *chunk = map(size);
+        if (!chunk)
+            return NULL;
+        *chunk = (struct ph_chunk){arena->chunks, size};
+        *arena = (struct ph_arena){chunk, (char *)(chunk + 1), size - sizeof *chunk};
+    }
+    arena->room -= bytes;
+    arena->free += bytes;
+    return arena->free - bytes;
+}
+
+void ph_arena_free(struct ph_arena arena) {
+    for (struct ph_chunk *chunk = arena.chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        munmap(chunk, chunk->bytes);
+    }
+}
+
+static PH_COLD bool grow(struct ph_text *text) {
+    size_t room = text->room ? 2 * text->room : CHUNK_BYTES;
+    char *data = text->failed ? NULL : map(room);
+    text->failed = !data;
+    if (data && text->data) {
+        memcpy(data, text->data, text->length);
+        munmap(text->data, text->room);
+    }
+    if (data)
+        *text = (struct ph_text){data, text->length, room, false};
+    return data;
+}
+
+// Fresh memory is zeroed, so the text always has its terminator.
+void ph_append_byte(struct ph_text *text, char byte) {
+    if (text->length + 1 < text->room || grow(text))
+        text->data[text->length++] = byte;
+}
+
+static void append_digits(struct ph_text *text, unsigned long value, unsigned base, int width) {
+    if (value >= base || width > 1)
+        append_digits(text, value / base, base, width - 1);
+    ph_append_byte(text, "0123456789abcdef"[value % base]);
+}
+
+static void append_list(struct ph_text *text, const char *format, va_list arguments) {
+    for (; *format; format++) {
+        if (*format != '%') {
+            ph_append_byte(text, *format);
+            continue;
+        }
+        int width = 0;
+        for (format++; *format >= '0' && *format <= '9'; format++)
+            width = 10 * width + *format - '0';
+        if (*format == 's') {
+            for (const char *string = va_arg(arguments, const char *); *string; string++)
+                ph_append_byte(text, *string);
+            continue;
+        }
+        bool is_long = *format == 'l';
+        format += is_long;
+        long value = is_long ? va_arg(arguments, long) : (long)va_arg(arguments, int);
+        if (*format == 'd' && value < 0) {
+            ph_append_byte(text, '-');
+            value = -value;
+        }
+        append_digits(text, is_long ? (unsigned long)value : (unsigned)value,
+                      *format == 'x' ? 16 : 10, width);
+    }
+}
+
+void ph_append(struct ph_text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    append_list(text, format, arguments);
+    va_end(arguments);
+}
+
+void ph_text_free(struct ph_text *text) {
+    if (text->data)
+        munmap(text->data, text->room);
+    *text = (struct ph_text){0};
+}
+
+// zlib's CRC, four bits at a time.
+uint32_t ph_crc32(const void *data, size_t length) {
+    static const uint32_t remainders[16] = {0x00000000, 0x1db71064, 0x3b6e20c8, 0x26d930ac,
+                                            0x76dc4190, 0x6b6b51f4, 0x4db26158, 0x5005713c,
+                                            0xedb88320, 0xf00f9344, 0xd6d6a3e8, 0xcb61b38c,
+                                            0x9b64c2b0, 0x86d3d2d4, 0xa00ae278, 0xbdbdf21c};
+    uint32_t crc = UINT32_MAX;
+    for (const unsigned char *byte = data; length > 0; length--) {
+        crc ^= *byte++;
+        crc = crc >> 4 ^ remainders[crc & 15];
+        crc = crc >> 4 ^ remainders[crc & 15];
+    }
+    return ~crc;
+}
+
+const struct ph_wording ph_wording[PH_MESSAGES] = {
+#define MESSAGE(symbol, code, text) {code, text},
+#include "messages.def"
+};
+struct ph_note *ph_notes;
+static _Atomic uint64_t misused[PH_MESSAGES]; // 0, or bit 32 and the id.
+
+static void add_note(const char *code, struct ph_text *text) {
+    static struct ph_arena memory;
+    // Users' names must not steer their terminal.
+    for (char *byte = text->data; *byte; byte++)
+        if ((unsigned char)*byte < ' ' || *byte == 0x7f)
+            *byte = '?';
+    struct ph_note **link = &ph_notes;
+    while (*link && strcmp((*link)->text, text->data) != 0)
+        link = &(*link)->next;
+    if (!*link && (*link = ph_allocate(&memory, sizeof **link + text->length + 1))) {
+        (*link)->code = code;
+        memcpy((*link)->text, text->data, text->length);
+        struct ph_text line = {0};
+        ph_append(&line, "perf_helper: [%s] %s\n", code, text->data);
+        (void)!write(STDERR_FILENO, line.data, line.length);
+        ph_text_free(&line);
+    }
+    if (*link)
+        (*link)->logged = false;
+}
+
+void ph_note_as(enum ph_message code, enum ph_message wording, ...) {
+    struct ph_text text = {0};
+    va_list arguments;
+    va_start(arguments, wording);
+    append_list(&text, ph_wording[wording].text, arguments);
+    va_end(arguments);
+    if (text.data)
+        add_note(ph_wording[code].code, &text);
+    ph_text_free(&text);
+}
+
+int ph_misuse(enum ph_message message, int id) {
+    if (!misused[message])
+        misused[message] = UINT64_C(1) << 32 | (uint32_t)id;
+    return -1;
+}
+
+bool ph_take_misuse(enum ph_message message, int *id) {
+    uint64_t record = atomic_exchange(&misused[message], 0);
+    *id = (int)(uint32_t)record;
+    return record;
+}
+
+void ph_notes_forget(void) {
+    for (struct ph_note *note = ph_notes; note; note = note->next)
+        note->logged = true;
+    for (int message = 0; message < PH_MESSAGES; message++)
+        misused[message] = 0;
+}
