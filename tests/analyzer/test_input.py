@@ -86,8 +86,11 @@ def test_run_folder(save, tmp_path):
 
 
 def test_forked_children_join_their_parents_pass(analyse):
-    child = block(row(IPC_2), pid=8, forked_from=7, host="n")
-    analysis = analyse((child + block(row(IPC_2), pid=7, host="n")) * 2)
+    def family(seconds):
+        measured = row(IPC_2, seconds=seconds)
+        return block(measured, pid=8, forked_from=7, host="n") + block(measured, pid=7, host="n")
+
+    analysis = analyse(family(1) + family(1.01))
     assert len(analysis.log.passes) == 2
     assert count(analysis, "CPU_CYCLES").value == 2000
     assert set(analysis.regroup("thread").counts["thread"]) == {0, 1}

@@ -36,7 +36,7 @@ from perf_helper.model.cpus import find_cpu
 from perf_helper.model.notes import MISSING
 from perf_helper.model.notices import Notice
 from perf_helper.model.record import NONE
-from perf_helper.readers.log.reader import read_log
+from perf_helper.readers.inputs import read_record
 from perf_helper.readers.selftest import FILE_NAME, SelfTest, read_selftest
 
 PathLike = Union[str, "os.PathLike[str]"]
@@ -70,7 +70,7 @@ def load(
         find_cpu(cpu)  # refuse an unknown name before a long read
     paths = _paths(path)
     try:
-        log = read_log(paths, cpu, progress)
+        log = read_record(paths, cpu, progress)
         notes = (note for each in sorted(paths) for note in RunFolder(each).notes())
         log.notices.extend(Notice("plan", note) for note in dict.fromkeys(notes))
         catalog = load_catalog(log.cpu, _paths(formulas))

@@ -47,16 +47,36 @@ def max_by(codes: Ints, values: Floats, size: int) -> Floats:
 
 def number_groups(*columns: Ints) -> tuple[Ints, Ints]:
     """Number the distinct tuples in sorted order. Also gives one position of each."""
-    codes = np.zeros(len(columns[0]), dtype=np.int64)
-    size = 1
+    codes, size = np.zeros(len(columns[0]), np.int64), 1
     for column in columns:
-        column_codes, distinct = pd.factorize(column, sort=True)
-        if size * len(distinct) >= 2**62:
-            codes = pd.factorize(codes, sort=True)[0]
-            size = len(codes)
-        codes = codes * len(distinct) + column_codes
-        size *= len(distinct)
-    codes, distinct = pd.factorize(codes, sort=True)
-    positions = np.empty(len(distinct), dtype=np.int64)
+        column_codes, column_size = _small_codes(column)
+        if size * column_size >= 2**62:
+            codes, size = _small_codes(codes)
+        codes *= column_size
+        codes += column_codes
+        size *= column_size
+    if size > 4 * len(codes):
+        codes, size = _small_codes(codes)
+    positions = np.full(size, -1)
     positions[codes] = np.arange(len(codes))
-    return codes, positions
+    used = positions >= 0
+    return codes if used.all() else (np.cumsum(used) - 1).take(codes), positions[used]
+
+
+def _small_codes(column: Ints) -> tuple[Ints, int]:
+    """Codes in the values' order, and a bound on them that is no more than their number."""
+    if column.dtype.kind == "i" and len(column):
+        least, size = column.min(), int(column.max()) - int(column.min()) + 1
+        if size <= len(column):
+            return np.subtract(column, least, dtype=np.int64), size
+    codes, distinct = pd.factorize(column, sort=True)
+    return codes, len(distinct)
+
+
+def run_starts(*columns: Ints) -> Ints:
+    """The positions at which a run of equal tuples starts."""
+    changes = np.zeros(len(columns[0]), bool)
+    changes[:1] = True
+    for column in columns:
+        changes[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(changes)

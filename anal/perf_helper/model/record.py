@@ -5,7 +5,9 @@ empty. Text columns are categorical. `pass` indexes `Record.passes`, and `rank` 
 Flags are 1 where set. docs/log-format.md explains the columns that are named after a log's keys.
 
 `rows` has one row for each pass, section, rank and thread, sorted in that order. The phases and
-processes of one rank are already added up. Its columns are ROW_COLUMNS.
+processes of one rank are already added up. Its columns are ROW_COLUMNS. A row with `summed` set is
+another tool's total over an unknown number of threads: `seconds` is the time that passed, and
+`thread_seconds` the time that those threads ran, if it is known.
 
 `paths` has one row for each pass, call path, rank and thread, sorted in that order. Its columns are
 PATH_COLUMNS. `path` indexes `Record.call_paths`, and `section` is that path's last id. A thread's
@@ -16,7 +18,8 @@ a path may have no row. `first` and `last` count from the earliest `began` of th
 are PROCESS_COLUMNS. Over a process's phases, `began` is the first, and the times are sums.
 
 `absent` has a row (pass, section, rank) wherever a sum over ranks lacks a part: the rank has the
-section in another pass only, or the rank is part of the job and left no results.
+section in another pass only, or the rank is part of the job and left no results. Of the
+latter, the first SILENT_RANKS_LISTED are listed.
 """
 
 from __future__ import annotations
@@ -35,6 +38,8 @@ from perf_helper.model.events import Event, event_table
 from perf_helper.model.notices import Notice
 
 NONE = -1
+OWN_TOOL = "perf_helper"
+SILENT_RANKS_LISTED = 100
 FIRST_NAMED_ID = 100
 _NAMED_IDS = 999_999_900
 
@@ -42,9 +47,11 @@ Columns = Mapping[str, type]
 
 ROW_COLUMNS: Columns = {
     **dict.fromkeys(["pass", "section", "rank", "thread", "node", "set", "parent"], int),
-    **dict.fromkeys(["open", "team"], int),
+    **dict.fromkeys(["open", "team", "summed"], int),
     **dict.fromkeys(["calls", "missed", "seconds", "self_seconds", "host_seconds"], float),
-    **dict.fromkeys(["pair_ns", "wait_seconds", "mpi_seconds", "mpi_calls"], float),
+    **dict.fromkeys(
+        ["pair_ns", "thread_seconds", "wait_seconds", "mpi_seconds", "mpi_calls"], float
+    ),
     **dict.fromkeys(["name", "self", "gap", "parents", "host"], str),
 }
 PATH_COLUMNS: Columns = {
@@ -104,7 +111,7 @@ class Pass:
     ended_early: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Message:
     code: str  # for the library's, see docs/messages.md
     text: str
@@ -133,7 +140,7 @@ class Record:
     with_kernel: frozenset[str] = frozenset()  # events whose counts include the kernel's work
     spellings: dict[str, str] = field(default_factory=dict)  # of unlisted events, as given
     guessed_sve: bool = False  # the input gives no SVE length, so `cpu` has its usual one
-    tool: str = "perf_helper"  # what measured: or fapp, perf stat, likwid-perfctr
+    tool: str = OWN_TOOL  # what measured: or fapp, perf stat, likwid-perfctr
     notices: list[Notice] = field(default_factory=list)
 
     def event(self, name: str) -> Event:

@@ -1,1 +1,1 @@
-"""One reader for each input format. Each gives the same record."""
+"""From result files to the record. Each format has a module, and is told by its content."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import gzip
 import io
 import os
@@ -13,12 +14,13 @@ from pathlib import Path
 from typing import cast
 
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.filenames import OUTPUT, RECORD, UNFINISHED
+from perf_helper.model.filenames import OUTPUT, RECORD, SNAPSHOT, SNAPSHOT_DRAFT, UNFINISHED
 from perf_helper.model.notices import Notice
 
 STDIN = Path("-")
 CHUNK_BYTES = 2 << 20  # small enough for the scanner's arrays to stay in cache
 PROGRESS_FROM_BYTES = 64 << 20
+_RECORD_BYTES = 1 << 14  # more than most records have
 _GZIP_MAGIC = b"\x1f\x8b"
 
 Advance = Callable[[int], None]
@@ -28,20 +30,28 @@ def find_files(paths: Sequence[Path], notices: list[Notice]) -> list[Path]:
     """Each file once, in an order that does not depend on the arguments' order."""
     files: dict[str, Path] = {}
     for path in paths:
-        for file in _walk(path, notices) if path != STDIN and path.is_dir() else [path]:
+        is_folder = path != STDIN and path.is_dir()
+        for file in _walk(path, notices) if is_folder else _with_snapshots(path):
             files.setdefault(os.path.realpath(file), file)
     return [files[name] for name in sorted(files)]
+
+
+def _with_snapshots(path: Path) -> list[Path]:
+    """A job that was killed leaves snapshots beside its log, and perhaps no log."""
+    snapshots = list(path.parent.glob(f"{glob.escape(path.name)}.*{SNAPSHOT}"))
+    files = snapshots if snapshots and not path.exists() else [path, *snapshots]
+    return [file for file in files if not file.name.endswith(SNAPSHOT_DRAFT)]
 
 
 def _walk(folder: Path, notices: list[Notice]) -> Iterator[Path]:
     for entry in sorted(folder.iterdir()):
         is_program_output = entry.name == OUTPUT and (folder.parent / RECORD).exists()
-        if entry.name.startswith(".") or is_program_output:
+        if entry.name.startswith(".") or entry.name.endswith(SNAPSHOT_DRAFT) or is_program_output:
             continue
         if entry.is_file():
             yield entry
-        elif entry.name.endswith(UNFINISHED):
-            notices.append(Notice("partial", f"Skipped {entry}, a pass that did not finish."))
+        elif entry.name.endswith(UNFINISHED) and not any(_walk(entry, notices)):
+            notices.append(Notice("partial", f"Skipped {entry}, a pass that left no results."))
         elif entry.is_dir() and not folder.resolve().is_relative_to(entry.resolve()):
             yield from _walk(entry, notices)
 
@@ -70,7 +80,7 @@ def read_chunks(path: Path, advance: Advance, notices: list[Notice]) -> Iterator
         rest, position = b"", 0
         for block in _read_blocks(stream, path, notices):
             data = rest + block
-            cut = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+            cut = _last_boundary(data)
             # A longer line is the program's own output, which may be binary and endless.
             rest = data[cut:][-CHUNK_BYTES:]
             if cut:
@@ -78,8 +88,14 @@ def read_chunks(path: Path, advance: Advance, notices: list[Notice]) -> Iterator
             if file.seekable():
                 advance(file.tell() - position)
                 position = file.tell()
-        if rest.strip():
-            yield rest
+        cut = max(rest.rfind(b"\n"), rest.rfind(b"\r")) + 1
+        yield from filter(bytes.strip, (rest[:cut], rest[cut:]))
+
+
+def _last_boundary(data: bytes) -> int:
+    """After the last whole line, or better before the last record, which is then read whole."""
+    record = data.rfind(b"\n# perf_helper ", -_RECORD_BYTES) if len(data) > _RECORD_BYTES else -1
+    return (record if record >= 0 else max(data.rfind(b"\n"), data.rfind(b"\r"))) + 1
 
 
 def _read_blocks(stream: io.BufferedIOBase, path: Path, notices: list[Notice]) -> Iterator[bytes]:

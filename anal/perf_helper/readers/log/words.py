@@ -1,7 +1,8 @@
-"""A chunk of bytes split into words, with whole-array operations on them.
+"""A chunk of bytes as lines or words, with whole-array operations on them.
 
 Logs reach millions of lines, too many for a Python loop. Working on bytes also
-means that the program's own output never has to be decoded.
+means that the program's own output never has to be decoded. Eight bytes at a time
+are handled as one little-endian integer, an octet.
 """
 
 from __future__ import annotations
@@ -14,79 +15,70 @@ import pandas as pd
 from perf_helper.model.arrays import Floats, Ints, Mask
 
 # Filler words, so that a pattern can look before the first word and beyond the last.
-_BEFORE = b"\n" + b"." * 32 + b"\n"
+_BEFORE = b"\n" + b"." * 62 + b"\n"
 _AFTER = b".\n" * 16 + b"." * 16
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _MAX_DIGITS = 20
+_FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+_LAST_BYTES = ~_FIRST_BYTES[::-1]
+_ZEROS, _ABOVE_NINE, _TOP_BITS = (np.uint64(byte * 0x0101010101010101) for byte in (48, 118, 128))
+# Joins neighbouring numbers of one, two and four digits: (factor, shift, mask).
+_JOINS = np.array(
+    [
+        (1 + (10 << 8), 8, 0x00FF00FF00FF00FF),
+        (1 + (100 << 16), 16, 0x0000FFFF0000FFFF),
+        (1 + (10000 << 32), 32, 0x00000000FFFFFFFF),
+    ],
+    np.uint64,
+)
 
 
-class Words:
-    """Methods take an array of word numbers, or of byte ranges."""
+def octets_of(data: bytes | bytearray) -> Ints:
+    """The octet at every byte position."""
+    return np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
+
+
+class Text:
+    """Methods take arrays of byte positions."""
 
     def __init__(self, chunk: bytes) -> None:
         self.data = b"".join([_BEFORE, chunk, b"" if chunk.endswith(b"\n") else b"\n", _AFTER])
         self._bytes = np.frombuffer(self.data, np.uint8)
-        self._octets: Ints = np.ndarray(len(self.data) - 7, "<u8", self.data, strides=(1,))
-        blanks = np.flatnonzero(self._bytes <= ord(" "))
-        self.starts, self.ends = blanks[:-1] + 1, blanks[1:]
-        filled = self.starts != self.ends
-        if not filled.all():
-            self.starts, self.ends = self.starts[filled], self.ends[filled]
-        self.heads = self._octets[self.starts]  # the first 8 bytes of each word
-        separators = self._bytes.take(blanks)
-        self._line_ends = blanks[(separators == ord("\n")) | (separators == ord("\r"))]
-
-    def find(self, text: bytes) -> Ints:
-        """The numbers of the words that equal `text`."""
-        mask, head = _octet(text)
-        candidates = np.flatnonzero(self.heads & mask == head)
-        found: Ints = candidates[self.equal(candidates, text)]
-        return found
-
-    def equal(self, words: Ints, text: bytes) -> Mask:
-        if len(text) >= 8:
-            starts = self.starts[words]
-            long: Mask = (self.ends[words] - starts == len(text)) & self.holds(starts, text)
-            return long
-        # The first 8 bytes hold the whole word, and the blank after it.
-        (mask, head), heads = _octet(text), self.heads[words]
-        short: Mask = (heads & mask == head) & (heads.view(np.uint8)[len(text) :: 8] <= ord(" "))
-        return short
-
-    def starting_with(self, words: Ints, heads: Ints, text: bytes) -> Ints:
-        """The places in `words`, whose heads are given, of those that start with `text`."""
-        mask, head = _octet(text)
-        places = np.flatnonzero(heads & mask == head)
-        return places[self.holds(self.starts[words[places]], text)] if len(text) > 8 else places
-
-    def end_with(self, words: Ints, text: bytes) -> Mask:
-        return self.holds(self.ends[words] - len(text), text)
+        self._octets = octets_of(self.data)
 
     def holds(self, positions: Ints, text: bytes) -> Mask:
-        """Whether `text` stands at each byte position."""
+        """Whether `text` stands at each position."""
         mask, head = _octet(text)
         result: Mask = self._octets[positions] & mask == head
         if len(text) > 8:
             result[result] = self.holds(positions[result] + 8, text[8:])
         return result
 
-    def line_ends(self, words: Ints) -> Ints:
-        """The byte position at which each word's line ends."""
-        ends: Ints = self._line_ends[np.searchsorted(self._line_ends, self.starts[words])]
-        return ends
-
     def integers(self, starts: Ints, ends: Ints) -> Floats:
         """Decimal numbers, as floats so that anything else can be NaN."""
         lengths = ends - starts
         valid = (lengths > 0) & (lengths <= _MAX_DIGITS)
         values = np.zeros(len(starts))
-        for place in range(int(lengths[valid].max(initial=0)), 0, -1):
-            digits = self._bytes.take(ends - place) - np.uint8(ord("0"))
-            digits *= lengths >= place
-            valid &= digits <= 9
-            values *= 10
-            values += digits
-        return np.where(valid, values, np.nan)
+        for place in range(0, min(int(lengths.max(initial=0)), _MAX_DIGITS), 8):
+            digits = self._octets[ends - (place + 8)] ^ _ZEROS
+            digits &= _LAST_BYTES.take(lengths - place, mode="clip")
+            valid &= _other_than_digits(digits) == 0
+            for factor, shift, mask in _JOINS:
+                digits *= factor
+                digits >>= shift
+                digits &= mask
+            values += digits.view(np.int64) * 10.0**place
+        values[~valid] = np.nan
+        return values
+
+    def starts_of_numbers(self, ends: Ints) -> Ints:
+        """Where the digits begin that stand just before each position."""
+        others = _other_than_digits(self._octets[ends - 8] ^ _ZEROS)
+        starts: Ints = ends - 8 + (np.frexp(others.astype(float))[1] >> 3)
+        longer = np.flatnonzero(others == 0)
+        if len(longer):
+            starts[longer] = self.starts_of_numbers(starts[longer])
+        return starts
 
     def slices(self, starts: Ints, ends: Ints) -> list[bytes]:
         data = self.data
@@ -98,22 +90,79 @@ class Words:
         if 0 < lengths.max(initial=0) <= 64:
             octets = [
                 self._octets[np.minimum(starts + offset, ends)]
-                & _MASKS.take(lengths - offset, mode="clip")
+                & _FIRST_BYTES.take(lengths - offset, mode="clip")
                 for offset in range(0, int(lengths.max()), 8)
             ]
             codes = pd.factorize(reduce(lambda a, b: a * _HASH_FACTOR + b, octets))[0]
             examples = np.zeros(codes.max() + 1, np.int64)
             examples[codes] = np.arange(len(codes))
-            if all((part[examples].take(codes) == part).all() for part in octets):
+            if all((part[examples].take(codes) == part).all() for part in octets[1:]):
                 return codes, self.slices(starts[examples], ends[examples])
         # Slower, for long texts and colliding hashes.
         codes, distinct = pd.factorize(np.array(self.slices(starts, ends), dtype=object))
         return codes, list(distinct)
 
 
-_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+class Lines(Text):
+    """`ends` are just after each line's newline."""
+
+    def __init__(self, chunk: bytes) -> None:
+        super().__init__(chunk)
+        own = self._bytes[len(_BEFORE) - 1 : -len(_AFTER)]
+        breaks = np.flatnonzero(own == ord("\n")) + len(_BEFORE)
+        self.starts, self.ends = breaks[:-1], breaks[1:]
+        heads = self._octets[self.starts]
+        self.is_count: Mask = heads == _octet(b"Measured")[1]
+        self.is_comment: Mask = heads == _octet(b"# perf_helper")[1]
+
+
+class Words(Text):
+    """Its own methods take arrays of word numbers."""
+
+    def __init__(self, chunk: bytes) -> None:
+        super().__init__(chunk)
+        blanks = np.flatnonzero(self._bytes <= ord(" "))
+        self.starts, self.ends = blanks[:-1] + 1, blanks[1:]
+        filled = self.starts != self.ends
+        if not filled.all():
+            self.starts, self.ends = self.starts[filled], self.ends[filled]
+        self._heads = self._octets[self.starts]
+        self._short_heads = self._heads.astype(np.uint32)
+        separators = self._bytes.take(blanks)
+        self._line_ends = blanks[(separators == ord("\n")) | (separators == ord("\r"))]
+
+    def starting_with(self, text: bytes) -> Ints:
+        """The words that start with `text`, which has four bytes or more."""
+        found = np.flatnonzero(self._short_heads == np.uint32(int.from_bytes(text[:4], "little")))
+        return found[self.holds(self.starts[found], text)] if len(found) else found
+
+    def find(self, text: bytes) -> Ints:
+        """The words that equal `text`, which has four bytes or more."""
+        found = self.starting_with(text)
+        equal: Ints = found[self.ends[found] - self.starts[found] == len(text)]
+        return equal
+
+    def equal(self, words: Ints, text: bytes) -> Mask:
+        """For a text of under eight bytes, whose head holds the blank after it too."""
+        (mask, head), heads = _octet(text), self._heads[words]
+        same: Mask = (heads & mask == head) & (heads.view(np.uint8)[len(text) :: 8] <= ord(" "))
+        return same
+
+    def end_with(self, words: Ints, text: bytes) -> Mask:
+        return self.holds(self.ends[words] - len(text), text)
+
+    def line_ends(self, words: Ints) -> Ints:
+        """The byte position at which each word's line ends."""
+        ends: Ints = self._line_ends[np.searchsorted(self._line_ends, self.starts[words])]
+        return ends
 
 
 def _octet(text: bytes) -> tuple[np.uint64, np.uint64]:
     """A mask and a value that match the first 8 bytes of `text`."""
-    return _MASKS[min(len(text), 8)], np.uint64(int.from_bytes(text[:8], "little"))
+    return _FIRST_BYTES[min(len(text), 8)], np.uint64(int.from_bytes(text[:8], "little"))
+
+
+def _other_than_digits(values: Ints) -> Ints:
+    """The top bit of each byte that is not 0 to 9."""
+    flags: Ints = ((values + _ABOVE_NINE) | values) & _TOP_BITS
+    return flags

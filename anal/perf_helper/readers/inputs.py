@@ -1,0 +1,96 @@
+"""Reads any input into the record, telling the formats apart by content."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from types import ModuleType
+
+from perf_helper.errors import PerfHelperError
+from perf_helper.model.filenames import SNAPSHOT
+from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.record import OWN_TOOL, Record
+from perf_helper.readers import fapp, sources
+from perf_helper.readers.assemble import assemble
+from perf_helper.readers.log.reader import LogReader, is_log
+from perf_helper.readers.parts import Parts, size_of
+
+MAX_OTHER_BYTES = 256 << 20  # in one file of another tool
+# Each has TOOL, recognises(text) and read(path, text, parts).
+_OTHER_TOOLS = (fapp,)
+
+
+def read_record(
+    paths: Sequence[Path], cpu_name: str | None = None, progress: bool = False
+) -> Record:
+    parts = Parts()
+    logs = LogReader(parts)
+    others: dict[ModuleType, dict[Path, str]] = defaultdict(dict)
+    files = sources.find_files(paths, parts.notices)
+    with sources.progress_bar(files, progress) as advance:
+        for path in files:
+            reader, text = _read_file(path, sources.read_chunks(path, advance, parts.notices), logs)
+            if reader:
+                others[reader][path] = text
+    parts.notices += logs.notices()
+
+    tool = OWN_TOOL
+    if not _has_rows(parts) and others:
+        reader = next(each for each in _OTHER_TOOLS if each in others)
+        tool = reader.TOOL
+        for path, text in others.pop(reader).items():
+            reader.read(path, text, parts)
+    for reader, texts in others.items():
+        text = (
+            f"Skipped {some_of(texts)}, from {reader.TOOL}: a report is of one tool's results. "
+            "`perf-helper diff` compares two."
+        )
+        parts.notices.append(Notice("other-tool", text))
+    if not _has_rows(parts):
+        raise PerfHelperError(_explain_emptiness(paths, parts))
+    return assemble(parts, tool, paths, cpu_name)
+
+
+def _read_file(
+    path: Path, chunks: Iterator[bytes], logs: LogReader
+) -> tuple[ModuleType | None, str]:
+    """Gives a log to `logs`. For another tool's file, gives its reader and its text."""
+    reader, pieces, size = None, [], 0
+    for chunk in chunks:
+        if is_log(chunk):
+            logs.read(path, chain([chunk], chunks))
+            return None, ""
+        text = chunk.decode("utf-8-sig", "replace")
+        reader = reader or next((each for each in _OTHER_TOOLS if each.recognises(text)), None)
+        if reader:
+            pieces.append(text)
+            size += len(chunk)
+            if size > MAX_OTHER_BYTES:
+                raise PerfHelperError(
+                    f"{path} is over {MAX_OTHER_BYTES >> 20} MiB, the limit for {reader.TOOL}."
+                )
+    return reader, "".join(pieces)
+
+
+def _has_rows(parts: Parts) -> bool:
+    return any(size_of(tables.lines) for tables in parts.tables)
+
+
+def _explain_emptiness(paths: Sequence[Path], parts: Parts) -> str:
+    place = some_of("standard input" if path == sources.STDIN else path for path in paths)
+    snapshots = [each for path in paths for each in path.parent.glob(f"perf_helper.*{SNAPSHOT}")]
+    if snapshots:
+        advice = f"If the job was killed, report its snapshots: {some_of(sorted(set(snapshots)))}."
+    elif not parts.blocks:
+        advice = (
+            "Expected ASCII or UTF-8 lines like `Measured counts for CPU_CYCLES 5 section 1 "
+            "thread 0`, or the results of fapp (CSV), perf stat or likwid-perfctr. Does the "
+            "program call perf_finalize, and is PERF_OUTPUT set elsewhere?"
+        )
+    elif all(block.lost_rows for block in parts.blocks):
+        advice = "The log is cut off before its first section."
+    else:
+        advice = "The program called perf_finalize, but measured no section."
+    return " ".join([f"no counts in {place}.", advice, *map(str, parts.notices)])

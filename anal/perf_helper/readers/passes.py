@@ -1,0 +1,191 @@
+"""Groups blocks into passes: executions of the whole job with one set of events."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from perf_helper.model.filenames import UNFINISHED
+from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.record import NONE
+from perf_helper.readers.log import guesses
+from perf_helper.readers.parts import Block
+
+Item = TypeVar("Item")
+EventsOf = dict[Block, frozenset[str]]
+
+_EARLY_ENDS = {
+    "signal": "was ended by a signal",
+    "snapshot": "left only a snapshot",
+    "unfinished": "did not finish",
+}
+
+
+@dataclass(eq=False)
+class Execution:
+    blocks: list[Block]
+    events: frozenset[str]
+    ended_early: str
+
+    @property
+    def files(self) -> str:
+        return some_of(dict.fromkeys(attempt_of(block) or block.path for block in self.blocks))
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def processes_of(blocks: Iterable[Block]) -> list[list[Block]]:
+    """The phases of each process, in order."""
+    processes = grouped(blocks, lambda block: block.keys.get("process", block))
+    return [sorted(phases, key=lambda block: block.value("phase", 0)) for phases in processes]
+
+
+def attempt_of(block: Block) -> Path | None:
+    """The folder of the unfinished pass that holds the block, if one does."""
+    return block.path.parent if block.path.parent.name.endswith(UNFINISHED) else None
+
+
+def without_copies(blocks: list[Block], contents: list[Hashable]) -> list[Block]:
+    """Each block once, in its latest and most complete state. `contents` sum up their lines."""
+
+    def identity(block: Block) -> Hashable:
+        content = contents[block.number]
+        if "process" in block.keys:
+            return block.keys["process"], block.keys.get("phase"), block.rank
+        if content and "pid" in block.keys:
+            return content, tuple(block.keys.items())
+        return content, str(block.path.resolve()).removesuffix(".gz"), block.position, block.rank
+
+    def merit(block: Block) -> tuple[bool, bool, float]:
+        return not block.lost_rows, "snapshot" not in block.keys, block.value("wall_seconds", 0)
+
+    named = [block for block in blocks if block.keys or block.bare]
+    kept = {max(copies, key=merit) for copies in grouped(named, identity)}
+    return [block for block in blocks if block in kept or not (block.keys or block.bare)]
+
+
+def group_into_passes(events_of: EventsOf) -> list[Execution]:
+    passes: list[list[Block]] = []
+    for blocks in grouped(events_of, attempt_of):
+        numbered, unnumbered, older = [], [], {}
+        for block in blocks:
+            if "pass" in block.keys:
+                numbered.append(block)
+            elif "process" in block.keys:
+                unnumbered.append(block)
+            elif block.keys or block.bare:
+                older[block] = events_of[block]
+        passes += grouped(numbered, lambda block: (block.keys.get("run"), block.keys["pass"]))
+        passes += _passes_by_time(unnumbered, events_of)
+        passes += guesses.passes_of_blocks(older)
+    for block in events_of:
+        if not (block.keys or block.bare):
+            _place_headless(block, passes, events_of)
+    executions = [Execution(each, _events(each, events_of), _early_end(each)) for each in passes]
+    return sorted(executions, key=lambda each: (sorted(each.events), span_of(each.blocks)[0]))
+
+
+def span_of(blocks: list[Block]) -> tuple[float, float]:
+    """When the first began and the last ended; 0 where they do not say."""
+    starts = [block.value("began", 0) for block in blocks]
+    ends = [start + block.value("wall_seconds", 0) for start, block in zip(starts, blocks)]
+    return min(starts), max(ends)
+
+
+def _events(blocks: list[Block], events_of: EventsOf) -> frozenset[str]:
+    return frozenset().union(*{events_of[block] for block in blocks})
+
+
+def _passes_by_time(blocks: list[Block], events_of: EventsOf) -> list[list[Block]]:
+    """For a job that was started by hand, whose ranks share no `run` or `pass`."""
+
+    def setting(phases: list[Block]) -> Hashable:
+        return events_of[phases[0]], phases[0].keys.get("ranks"), phases[0].rank < 0
+
+    passes = []
+    for alike in grouped(processes_of(blocks), setting):
+        members = [block for phases in alike for block in phases]
+        by_rank = [_executions_of_rank(own) for own in grouped(members, lambda block: block.rank)]
+        joined, *others = sorted(by_rank, key=len, reverse=True)
+        starts = [span_of(each)[0] for each in joined]
+        for own in others:
+            # The hosts' clocks may differ, so time decides only where the order cannot.
+            free = 0
+            for index, execution in enumerate(own):
+                start = span_of(execution)[0]
+                choices = range(free, len(joined) - len(own) + index + 1)
+                chosen = min((abs(starts[choice] - start), choice) for choice in choices)[1]
+                joined[chosen] += execution
+                free = chosen + 1
+        passes += joined
+    return passes
+
+
+def _executions_of_rank(blocks: list[Block]) -> list[list[Block]]:
+    """The processes of one `run` belong together, and so do runs that overlap in time."""
+    executions: list[list[Block]] = []
+    latest = -math.inf
+    runs = grouped(blocks, lambda block: block.keys.get("run", block.keys["process"]))
+    for run in sorted(runs, key=span_of):
+        start, end = span_of(run)
+        if start >= latest:
+            executions.append([])
+        executions[-1] += run
+        latest = max(latest, end)
+    return executions
+
+
+def _place_headless(block: Block, passes: list[list[Block]], events_of: EventsOf) -> None:
+    """A block that lost its `begin` line joins the one pass that waits for its rank, if any."""
+    fitting = [each for each in passes if events_of[block] <= _events(each, events_of)]
+    waiting = [
+        each
+        for each in fitting
+        if any(other.path == block.path for other in each)
+        and all(other.rank != block.rank for other in each)
+    ]
+    if len(waiting) == 1:
+        waiting[0].append(block)
+    elif not passes:
+        passes.append([block])
+
+
+def _early_end(blocks: list[Block]) -> str:
+    """A pool ends its idle workers by a signal, which does not cut the job short."""
+    causes = {"unfinished"} if attempt_of(blocks[0]) else set()
+    for own in grouped(blocks, lambda block: block.rank):
+        lasts = [phases[-1] for phases in processes_of(own)]
+        roots = [block for block in lasts if "forked_from" not in block.keys]
+        if len(roots) != 1 and own[0].rank == NONE:
+            roots = [each for each in lasts if each.is_in_section or "signal" not in each.keys]
+        if all("signal" in block.keys or "snapshot" in block.keys for block in roots):
+            causes.update(*(block.keys for block in roots))
+    return next((cause for cause in _EARLY_ENDS if cause in causes), "")
+
+
+def without_failed_attempts(executions: list[Execution], notices: list[Notice]) -> list[Execution]:
+    """A pass that ended early stays only as the longest attempt at events that no whole one has."""
+
+    def length(execution: Execution) -> float:
+        start, end = span_of(execution.blocks)
+        return end - start
+
+    kept = [each for each in executions if not each.ended_early]
+    early = [each for each in executions if each.ended_early]
+    for each in sorted(early, key=length, reverse=True):
+        text = f"The pass in {each.files} {_EARLY_ENDS[each.ended_early]}"
+        if any(each.events <= other.events for other in kept):
+            notices.append(Notice("partial", f"{text}, and is left out for a longer one."))
+        else:
+            kept.append(each)
+            notices.append(Notice("ended-early", f"{text}. Its values cover the job until then."))
+    return [each for each in executions if each in kept]
