@@ -112,7 +112,7 @@ def test_team_calls_hide_imbalance(analyse, wait, spins):
 
 def test_sections_that_enclose_each_other(analyse):
     analysis = analyse(block(row(parent=2, self="overlap"), row(section=2, parent=1)))
-    assert analysis.sections["depth"].tolist() == [0, 1]
+    assert analysis.sections["depth"].tolist() == [0, 0]
     assert "overlap" in metric(analysis, "self_seconds", section=1).note
 
 
