@@ -88,6 +88,6 @@ clean:
 	rm -rf $(O)/build $(O)/libperf_helper.* $(O)/perf_helper_mod.mod $(O)/perf-helper-doctor \
 	    $(O)/perf-helper-selftest $(O)/extensions
 
--include ext/ext.mk
+include ext/ext.mk
 include packaging/install.mk
 -include scripts/develop.mk

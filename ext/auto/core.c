@@ -1,0 +1,87 @@
+// A program that links libperf_helper.so reaches the built-in copy, since preloaded symbols come
+// first. One that links libperf_helper.a calls its own copy directly, so regions must go there.
+#include "core.h"
+
+#include "door.h"
+#include "perf_helper.h"
+#include "program.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#define CALLS(X)                                                                                   \
+    X(perf_section_id)                                                                             \
+    X(perf_start_section)                                                                          \
+    X(perf_stop_section)                                                                           \
+    X(perf_door_add_time)                                                                          \
+    X(perf_door_expect_exit)                                                                       \
+    X(perf_door_in_team_call)                                                                      \
+    X(perf_door_finalized)
+
+#define POINTER(name) __typeof__(name) *(name);
+#define BUILT_IN(name) name,
+static struct { CALLS(POINTER) } core = {CALLS(BUILT_IN)};
+
+static bool usable = true;
+static int mark_ids[PH_MARKS];
+
+static void adopt_static_copy(const struct ph_program *program) {
+#define ADOPT(name) usable &= (core.name = ph_program_function(program, #name)) != NULL;
+    CALLS(ADOPT)
+    if (!usable)
+        fputs("perf_helper: [auto-static] This program has its own copy of libperf_helper.a, which "
+              "is stripped of symbols or too old, so only its markers are measured. To add regions "
+              "and MPI calls, link it again and do not strip it, or link libperf_helper.so.\n",
+              stderr);
+}
+
+static void choose_copy(void) {
+    static const char *const mark_names[PH_MARKS] = {[PH_BARRIER] = "omp-barrier",
+                                                     [PH_JOIN] = "omp-join",
+                                                     [PH_TASKS] = "omp-tasks",
+                                                     [PH_RESUMED] = "omp-resumed"};
+    int saved = errno;
+    struct ph_program program;
+    if (ph_program_open(&program)) {
+        // Every release has both texts, and they survive stripping.
+        if (ph_program_has_text(&program, "Measured counts for ") &&
+            ph_program_has_text(&program, "PERF_STRICT"))
+            adopt_static_copy(&program);
+        ph_program_close(&program);
+    }
+    if (usable) {
+        core.perf_door_expect_exit();
+        for (int mark = 0; mark < PH_MARKS; mark++)
+            mark_ids[mark] = core.perf_section_id(mark_names[mark]);
+    }
+    errno = saved;
+}
+
+bool ph_auto_recording(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, choose_copy);
+    return usable && !core.perf_door_finalized() && !core.perf_door_in_team_call();
+}
+
+int ph_auto_section_id(const char *name) {
+    return core.perf_section_id(name);
+}
+
+bool ph_auto_start(int id) {
+    return id >= 0 && !core.perf_door_finalized() && core.perf_start_section(id) == 0;
+}
+
+void ph_auto_stop(int id) {
+    if (!core.perf_door_finalized())
+        core.perf_stop_section(id);
+}
+
+void ph_auto_add_time(int id, uint64_t nanoseconds) {
+    if (id >= 0 && !core.perf_door_finalized())
+        core.perf_door_add_time(id, nanoseconds);
+}
+
+void ph_auto_mark(enum ph_mark mark, uint64_t nanoseconds) {
+    ph_auto_add_time(mark_ids[mark], nanoseconds);
+}

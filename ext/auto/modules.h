@@ -1,0 +1,27 @@
+// The program and its shared libraries: which one holds an address, and what it would have called.
+#ifndef PH_AUTO_MODULES_H
+#define PH_AUTO_MODULES_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+enum { PH_MOST_ENTRY_POINTS = 32 };
+
+// Never freed, so that threads may hold one without a lock.
+struct ph_module {
+    struct ph_module *next;
+    uintptr_t start, end; // of the segment with its code
+    uintptr_t bias;       // what was added to the addresses in its file
+    atomic_bool unloaded, described;
+    // Of its own OpenMP runtime: a Python process may have several.
+    void *_Atomic entry_points[PH_MOST_ENTRY_POINTS];
+    char name[]; // as the dynamic linker has it; empty for the program
+};
+
+// Code that is in no module, as from a JIT compiler, gets one named "unknown".
+struct ph_module *ph_module_of(const void *address);
+
+// The function that a call from this module would reach if --auto were not loaded, or NULL.
+void *ph_next_function(const struct ph_module *caller, const char *name);
+
+#endif
