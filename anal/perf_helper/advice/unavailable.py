@@ -27,7 +27,7 @@ def absent_metrics(analysis: Analysis, names: Iterable[str]) -> list[str]:
     return [n for n in names if n not in metrics or not known(analysis.column(n).values).any()]
 
 
-def why_absent(analysis: Analysis, name: str) -> Reason:
+def _why_absent(analysis: Analysis, name: str) -> Reason:
     """The reason that tells most about a metric that has no value."""
     if name not in analysis.catalog.metrics:
         return Reason("not-on-cpu", analysis.cpu.name)
@@ -39,12 +39,23 @@ def why_absent(analysis: Analysis, name: str) -> Reason:
 
 def find_gaps(analysis: Analysis, names: Iterable[str]) -> list[Gap]:
     """One gap for each reason why these metrics have no value."""
-    by_reason = defaultdict(list)
-    for name in dict.fromkeys(names):
-        by_reason[why_absent(analysis, name)].append(name)
+    by_reason = _by_reason(analysis, names)
     unasked = by_reason.pop(NOT_COUNTED, [])
     gaps = [Gap(f"{some_of(own)}: {reason}") for reason, own in by_reason.items()]
     return [*gaps, _unasked(analysis, unasked)] if unasked else gaps
+
+
+def brief_gaps(analysis: Analysis, names: Iterable[str]) -> str:
+    """The same in one sentence."""
+    parts = [f"{', '.join(own)} ({reason})" for reason, own in _by_reason(analysis, names).items()]
+    return "; ".join(parts)
+
+
+def _by_reason(analysis: Analysis, names: Iterable[str]) -> dict[Reason, list[str]]:
+    by_reason = defaultdict(list)
+    for name in dict.fromkeys(names):
+        by_reason[_why_absent(analysis, name)].append(name)
+    return by_reason
 
 
 def _unasked(analysis: Analysis, names: list[str]) -> Gap:

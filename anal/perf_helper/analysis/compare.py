@@ -3,30 +3,63 @@
 from __future__ import annotations
 
 import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import pandas as pd
 
+from perf_helper.analysis.columns import Column
+from perf_helper.analysis.matching import match_sections
+from perf_helper.analysis.notices import notice
 from perf_helper.analysis.tables import Analysis
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.notices import Notice
+from perf_helper.model.arrays import known
+from perf_helper.model.events import event_table
+from perf_helper.model.notes import STATUSES
+from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.record import FIRST_NAMED_ID, NONE
 
 STANDARD_ERRORS = 3
+# So few samples say little of the spread: Student's t at 95%, by degrees of freedom.
+_ERRORS_OF_FEW = {1: 12.7, 2: 4.3, 3: 3.2}
 LEAST_CHANGE, LEAST_CHANGE_UNREPEATED = 0.02, 0.05
 LEAST_MOVE = 0.1
 MOST_MOVED, MOST_OF_A_GROUP = 6, 2
-_NOT_RANKED = ("seconds", "self_seconds", "calls", "overhead_percentage")
+_NOT_RANKED = (
+    *("seconds", "self_seconds", "shortest_call_seconds", "longest_call_seconds"),
+    *("calls", "overhead_percentage", "imbalance"),
+)
+# The notices of either run that bear on its times.
+_REPEATED = (
+    *("cut-off", "damaged", "spliced", "partial", "ended-early", "missing-ranks"),
+    *("open", "missed-stop", "no-time", "overhead"),
+)
 # By the start of a unit: a value too small to matter, however many times it multiplies.
 _SLIGHT = {"percent": 10, "MPKI": 1, "count": 1000, "per second": 1000, "per ": 0.02, "G": 0.1}
 
 
+class Value(NamedTuple):
+    """As in a row of `Analysis.metrics`."""
+
+    metric: str
+    group: str
+    unit: str
+    status: str
+    note: str
+    value: float
+    samples: int
+    stdev: float
+
+
 @dataclass(frozen=True)
 class Change:
-    """One metric of one section. `before` and `after` are rows of `Analysis.metrics`."""
+    """One metric of one section."""
 
-    before: Any
-    after: Any
+    before: Value
+    after: Value
 
     @property
     def difference(self) -> float:
@@ -48,7 +81,8 @@ class Change:
         sides = (self.before, self.after)
         widest = max(side.stdev for side in sides if side.samples > 1)
         variance = sum(s.stdev**2 / s.samples if s.samples > 1 else widest**2 for s in sides)
-        return abs(self.difference) > STANDARD_ERRORS * math.sqrt(variance)
+        errors = _ERRORS_OF_FEW.get(sum(side.samples - 1 for side in sides), STANDARD_ERRORS)
+        return abs(self.difference) > errors * math.sqrt(variance)
 
     @property
     def size(self) -> float:
@@ -60,14 +94,19 @@ class Change:
 
 @dataclass(frozen=True)
 class SectionChange:
-    section: int
+    """One section, or one of its call paths."""
+
+    section: int  # in the earlier run
     time: Change
+    instructions: Change | None
     moved: list[Change]
+    unfinished: bool  # in either run, so that its times cover different work
 
     @property
     def speedup(self) -> float:
         before, after = self.time.before.value, self.time.after.value
-        return before / after if self.time.is_usable and before > 0 and after > 0 else math.nan
+        sound = self.time.is_usable and not self.unfinished and before > 0 and after > 0
+        return before / after if sound else math.nan
 
     @property
     def verdict(self) -> str:
@@ -82,80 +121,167 @@ class SectionChange:
 
 
 class Comparison:
+    """Sections go by their numbers in the earlier run, except in `added`."""
+
     def __init__(self, before: Analysis, after: Analysis) -> None:
-        self.before, self.after = before, after
-        old, new = _rows(before), _rows(after)
-        self.removed, self.added = sorted({*old} - {*new}), sorted({*new} - {*old})
-        self.sections = {key: _compare(key, old[key], new[key]) for key in old if key in new}
-        if not self.sections:
-            raise PerfHelperError("the two runs have no section number in common.")
-        self.warnings = self._warnings(old, new)
+        self.before, self.after = before, after = before.by_section, after.by_section
+        self.pairs = match_sections(before, after)
+        if not self.pairs:
+            raise PerfHelperError("the two runs have no section number or name in common.")
+        self._old, self._new = old, new = _Side(before), _Side(after)
+        self.removed = sorted({*before.sections["section"]} - {*self.pairs})
+        self.added = sorted({*after.sections["section"]} - {*self.pairs.values()})
+        self.sections = {
+            section: _compare(section, old.of(section), new.of(partner))
+            for section, partner in self.pairs.items()
+        }
+
+    @cached_property
+    def paths(self) -> dict[int, SectionChange]:
+        """By the earlier run's path numbers, for the sections whose callers stayed the same."""
+        old, new = (_Side(run.regroup("path")) for run in (self.before, self.after))
+        later = {path: number for number, path in enumerate(self.after.paths.ids)}
+        sizes = Counter(path[-1] for path in later)
+        partners: dict[int, dict[int, int]] = defaultdict(dict)
+        for number, path in enumerate(self.before.paths.ids):
+            partners[path[-1]][number] = later.get(
+                tuple(self.pairs.get(n, NONE) for n in path), NONE
+            )
+        changes = {}
+        for section, partner in self.pairs.items():
+            own = partners[section]
+            if len(own) == sizes[partner] == 1:
+                changes.update(dict.fromkeys(own, self.sections[section]))
+            elif len(own) == sizes[partner] and NONE not in own.values():
+                changes.update({n: _compare(section, old.of(n), new.of(own[n])) for n in own})
+        return changes
 
     def over_limit(self, percent: float) -> tuple[list[str], list[str]]:
         """Why the gate fails, and the slowdowns that it lets pass as noise."""
-        failures = [f"Section {number} is missing from the later run." for number in self.removed]
+        label = self.before.label
+        failures = [f"Section {label(n)} is missing from the later run." for n in self.removed]
         doubts = []
         for number, change in self.sections.items():
             slowdown = 100 * (1 / change.speedup - 1)
-            text = f"Section {number} takes {slowdown:.1f}% longer, over the limit of {percent:g}%"
+            name = f"Section {label(number)}"
+            text = f"{name} takes {slowdown:.1f}% longer, over the limit of {percent:g}%"
             if math.isnan(slowdown):
-                failures.append(f"Section {number} has no trusted time to compare.")
+                failures.append(f"{name} has no trusted time to compare.")
             elif slowdown > percent and change.time.is_beyond_spread:
                 failures.append(f"{text}.")
             elif slowdown > percent:
                 doubts.append(f"{text}, but within the spread. More repeats would decide.")
         return failures, doubts
 
-    def _warnings(self, old: dict[int, Any], new: dict[int, Any]) -> list[Notice]:
-        warnings = []
-        if not self.before.cpu.agrees_with(self.after.cpu):
-            text = f"The CPUs differ: {self.before.cpu.name}, then {self.after.cpu.name}."
-            warnings.append(Notice("cpu", text))
-        tables = [side.sections.set_index("section") for side in (self.before, self.after)]
-        differences: dict[tuple[str, str], list[int]] = {}
-        for number in self.sections:
-            keys = ("name", "ranks", "threads")
-            pairs = {key: [str(table.at[number, key]) for table in tables] for key in keys}
-            calls = [side[number]["calls"].value for side in (old, new)]
-            pairs["calls"] = [] if any(map(math.isnan, calls)) else [f"{n:.0f}" for n in calls]
-            for key, pair in pairs.items():
-                if len(set(pair)) > 1 and all(pair):
-                    text = f"{key} changed from {pair[0]} to {pair[1]}."
-                    differences.setdefault((key, text), []).append(number)
-        warnings += [Notice(*kind, tuple(numbers)) for kind, numbers in differences.items()]
-        for numbers, side in ((self.removed, "earlier"), (self.added, "later")):
-            if numbers:
-                warnings.append(Notice("sections", f"only in the {side} run.", tuple(numbers)))
-        for number, change in self.sections.items():
-            notes = {side.note for side in (change.time.before, change.time.after)}
-            if change.verdict == "n/a":
-                reason = "; ".join(sorted(filter(None, notes))) or "a time is 0"
-                warnings.append(Notice("time", f"no speed-up: {reason}.", (number,)))
-        for side, analysis in (("Before", self.before), ("After", self.after)):
-            warnings += [
-                Notice(notice.code, f"{side}: {notice}")
-                for notice in analysis.notices
-                if notice.code in ("cut-off", "damaged", "partial", "open", "no-time", "overhead")
-            ]
+    @cached_property
+    def warnings(self) -> list[Notice]:
+        before, after, warnings = self.before, self.after, []
+        if not before.cpu.agrees_with(after.cpu):
+            warnings.append(notice("cpu", before.cpu.name, after.cpu.name))
+        by_cause = defaultdict(list)
+        for section in self.pairs:
+            for cause in self._differences(section):
+                by_cause[cause].append(section)
+        of_sections = [(before, cause, sections) for cause, sections in by_cause.items()]
+        of_sections.append((before, ("sections", "earlier"), self.removed))
+        of_sections.append((after, ("sections", "later"), self.added))
+        warnings += [
+            run.labelled(notice(*cause, sections=tuple(sections)))
+            for run, cause, sections in of_sections
+            if sections
+        ]
+        for side, own, other in (
+            ("earlier", self._old, self._new),
+            ("later", self._new, self._old),
+        ):
+            if only := [name for name in own.metrics if name not in other.metrics]:
+                warnings.append(notice("one-sided", side, some_of(only)))
+        for side, run in (("Before", before), ("After", after)):
+            warnings += [Notice(n.code, f"{side}: {n}") for n in run.notices if n.code in _REPEATED]
         return warnings
 
+    def _differences(self, section: int) -> Iterator[tuple[str, ...]]:
+        """The key and details of each warning about a section."""
+        partner, change = self.pairs[section], self.sections[section]
+        old, new = self._old.table.loc[section], self._new.table.loc[partner]
+        pairs = {"name": (old["name"], new["name"])} if section < FIRST_NAMED_ID else {}
+        for key in ("ranks", "threads", "calls"):
+            if old[key] > 0 and new[key] > 0:
+                pairs[key] = (f"{old[key]:.0f}", f"{new[key]:.0f}")
+        for key, (first, second) in pairs.items():
+            if first and second and first != second:
+                yield key, first, second
+        if section not in self._by_path:
+            yield ("callers",)
+        if change.verdict == "n/a":
+            notes = {side.note for side in (change.time.before, change.time.after)}
+            yield "time", "; ".join(sorted(filter(None, notes))) or "a time is 0"
 
-def _rows(analysis: Analysis) -> dict[int, dict[str, Any]]:
-    """Each section's metrics and raw counts, by name."""
-    counts = analysis.counts.rename(columns={"event": "metric"}).assign(group="", unit="count")
-    metrics = analysis.metrics[analysis.metrics["group"] != "papi"]  # they repeat the counts
-    rows: dict[int, dict[str, Any]] = {}
-    row: Any
-    for row in pd.concat([metrics, counts]).itertuples():
-        rows.setdefault(row.section, {})[row.metric] = row
-    return rows
+    @cached_property
+    def _by_path(self) -> set[int]:
+        return {change.section for change in self.paths.values()}
 
 
-def _compare(section: int, old: dict[str, Any], new: dict[str, Any]) -> SectionChange:
-    changes = [Change(old[key], new[key]) for key in old if key in new and key not in _NOT_RANKED]
+@dataclass(frozen=True)
+class _Group:
+    values: dict[str, Value]  # metrics and raw counts, by name
+    instructions: str  # the event that counts them
+    unfinished: bool
+
+
+class _Side:
+    """The values of one run, by section or by path."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        by_path = analysis.by == "path"
+        self.table = analysis.tree if by_path else analysis.sections.set_index("section")
+        self._groups = pd.Index(analysis.places[analysis.by])
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """Those that have a value, without PAPI's presets, which repeat the counts."""
+        metrics = self.analysis.catalog.metrics.values()
+        names = (metric.name for metric in metrics if metric.group != "papi")
+        return [name for name in names if known(self.analysis.column(name).values).any()]
+
+    def of(self, key: int) -> _Group:
+        analysis, group = self.analysis, self._groups.get_indexer(pd.Index([key]))[0]
+        columns = {name: analysis.column(name) for name in ("seconds", *self.metrics)}
+        columns.update({each.labels["event"]: each for each in analysis.count_columns.values()})
+        values = {name: _value(name, column, group) for name, column in columns.items()}
+        instructions = event_table(analysis.cpu).canonical("INST_RETIRED")
+        if instructions not in values:
+            instructions = "EFFECTIVE_INST_SPEC"  # all that fapp counts
+        return _Group(values, instructions, bool(self.table.at[key, "unfinished"]))
+
+
+def _value(name: str, column: Column, group: int) -> Value:
+    note, labels = column.notes[column.codes[group]], column.labels
+    return Value(
+        name,
+        labels.get("group", ""),
+        labels.get("unit", "count"),
+        STATUSES[note.status],
+        note.text,
+        *(column.numbers[key].item(group) for key in ("value", "samples", "stdev")),
+    )
+
+
+def _compare(section: int, old: _Group, new: _Group) -> SectionChange:
+    changes = {
+        key: Change(value, new.values[key])
+        for key, value in old.values.items()
+        if key in new.values
+    }
+    ranked = (c for key, c in changes.items() if c.is_usable and key not in _NOT_RANKED)
     moved: list[Change] = []
-    for change in sorted((c for c in changes if c.is_usable), key=lambda change: -change.size):
+    for change in sorted(ranked, key=lambda change: -change.size):
         fellows = sum(other.before.group == change.before.group for other in moved)
         if change.size >= LEAST_MOVE and change.is_beyond_spread and fellows < MOST_OF_A_GROUP:
             moved.append(change)
-    return SectionChange(section, Change(old["seconds"], new["seconds"]), moved[:MOST_MOVED])
+    instructions = None
+    if old.instructions in old.values and new.instructions in new.values:
+        instructions = Change(old.values[old.instructions], new.values[new.instructions])
+    unfinished = old.unfinished or new.unfinished
+    return SectionChange(section, changes["seconds"], instructions, moved[:MOST_MOVED], unfinished)

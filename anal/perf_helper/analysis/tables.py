@@ -30,7 +30,7 @@ from perf_helper.analysis.trust import Doubts
 from perf_helper.analysis.wall import wall_times
 from perf_helper.collect.runfolder import RunFolder
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.arrays import known, mean_where
+from perf_helper.model.arrays import Ints, known, mean_where
 from perf_helper.model.catalog import Catalog, load_catalog
 from perf_helper.model.cpus import find_cpu
 from perf_helper.model.notes import MISSING
@@ -154,6 +154,10 @@ class Analysis:
             labels = categories([path_label(self.log, path) for path in self.paths.ids])
             keys["call_path"] = labels[keys.pop("path").to_numpy()]
         return keys
+
+    def groups_of(self, section: int) -> Ints:
+        """The positions of a section's groups in `places`, `keys` and every column."""
+        return np.arange(*self.places["section"].searchsorted([section, section + 1]))
 
     @property
     def key_columns(self) -> list[str]:
@@ -280,7 +284,10 @@ class Analysis:
         notices += list(library_notices(self.log, notices))
         if "limits" in self.cpu.settings:
             notices.append(Notice("cpu-limits", self.cpu.settings["limits"]))
-        return [replace(each, labels=tuple(map(self.label, each.sections))) for each in notices]
+        return list(map(self.labelled, notices))
+
+    def labelled(self, notice: Notice) -> Notice:
+        return replace(notice, labels=tuple(map(self.label, notice.sections)))
 
     def label(self, section: int) -> str:
         """A section as people know it."""

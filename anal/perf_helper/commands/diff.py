@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=percent,
         help=f"exit with status {REGRESSION} if a section takes this much longer",
     )
+    parser.add_argument("--detail", action="store_true", help="show every section")
     add_output_options(parser, FORMATS)
     add_log_options(parser)
 
@@ -42,6 +43,7 @@ def run(args: argparse.Namespace) -> int:
     from perf_helper.analysis import load
     from perf_helper.analysis.compare import Comparison
     from perf_helper.render.diff import write_html, write_text
+    from perf_helper.render.rows import printable
 
     refuse_overwriting(args.output, [args.before, args.after, *args.formulas])
     before, after = (
@@ -50,11 +52,14 @@ def run(args: argparse.Namespace) -> int:
     )
     comparison = Comparison(before, after)
     with opened(args.output) as out:
-        (write_html if chosen_format(args, FORMATS) == "html" else write_text)(comparison, out)
+        if chosen_format(args, FORMATS) == "html":
+            write_html(comparison, out)
+        else:
+            write_text(comparison, out, args.detail)
         out.flush()
     if args.fail_over is None:
         return 0
     failures, doubts = comparison.over_limit(args.fail_over)
     for text in (*failures, *doubts):
-        print(f"perf-helper: {text}", file=sys.stderr)
+        print(f"perf-helper: {printable(text)}", file=sys.stderr)
     return REGRESSION if failures else 0

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import io
+import os
+import re
+import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 from perf_helper.errors import PerfHelperError
+from perf_helper.model.filenames import RECORD
+
+# How reports begin: text, a page, CSV, JSON and --noheader. An empty file holds nothing to lose.
+_REPORT = re.compile(
+    rb"perf-helper( \w+)?: \S+, \d|Before: |<!DOCTYPE html>.*<title>perf-helper|section,name,"
+    rb'|\{"format": \d+, "version"|[-+.e\dn/a\n]*\Z',
+    re.DOTALL,
+)
 
 
 def add_output_options(parser: argparse.ArgumentParser, formats: Collection[str]) -> None:
@@ -24,18 +36,58 @@ def chosen_format(args: argparse.Namespace, formats: Collection[str]) -> str:
 
 
 def refuse_overwriting(output: str | None, inputs: Iterable[str]) -> None:
-    if output and Path(output).exists():
-        for name in inputs:
-            if Path(name).exists() and Path(name).samefile(output):
-                raise PerfHelperError(f"-o would overwrite {name}, which is an input.")
+    """In a folder of logs or a run folder, only an earlier report may be replaced."""
+    from perf_helper.readers.sources import find_files
+
+    if not output or output == "-" or not Path(output).is_file():
+        return
+    target, folders = Path(output).resolve(), []
+    for name in inputs:
+        path = Path("/dev/stdin" if name == "-" else name).expanduser()
+        if path.is_dir():
+            folders.append(path)
+        elif path.exists() and path.samefile(target):
+            raise PerfHelperError(f"-o would overwrite {output}, which is an input.")
+    in_run_folder = any((folder / RECORD).exists() for folder in list(target.parents)[:2])
+    if in_run_folder or any(map(target.samefile, find_files(folders, []))):
+        with target.open("rb") as file:
+            if target.name == RECORD or not _REPORT.match(file.read(1000)):
+                kind = "part of a run folder" if in_run_folder else "an input"
+                raise PerfHelperError(f"-o would overwrite {output}, which is {kind}.")
 
 
 @contextmanager
 def opened(output: str | None) -> Iterator[TextIO]:
-    if output and output != "-":
-        with open(output, "w", encoding="utf-8", errors="replace", newline="") as out:
-            yield out
-    else:
+    """A file is replaced only once its new text is whole."""
+    if not output or output == "-":
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         yield sys.stdout
+    elif Path(output).exists() and not Path(output).is_file():  # a device or a pipe
+        with _open(Path(output)) as out:
+            yield out
+    else:
+        with _draft_of(output) as draft, _open(draft) as out:
+            yield out
+
+
+def _open(path: Path) -> TextIO:
+    return path.open("w", encoding="utf-8", errors="replace", newline="")
+
+
+@contextmanager
+def _draft_of(output: str) -> Iterator[Path]:
+    target = Path(output).resolve()
+    draft = target.with_name(f".perf-helper-{os.getpid()}.new")  # hidden, so never read as a log
+    try:
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        yield draft
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise PerfHelperError(f"cannot write {output}: {error.strerror}.") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -110,6 +110,13 @@ NOTICES = {
     "guessed-sve": "The log gives no SVE length, so SVE operations are counted at {} bits.",
     "not-counted": "Not counted: {}. {}",
     "selftest": "{} failed the self-test in {}. What rests on them is withheld.",
+    # Of a comparison
+    "cpu": "The CPUs differ: {}, then {}.",
+    **{key: f"{key} changed from {{}} to {{}}." for key in ("name", "ranks", "threads", "calls")},
+    "callers": "the callers differ, so all calls are compared together.",
+    "sections": "only in the {} run.",
+    "one-sided": "Not compared, as only the {} run has them: {}.",
+    "time": "no speed-up: {}.",
 }
 
 

@@ -17,10 +17,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from perf_helper.analysis.breakdowns import COLOURS, GREY, Breakdown
 from perf_helper.analysis.peaks import Roof
-from perf_helper.render.figures import short
 
 MOST_CELLS = 100  # along one side of the balance map, so that each is wide enough to see
-_BLUE, _ROSE, _GREEN = COLOURS[3], COLOURS[1], COLOURS[0]
+_BLUE, _ROSE = COLOURS[3], COLOURS[1]
 
 
 @dataclass(frozen=True)
@@ -93,8 +92,8 @@ def mix_bars(names: Sequence[str], values: Sequence[float], texts: Sequence[str]
     return _url(axes)
 
 
-def roofline(points: dict[int, tuple[float, float]], roofs: Sequence[Roof]) -> str:
-    """`points` has each section's FLOP per byte and GFLOP/s."""
+def roofline(points: dict[str, tuple[float, float]], roofs: Sequence[Roof]) -> str:
+    """`points` has, by letter, each section's FLOP per byte and GFLOP/s."""
     axes = _axes(height=3.4)
     ridges = [roof.gflops.value / roof.gbs.value for roof in roofs if roof.gflops and roof.gbs]
     spanned = [*(x for x, _ in points.values()), *ridges]
@@ -104,9 +103,9 @@ def roofline(points: dict[int, tuple[float, float]], roofs: Sequence[Roof]) -> s
         bounds += [np.full_like(intensity, roof.gflops.value)] if roof.gflops else []
         if bounds:
             axes.plot(intensity, np.min(bounds, axis=0), color=_BLUE, lw=1.5)
-    for section, point in points.items():
+    for letter, point in points.items():
         axes.plot(*point, "o", color=_ROSE, mec="white", ms=8)
-        axes.annotate(str(section), point, xytext=(6, -10), textcoords="offset points")
+        axes.annotate(letter, point, xytext=(6, -10), textcoords="offset points")
     axes.set(xscale="log", yscale="log", xlabel="FLOP per byte of memory traffic", ylabel="GFLOP/s")
     axes.set_xlim(intensity[0], intensity[-1])
     lowest, highest = axes.dataLim.intervaly
@@ -115,19 +114,6 @@ def roofline(points: dict[int, tuple[float, float]], roofs: Sequence[Roof]) -> s
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         axis.set_minor_formatter(NullFormatter())
     axes.grid(color=GREY, lw=0.5)
-    return _url(axes)
-
-
-def speedup_bars(speedups: dict[int, float], verdicts: Sequence[str]) -> str:
-    axes = _axes(height=0.9 + 0.28 * len(speedups))
-    colours = [{"faster": _GREEN, "slower": _ROSE}.get(verdict, GREY) for verdict in verdicts]
-    lengths = np.log2(list(speedups.values()))
-    bars = axes.barh([str(section) for section in speedups], lengths, color=colours)
-    axes.bar_label(bars, [f"{short(value)}x" for value in speedups.values()], padding=3)
-    axes.axvline(0, color="black", lw=1)
-    reach = 1.5 * max(0.5, np.abs(lengths).max())
-    axes.set(xlim=(-reach, reach), xticks=[], xlabel="slower | faster", ylabel="section")
-    axes.invert_yaxis()
     return _url(axes)
 
 

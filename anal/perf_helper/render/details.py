@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from perf_helper.advice.unavailable import Gap, absent_metrics, find_gaps
@@ -59,14 +58,10 @@ class Details:
         """About how many entries there are."""
         return len(self._columns) * len(self.analysis.keys)
 
-    def groups_of(self, section: int) -> range:
-        sections = self.analysis.places["section"].to_numpy()
-        return range(*np.searchsorted(sections, [section, section + 1]))
-
     def of(self, section: Any) -> Iterator[tuple[str, list[Entry]]]:
         """A title and the entries, for the section or for each of its paths, ranks or threads."""
-        groups = self.groups_of(section.section)
-        places = self.analysis.keys.iloc[groups.start : groups.stop, 2:].to_numpy()
+        groups = self.analysis.groups_of(section.section)
+        places = self.analysis.keys.iloc[groups, 2:].to_numpy()
         for group, place in zip(groups, places):
             entries = [
                 self._entry(number, group)

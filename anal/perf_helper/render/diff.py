@@ -3,101 +3,179 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, TextIO
+from typing import TextIO
 
-from rich.text import Text
+import numpy as np
 
-from perf_helper.analysis.compare import LEAST_CHANGE_UNREPEATED, Comparison, SectionChange
+from perf_helper.advice.changes import finding_changes
+from perf_helper.analysis.compare import LEAST_CHANGE_UNREPEATED, Comparison, SectionChange, Value
 from perf_helper.render.figures import explain_marks, in_unit, marked, short, spread
-from perf_helper.render.overview import describe_run, label, ranked_tree
+from perf_helper.render.outline import tree_rows
+from perf_helper.render.overview import describe_run
 from perf_helper.render.rows import printable
-from perf_helper.render.terminal import Terminal, in_tree, table
+from perf_helper.render.terminal import Terminal, in_tree
 
+DEFAULT_ROWS, DEFAULT_STORIES = 20, 3
 _STYLES = {"faster": "bold green", "slower": "bold magenta"}
+_ONE_SAMPLE = (
+    "One sample: without repeats, noise is unknown, and a busy machine alone can cause a change. "
+    f"Up to {LEAST_CHANGE_UNREPEATED:.0%} counts as the same. Use `perf-helper run --repeat 3`."
+)
+_WITHIN_NOISE = "Within spread: the change is within noise, as the samples of a run vary as much."
 
 
 @dataclass(frozen=True)
 class _Line:
-    change: SectionChange
     label: str
     depth: int
-    cells: list[str]
-    moved: list[list[str]]
+    change: SectionChange
+    cells: dict[str, str]  # by title
+
+    @property
+    def verdict(self) -> str:
+        verdict = self.change.verdict
+        alone = verdict in _STYLES and _has_one_sample(self.change)
+        return f"{verdict} (one sample)" if alone else verdict
 
 
-def write_text(comparison: Comparison, out: TextIO) -> None:
-    terminal, lines = Terminal(out), _lines(comparison)
-    terminal.paragraph(describe_run(comparison.before), "Before: ")
-    terminal.paragraph(describe_run(comparison.after), "After:  ")
-    out.write("\n")
-    summary = table("Section", "Before, s", "After, s", "Speed-up")
-    summary.add_column("Verdict", no_wrap=True)
-    for line in lines:
-        name, verdict = in_tree(line.label, line.depth), line.change.verdict
-        summary.add_row(
-            Text(name, no_wrap=True), *line.cells, Text(verdict, _STYLES.get(verdict, ""))
-        )
-    terminal.show(summary)
-    terminal.paragraph(_key(lines))
+@dataclass(frozen=True)
+class _Story:
+    """What changed in one section, beside its time."""
+
+    label: str
+    findings: list[str]
+    moved: list[list[str]]  # metric, before, after and unit
+
+
+def write_text(comparison: Comparison, out: TextIO, detail: bool = False) -> None:
+    terminal, stories = Terminal(out), _stories(comparison)
+    lines, folded = _lines(comparison, None if detail else DEFAULT_ROWS)
+    shown = stories if detail else stories[:DEFAULT_STORIES]
+    text = terminal.paragraph(describe_run(comparison.before), "Before: ")
+    text += [*terminal.paragraph(describe_run(comparison.after), "After:  "), ""]
+    text += terminal.table(
+        ["Section", *(in_tree(line.label, line.depth) for line in lines)],
+        ([title, *(line.cells[title] for line in lines)] for title in lines[0].cells),
+        [
+            "Verdict",
+            *(terminal.styled(n.verdict, _STYLES.get(n.change.verdict, "")) for n in lines),
+        ],
+        max(len("Verdict"), *(len(line.verdict) for line in lines)),
+    )
+    text += terminal.paragraph(_key(lines, shown))
     if comparison.warnings:
-        terminal.heading("Warnings")
+        text += terminal.heading("Warnings")
     for warning in comparison.warnings:
-        terminal.paragraph(str(warning), "  ! ")
-    for line in lines:
-        if line.moved:
-            terminal.heading(f"Section {line.label}: what moved most")
-            moved = table("  Metric", "Before", "After")
-            moved.add_column("Unit")
-            for name, *cells in line.moved:
-                moved.add_row(f"  {name}", *cells)
-            terminal.show(moved)
+        text += terminal.paragraph(str(warning), "  ! ")
+    for story in shown:
+        text += terminal.heading(f"Section {story.label}: what moved most")
+        for finding in story.findings:
+            text += terminal.paragraph(finding, "  * ")
+        if story.moved:
+            names, before, after, units = zip(["Metric", "Before", "After", "Unit"], *story.moved)
+            text += terminal.table([f"  {name}" for name in names], [before, after], units)
+    if folded or len(shown) < len(stories):
+        text += ["", "Sections that changed less are left out: see --detail."]
+    terminal.write(text)
 
 
 def write_html(comparison: Comparison, out: TextIO) -> None:
-    from perf_helper.render import charts  # matplotlib is slow to import
     from perf_helper.render.page import write_page
 
-    lines = _lines(comparison)
-    timed = [line.change for line in lines if not math.isnan(line.change.speedup)]
-    speedups = {change.section: change.speedup for change in timed}
-    url = charts.speedup_bars(speedups, [change.verdict for change in timed]) if timed else ""
+    lines, stories = _lines(comparison, None)[0], _stories(comparison)
+    # Bars start in the middle, on a logarithmic scale.
+    lengths = np.nan_to_num(np.log2([line.change.speedup for line in lines]))
     write_page(
         "diff.html",
         out,
         before=describe_run(comparison.before),
         after=describe_run(comparison.after),
         lines=lines,
-        key=_key(lines),
-        chart=charts.Chart("Speed-up", url, "On a logarithmic scale. Grey: no clear change."),
+        bars=(50 * lengths / max(1, np.abs(lengths).max())).round(1).tolist(),
+        key=_key(lines, stories),
+        stories=stories,
         notices=comparison.warnings,
     )
 
 
-def _lines(comparison: Comparison) -> list[_Line]:
+def _lines(comparison: Comparison, limit: int | None) -> tuple[list[_Line], bool]:
+    """The earlier run's tree, and whether it was cut down to the `limit` that changed most."""
+    before, changes, seen = comparison.before, {}, set()
+    for number, section in before.tree["section"].items():
+        if number in comparison.paths:
+            changes[number] = comparison.paths[number]
+        elif section in comparison.sections and section not in seen:
+            changes[number] = comparison.sections[section]
+            seen.add(section)
+    kept = sorted(changes, key=lambda number: _weight(changes[number]), reverse=True)[:limit]
+    counted = any(
+        change.instructions and change.instructions.is_usable for change in changes.values()
+    )
     lines = []
-    for number, section in ranked_tree(comparison.before).items():
-        if number in comparison.sections:
-            change = comparison.sections[number]
-            speedup = "n/a" if math.isnan(change.speedup) else f"{short(change.speedup)}x"
-            cells = [_figure(change.time.before), _figure(change.time.after), speedup]
-            moved = [
-                [printable(old.metric), _figure(old), _figure(new), printable(old.unit)]
-                for old, new in ((each.before, each.after) for each in change.moved)
-            ]
-            lines.append(_Line(change, label(section), section.depth, cells, moved))
-    return lines
+    for row in tree_rows(before, before.tree[before.tree.index.isin(kept)]):
+        change = changes[row.key]
+        cells = {"Before, s": _figure(change.time.before), "After, s": _figure(change.time.after)}
+        if counted:
+            cells["Instructions"] = _instructions(change)
+        cells["Speed-up"] = "n/a" if math.isnan(change.speedup) else f"{short(change.speedup)}x"
+        label = row.label if row.key in comparison.paths else f"{row.label}, all callers"
+        lines.append(_Line(label, row.depth, change, cells))
+    return lines, len(kept) < len(changes)
 
 
-def _figure(row: Any) -> str:
-    number = in_unit(row.value, row.unit) if abs(row.value) < 1e6 else short(row.value)
-    return f"{marked(number, row.status)} {spread(row.value, row.stdev)}".rstrip()
+def _stories(comparison: Comparison) -> list[_Story]:
+    """Of the sections that have one, the greatest change of time first."""
+    findings = defaultdict(list)
+    for each in finding_changes(comparison.before, comparison.after, comparison.pairs):
+        findings[each.section].append(each)
+    stories = []
+    for change in sorted(comparison.sections.values(), key=_weight, reverse=True):
+        own = findings[change.section]
+        moved = [
+            [printable(old.metric), _figure(old), _figure(new), printable(old.unit)]
+            for old, new in ((each.before, each.after) for each in change.moved)
+        ]
+        if moved or any(each.state in ("gone", "new") for each in own):
+            label = printable(comparison.before.label(change.section))
+            stories.append(_Story(label, [each.text for each in own], moved))
+    return stories
 
 
-def _key(lines: list[_Line]) -> str:
-    figures = [cell for line in lines for cell in line.cells]
-    figures += [old + new for line in lines for _, old, new, _ in line.moved]
-    key = explain_marks("".join(figures))
-    if not any(line.change.time.has_spread for line in lines):
-        key += f" No repeats, so up to {LEAST_CHANGE_UNREPEATED:.0%} counts as the same."
-    return key.strip()
+def _weight(change: SectionChange) -> tuple[bool, float]:
+    """Clear changes by their seconds, and then the other sections by their length."""
+    is_clear = change.verdict in _STYLES
+    seconds = abs(change.time.difference) if is_clear else change.time.before.value
+    return is_clear, 0 if math.isnan(seconds) else seconds
+
+
+def _has_one_sample(change: SectionChange) -> bool:
+    return min(change.time.before.samples, change.time.after.samples) == 1
+
+
+def _figure(value: Value) -> str:
+    number = in_unit(value.value, value.unit) if abs(value.value) < 1e6 else short(value.value)
+    return f"{marked(number, value.status)} {spread(value.value, value.stdev)}".rstrip()
+
+
+def _instructions(change: SectionChange) -> str:
+    counts = change.instructions
+    if not (counts and counts.is_usable and counts.before.value):
+        return "n/a"
+    percent = 100 * counts.difference / counts.before.value
+    count = marked(short(counts.after.value), counts.after.status)
+    return f"{count} {percent:+.{int(abs(percent) < 10)}f}%"
+
+
+def _key(lines: list[_Line], stories: list[_Story]) -> str:
+    figures = [cell for line in lines for cell in line.cells.values()]
+    figures += [old + new for story in stories for _, old, new, _ in story.moved]
+    sentences = [explain_marks("".join(figures))]
+    if "Instructions" in lines[0].cells:
+        sentences.append("Instructions: the count after, and its change.")
+    if any(line.change.verdict == "within spread" for line in lines):
+        sentences.append(_WITHIN_NOISE)
+    if any(_has_one_sample(line.change) for line in lines):
+        sentences.append(_ONE_SAMPLE)
+    return " ".join(sentences).strip()

@@ -13,3 +13,8 @@ class Options:
     sections: tuple[str, ...] = ()  # patterns
     top: int | None = None
     sort: str | None = None
+
+    @property
+    def in_full(self) -> bool:
+        """Whether the terminal report goes on past its one screen."""
+        return bool(self.detail or self.debug or self.metrics or self.sections)

@@ -4,126 +4,143 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from perf_helper.advice.findings import Finding, find_findings
-from perf_helper.advice.unavailable import Gap, absent_metrics, find_gaps
-from perf_helper.analysis import Analysis
-from perf_helper.analysis.breakdowns import Part, choose_breakdown
-from perf_helper.analysis.peaks import find_roofs
-from perf_helper.analysis.trust import OVERHEAD_LIMIT
-from perf_helper.render.figures import MARKS, explain_marks, short
-from perf_helper.render.rows import printable
+import numpy as np
 
-_COLUMNS = {
-    "seconds": "Seconds",
-    "calls": "Calls",
-    "imbalance": "Imbal",
-    "ipc": "IPC",
-    "gflops": "GFLOP/s",
-    "mem_gbs": "GB/s",
-    "l2_refill_gbs": "L2 GB/s",
-    "overhead_percentage": "Ovhd%",
+from perf_helper.advice.findings import Finding, find_findings
+from perf_helper.advice.unavailable import Gap
+from perf_helper.analysis import Analysis
+from perf_helper.analysis.breakdowns import choose_breakdown
+from perf_helper.analysis.peaks import find_roofs
+from perf_helper.model.arrays import Ints
+from perf_helper.model.notices import some_of
+from perf_helper.render import outline
+from perf_helper.render.figures import explain_marks, short
+from perf_helper.render.options import Options
+from perf_helper.render.outline import Row
+from perf_helper.render.summary import SHARE, cells, choose_columns, shares
+
+_COLUMN_KEYS = {
+    "self_seconds": "Self: outside nested sections.",
+    "rank_imbalance": "R.imb: slowest rank over the mean.",
+    "thread_imbalance": "T.imb: slowest thread over its rank's mean.",
 }
+NO_BREAKDOWN = Gap("Cycles: its parts were not all measured, or do not add up")
 
 
 @dataclass(frozen=True)
-class Line:
-    """One section, rank or thread in the summary."""
+class Table:
+    """Rows for paths or sections, and then rows for the time that they leave out."""
 
-    cells: list[str]
-    bar: list[tuple[Part, float]]  # percentages; empty if there are none
-    bar_mark: str
+    rows: list[Row]
+    groups: Ints  # of `rows`, in the analysis of the overview's `level`
+    rest: list[str]  # the labels of the closing rows
+    cells: dict[str, list[str]]  # by column, for all rows
+
+
+@dataclass(frozen=True)
+class Advice:
+    """One rule's findings, said once."""
+
+    heading: str
+    finding: Finding  # where it could win most
+    others: str
 
 
 class Overview:
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, options: Options) -> None:
         self.analysis = analysis = analysis.by_section
-        self.sections = ranked_tree(analysis)
         self.breakdown = choose_breakdown(analysis)
         self.roofs = find_roofs(analysis)
-        self.findings: dict[int, list[Finding]] = defaultdict(list)
-        for finding in find_findings(analysis, self.roofs):
-            self.findings[finding.section].append(finding)
+        self.chosen = outline.find_sections(analysis, options.sections)
+        self._tree = outline.under(analysis.tree, self.chosen) if self.chosen else analysis.tree
+        self._sort = options.sort and outline.sort_metric(analysis, options.sort)
+        self.level = analysis if self._sort else analysis.regroup("path")
+        sorted_by = [self._sort] if self._sort and self._sort != "name" else []
+        self.titles, self.absent = choose_columns(analysis, sorted_by)
+        self.needed = {SHARE, "seconds", *sorted_by}
+        self.sections: dict[int, Any] = {row.section: row for row in analysis.sections.itertuples()}
 
-        # Where memory traffic was not measured, its proxy stands in under its own name.
-        has = analysis.wide(["mem_gbs", "l2_refill_gbs"])[0].notna().any()
-        dropped = "mem_gbs" if has["l2_refill_gbs"] and not has["mem_gbs"] else "l2_refill_gbs"
-        self.columns = {name: title for name, title in _COLUMNS.items() if name != dropped}
-        self.section_lines = {place[0]: line for place, line in self.lines(analysis)}
+    def table(self, limit: int | None) -> Table:
+        """At most `limit` rows, beside the closing ones."""
+        analysis, tree = self.analysis, self._tree
+        if self._sort:
+            rows = outline.sorted_rows(analysis, tree["section"].unique().tolist(), self._sort)
+            rows = rows[:limit]
+            hidden = tree[~tree["section"].isin([row.section for row in rows])]
+        else:
+            rows = outline.tree_rows(analysis, outline.hottest(analysis, tree, limit))
+            hidden = tree.drop([row.key for row in rows])
+        keys = self.level.places["section" if self._sort else "path"].tolist()
+        positions = dict(zip(keys, range(len(keys))))
+        groups = np.array([positions[row.key] for row in rows])
+        columns = {name: cells(self.level, name, groups) for name in self.titles}
 
-    def lines(self, analysis: Analysis) -> Iterator[tuple[tuple[int, ...], Line]]:
-        values, statuses = analysis.wide(list(self.columns))
-        if self.breakdown:
-            shares, share_statuses = (t.to_numpy() for t in self.breakdown.shares(analysis))
-        rows = zip(values.index, values.to_numpy(), statuses.to_numpy())
-        for number, (place, own_values, own_statuses) in enumerate(rows):
-            cells = list(map(_cell, self.columns, own_values, own_statuses))
-            if self.breakdown and not math.isnan(shares[number][0]):
-                bar = list(zip(self.breakdown.parts, shares[number]))
-                yield place, Line(cells, bar, MARKS.get(share_statuses[number], ""))
-            else:
-                yield place, Line(cells, [], "")
+        rest = {}
+        if len(hidden):
+            seconds = np.minimum(hidden["self_seconds"].sum(min_count=1), analysis.marked_seconds)
+            count = hidden["section"].nunique()
+            rest[f"({count:,} more section{'s' * (count > 1)})"] = seconds
+        if analysis.paths.are_recorded and not self.chosen:
+            rest["(unmarked)"] = analysis.unmarked_seconds
+        for seconds in rest.values():
+            share = shares(np.array([seconds]), analysis.total_seconds)[0]
+            own = {SHARE: share, "seconds": short(seconds), "self_seconds": short(seconds)}
+            for name, column in columns.items():
+                column.append(own.get(name, ""))
+        return Table(rows, groups, list(rest), columns)
 
-    @property
-    def marks(self) -> str:
-        """Explains the marks that the summary uses."""
-        text = "".join("".join(line.cells) + line.bar_mark for line in self.section_lines.values())
-        return explain_marks(text)
+    def detailed(self, table: Table) -> list[Any]:
+        """The sections whose values follow `table`."""
+        shown = dict.fromkeys(row.section for row in table.rows)
+        return [self.sections[n] for n in shown if n in self.chosen or not self.chosen]
 
-    def gaps(self, analysis: Analysis) -> list[Gap]:
-        """What is n/a throughout `analysis`, which may be by rank or thread."""
-        gaps = find_gaps(
-            analysis,
-            [
-                *absent_metrics(analysis, analysis.catalog.metrics),
-                *({"mem_gbs", *self.columns} - {*analysis.catalog.metrics}),
-            ],
-        )
-        if not all(line.bar for line in self.section_lines.values()):
-            gaps.insert(0, Gap("Cycles: its parts were not all measured, or do not add up"))
-        return gaps
+    def key(self, table: Table, columns: Sequence[str], bar_marks: str) -> str:
+        """Explains the titles and marks that these columns use."""
+        figures = "".join(cell for name in columns for cell in table.cells[name]) + bar_marks
+        words = [_COLUMN_KEYS[name] for name in columns if name in _COLUMN_KEYS]
+        return " ".join([*words, explain_marks(figures)]).strip()
 
-    def heading(self, section: Any) -> str:
-        """For a section's findings."""
-        total = self.analysis.marked_seconds
-        share = f"{section.seconds / total:.0%} of the marked time" if total else "time n/a"
-        nests = any(row.depth and row.parent == section.section for row in self.sections.values())
-        return f"Section {label(section)}: {share}{', with nested sections' if nests else ''}"
+    def advice(self) -> list[Advice]:
+        """By the time that they could win."""
+        by_rule = defaultdict(list)
+        for finding in find_findings(self.analysis, self.roofs, self.chosen or None):
+            by_rule[finding.rule].append(finding)
+        ranked = sorted(by_rule.values(), key=lambda findings: -_gain(findings))
+        return [self._advice(findings) for findings in ranked]
 
-
-def ranked_tree(analysis: Analysis) -> dict[int, Any]:
-    """The rows of `sections`, depth first, with the longest of any siblings first."""
-    paths: dict[int, tuple[tuple[float, int], ...]] = {}
-    rows: list[Any] = list(analysis.sections.itertuples())
-    for row in rows:
-        order = (math.inf if math.isnan(row.seconds) else -row.seconds, row.section)
-        paths[row.section] = (*(paths[row.parent] if row.depth else ()), order)
-    return {row.section: row for row in sorted(rows, key=lambda row: paths[row.section])}
-
-
-def label(section: Any) -> str:
-    return f"{section.section} {printable(section.name)}".rstrip()
+    def _advice(self, findings: list[Finding]) -> Advice:
+        analysis = self.analysis
+        first, *others = sorted(findings, key=lambda finding: -_gain([finding]))
+        heading = f"Section {analysis.label(first.section)}"
+        if others:
+            heading += f" and {len(others):,} more"
+        if gain := min(_gain(findings), analysis.total_seconds):
+            share = shares(np.array([gain]), analysis.total_seconds)[0]
+            heading += f": could win up to {short(gain)} s ({share}%)"
+        also = some_of(analysis.label(finding.section) for finding in others)
+        return Advice(heading, first, also)
 
 
 def describe_run(analysis: Analysis) -> str:
-    sections = analysis.sections
+    log = analysis.log
+    threads = log.rows[["pass", "rank", "thread"]].drop_duplicates()["pass"].value_counts().max()
+    ranks = max(len(each.ranks) for each in log.passes)
     sizes = [
-        *([(sections["ranks"].max(), "rank", "ranks")] if analysis.has_ranks else []),
-        (sections["threads"].max(), "thread", "threads"),
-        (len(analysis.log.passes), "pass", "passes"),
+        *([(ranks, "rank", "ranks")] if analysis.has_ranks else []),
+        (threads, "thread", "threads"),
+        (len(log.passes), "pass", "passes"),
     ]
-    words = (f"{count:,} {one if count == 1 else many}" for count, one, many in sizes)
+    words = [f"{count:,} {one if count == 1 else many}" for count, one, many in sizes]
+    if not math.isnan(analysis.wall_seconds):
+        words.append(f"{short(analysis.wall_seconds)} s")
+    if log.tool != "perf_helper":
+        words.append(f"measured by {log.tool}")
     return ", ".join([analysis.cpu.name, *words])
 
 
-def _cell(metric: str, value: float, status: int) -> str:
-    text = short(value)
-    if metric == "calls" and value < 1e5:
-        text = f"{value:.0f}"
-    if metric == "overhead_percentage" and value >= 0:
-        text = "<0.1" if value < 0.1 else f"{value:.1f}" if value < 100 else text
-        text += "!" if value > 100 * OVERHEAD_LIMIT else ""
-    return MARKS.get(status, "") + text
+def _gain(findings: list[Finding]) -> float:
+    return float(np.nansum([finding.seconds for finding in findings]))

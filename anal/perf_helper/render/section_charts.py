@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from perf_helper.model.notes import ESTIMATE, STATUSES, SUSPECT
 from perf_helper.render import charts
 from perf_helper.render.charts import Chart
 from perf_helper.render.figures import MARKS, marked, short
-from perf_helper.render.overview import Overview, label
+from perf_helper.render.overview import Overview
 
 MOST_BARS = 192
 _MIX_GROUPS = ("mix_tree", "mix")
@@ -23,7 +24,9 @@ class SectionCharts:
     def __init__(self, overview: Overview) -> None:
         self.overview, self.analysis = overview, overview.analysis
         self._threads = self.analysis.regroup("thread")
-        self._seconds = self._threads.wide(["seconds"])[0]["seconds"]
+        times = self._threads.wide(["seconds", "wait_seconds", "mpi_seconds"])[0]
+        waits = times["wait_seconds"].fillna(0) + times["mpi_seconds"].fillna(0)
+        self._seconds = (times["seconds"] - waits).clip(lower=0)
         self._time_statuses = self.analysis.wide(["seconds"])[1]["seconds"]
         self._shares = overview.breakdown.shares(self._threads) if overview.breakdown else None
 
@@ -107,29 +110,31 @@ class SectionCharts:
         return Chart("Instruction mix", charts.mix_bars(names, list(mix["value"]), texts), caption)
 
 
-def roofline(overview: Overview) -> tuple[Chart, list[list[str]]]:
-    """The chart, and a table row for each section in it."""
+def roofline(overview: Overview, sections: list[int]) -> tuple[Chart, list[list[str]]]:
+    """The chart, and a table row for each of these sections that is in it."""
     values, statuses = overview.analysis.wide(["arithmetic_intensity", "gflops"])
     worst = statuses.max(axis=1)
     usable: pd.DataFrame = values[(worst < SUSPECT) & (values > 0).all(axis=1)]
-    points = {place[0]: (x, y) for place, x, y in usable.itertuples()}
+    points = {place[0]: (x, y) for place, x, y in usable.itertuples() if place[0] in sections}
     if not points:
         reason = "no section has trusted values of both FLOPs and true memory traffic."
         return Chart("Roofline", "", reason), []
     rows = []
-    for number, section in overview.sections.items():
-        if number in points:
-            roof, mark = overview.roofs[number], MARKS.get(worst[(number,)], "")
-            peaks = (roof.gflops, roof.gbs)
-            rows.append(
-                [
-                    label(section),
-                    *(mark + short(value) for value in points[number]),
-                    *(f"{short(peak.value)} ({peak.source})" if peak else "n/a" for peak in peaks),
-                ]
-            )
+    lettered = dict(zip(ascii_uppercase, (number for number in sections if number in points)))
+    for letter, number in lettered.items():
+        roof, mark = overview.roofs[number], MARKS.get(worst[(number,)], "")
+        peaks = (roof.gflops, roof.gbs)
+        rows.append(
+            [
+                overview.analysis.label(number),
+                letter,
+                *(mark + short(value) for value in points[number]),
+                *(f"{short(peak.value)} ({peak.source})" if peak else "n/a" for peak in peaks),
+            ]
+        )
     roofs = list(dict.fromkeys(overview.roofs[number] for number in points))
-    caption = "Points carry section numbers. FLOPs are an upper bound; peaks are for FP64."
+    caption = "FLOPs are an upper bound; peaks are for FP64."
     if not all(roof.gflops and roof.gbs for roof in roofs):
         caption += " Give the missing peak with --peak-gflops or --peak-gbs."
-    return Chart("Roofline", charts.roofline(points, roofs), caption), rows
+    drawn = {letter: points[number] for letter, number in lettered.items()}
+    return Chart("Roofline", charts.roofline(drawn, roofs), caption), rows

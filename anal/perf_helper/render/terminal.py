@@ -1,58 +1,96 @@
-"""Writes 80 columns, in colour only on a terminal. Text is never read as markup."""
+"""Lays out lines for the terminal's width, in colour only on a terminal."""
 
 from __future__ import annotations
 
 import os
+import shutil
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from rich.console import Console, RenderableType
-from rich.table import Table
+from rich.cells import cell_len, set_cell_size
+from rich.console import COLOR_SYSTEMS, Console
+from rich.style import Style
 from rich.text import Text
 
 from perf_helper.render.rows import printable
 
-WIDTH = 80
-_DEEPEST_INDENT = 4
+_PLAIN_WIDTH, _LEAST_WIDTH, _WIDEST_PROSE = 80, 60, 100
+_LEAST_NAME = 12
+_DEEPEST_INDENT = 6
 
 
 class Terminal:
+    """Methods give lines, so that a report can count them before it writes them."""
+
     def __init__(self, out: TextIO) -> None:
         self.out = out
-        styled = out.isatty() and not os.environ.get("NO_COLOR")
-        self._console = Console(
-            file=out,
-            width=WIDTH,
-            height=25,  # without it, a dumb terminal's size wins over the width
-            color_system="auto" if styled else None,
-            markup=False,
-            emoji=False,
-            highlight=False,
+        sized = out.isatty() or "COLUMNS" in os.environ
+        self.width = (
+            max(shutil.get_terminal_size().columns, _LEAST_WIDTH) if sized else _PLAIN_WIDTH
         )
+        styled = out.isatty() and not os.environ.get("NO_COLOR")
+        self._console = Console(file=out, color_system="auto" if styled else None)
 
-    def show(self, item: RenderableType) -> None:
-        with self._console.capture() as captured:
-            self._console.print(item)
-        self.out.writelines(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+    def write(self, lines: Iterable[str]) -> None:
+        self.out.writelines(f"{line}\n" for line in lines)
 
-    def heading(self, text: str) -> None:
-        self.out.write("\n")
-        self.paragraph(text, style="bold")
+    def styled(self, text: str, style: str) -> str:
+        if not (style and self._console.color_system):
+            return text
+        colours = COLOR_SYSTEMS[self._console.color_system]
+        return Style.parse(style).render(text, color_system=colours)
 
-    def paragraph(self, text: str, lead: str = "", style: str = "") -> None:
-        """Wraps under the end of `lead`."""
-        lines = Text(printable(text), style).wrap(self._console, WIDTH - len(lead))
-        for number, line in enumerate(lines):
-            self.show(Text.assemble(" " * len(lead) if number else lead, line))
+    def heading(self, text: str) -> list[str]:
+        return ["", *self.paragraph(text, style="bold")]
+
+    def paragraph(self, text: str, lead: str = "", style: str = "") -> list[str]:
+        """Wraps under the end of `lead`. No text gives no line."""
+        width = min(self.width, _WIDEST_PROSE) - len(lead)
+        lines = [printable(text)] if text else []
+        if text and cell_len(lines[0]) > width:
+            lines = [line.plain.rstrip() for line in Text(lines[0]).wrap(self._console, width)]
+        return [
+            (" " * len(lead) if number else lead) + self.styled(line, style)
+            for number, line in enumerate(lines)
+        ]
+
+    def table(
+        self,
+        names: Sequence[str],
+        columns: Iterable[Sequence[str]],
+        last: Sequence[str] = (),
+        last_width: int | None = None,
+    ) -> list[str]:
+        """The first of every sequence is its title.
+
+        Names stand on the left, and are shortened to make room for the figures of `columns`.
+        `last` is aligned left. If it is styled, `last_width` tells the room that it takes.
+        """
+        padded = []
+        for column in columns:
+            width = 1 + max(map(len, column))
+            padded.append([cell.rjust(width) for cell in column])
+        taken = sum(len(column[0]) for column in padded)
+        if last:
+            padded.append([f" {cell}" for cell in last])
+            taken += 1 + (last_width or max(map(cell_len, last)))
+        room = min(max(map(cell_len, names)), max(self.width - taken, _LEAST_NAME))
+        fitted = (set_cell_size(shorten(name, room), room) for name in names)
+        title, *rows = ("".join(cells).rstrip() for cells in zip(fitted, *padded))
+        return [self.styled(title, "bold"), *rows]
 
 
 def in_tree(name: str, depth: int) -> str:
     return "  " * min(depth, _DEEPEST_INDENT) + name
 
 
-def table(first: str, *others: str) -> Table:
-    """Names on the left, which give way where the figures on their right need the room."""
-    result = Table(box=None, padding=(0, 0, 0, 1), pad_edge=False, header_style="bold")
-    result.add_column(first, overflow="ellipsis")
-    for title in others:
-        result.add_column(title, justify="right", no_wrap=True)
-    return result
+def shorten(name: str, width: int) -> str:
+    """Cuts out the middle, as names often differ only in their ends."""
+    if cell_len(name) <= width:
+        return name
+    indent = min(len(name) - len(name.lstrip()), width // 3)
+    name, room = name.lstrip(), width - indent - 2
+    if cell_len(name) > width - indent:
+        end = set_cell_size(name[::-1], room // 2)[::-1]
+        name = f"{set_cell_size(name, room - room // 2)}..{end}"
+    return " " * indent + name
