@@ -82,7 +82,8 @@ def run(args: argparse.Namespace) -> int:
     )
     if (args.noheader or form in ("csv", "json")) and options != Options(args.debug, args.detail):
         print(
-            "perf-helper: --section, --metrics, --top and --sort shape only the text and the page. This format keeps everything.",
+            "perf-helper: --section, --metrics, --top and --sort shape only the text and the page. "
+            "This format keeps everything.",
             file=sys.stderr,
         )
     with opened(args.output) as out:

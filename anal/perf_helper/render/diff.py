@@ -9,7 +9,6 @@ from typing import TextIO
 
 import numpy as np
 
-from perf_helper.advice.changes import finding_changes
 from perf_helper.analysis.compare import LEAST_CHANGE_UNREPEATED, Comparison, SectionChange, Value
 from perf_helper.render.figures import explain_marks, in_unit, marked, short, spread
 from perf_helper.render.outline import tree_rows
@@ -128,8 +127,6 @@ def _lines(comparison: Comparison, limit: int | None) -> tuple[list[_Line], bool
 def _stories(comparison: Comparison) -> list[_Story]:
     """Of the sections that have one, the greatest change of time first."""
     findings = defaultdict(list)
-    for each in finding_changes(comparison.before, comparison.after, comparison.pairs):
-        findings[each.section].append(each)
     stories = []
     for change in sorted(comparison.sections.values(), key=_weight, reverse=True):
         own = findings[change.section]

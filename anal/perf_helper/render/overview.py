@@ -107,7 +107,7 @@ class Overview:
     def advice(self) -> list[Advice]:
         """By the time that they could win."""
         by_rule = defaultdict(list)
-        for finding in find_findings(self.analysis, self.roofs, self.chosen or None):
+        for finding in find_findings(self.analysis, self.roofs):
             by_rule[finding.rule].append(finding)
         ranked = sorted(by_rule.values(), key=lambda findings: -_gain(findings))
         return [self._advice(findings) for findings in ranked]
@@ -143,4 +143,4 @@ def describe_run(analysis: Analysis) -> str:
 
 
 def _gain(findings: list[Finding]) -> float:
-    return float(np.nansum([finding.seconds for finding in findings]))
+    return float(np.nansum([getattr(finding, "seconds", 0) for finding in findings]))
