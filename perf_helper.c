@@ -37,44 +37,38 @@ static struct ph_thread *enter_slowly(bool starting) {
 }
 
 // The path of this section from where the thread is, if it has met it and it needs no special care.
-INLINE struct ph_path *find_path(const struct ph_thread *thread, int id) {
+INLINE struct ph_path *find_path(const struct ph_thread *thread, long id) {
     const struct ph_path *outer = thread->innermost, *context = LOAD(ph_serial);
-    struct ph_path *path = *ph_bucket(thread, outer, context, id);
-    while (path && PH_UNLIKELY(path->key != id || path->outer != outer || path->context != context))
-        path = path->next_in_bucket;
-    return path;
+    for (struct ph_path *path = *ph_bucket(thread, outer, context, id); path;
+         path = path->next_in_bucket)
+        if (!PH_UNLIKELY((path->key != id) | (path->outer != outer) | (path->context != context)))
+            return path;
+    return NULL;
 }
 
-INLINE void read_counters(struct ph_thread *thread, struct ph_path *path, uint64_t *snapshot,
-                          const uint64_t *now) {
-    struct ph_group *group = &thread->group;
-    bool done = group->first_routine
-                    ? ph_group_read_registers(group, snapshot)
-                    : !group->count || ph_group_read(group, snapshot, now ? *now : ph_ticks());
-    if (PH_UNLIKELY(!done))
-        ph_read_slowly(thread, path, snapshot);
+// Changes nothing if it fails.
+INLINE bool read_counters(struct ph_group *group, uint64_t *snapshot, const uint64_t *now) {
+    if (group->first_routine)
+        return ph_group_read_registers(group, snapshot);
+    return !group->bytes || ph_group_read(group, snapshot, now ? *now : ph_ticks());
 }
 
 // The clock is read inside the counters, so that a section's time leaves out their system calls.
 INLINE int begin_call(struct ph_thread *thread, struct ph_path *path) {
-    if (thread->place == 0 && !LOAD(ph_in_parallel)())
-        STORE(ph_serial, path);
-    read_counters(thread, path, ph_snapshot(thread, path), NULL);
     thread->innermost = path;
     path->began = ph_ticks();
     return leave(0);
-}
-
-INLINE void end_call(struct ph_thread *thread, struct ph_path *path, uint64_t now) {
-    read_counters(thread, path, thread->stop_snapshot, &now);
-    ph_add_call(thread, path, now);
 }
 
 static PH_COLD int start_slowly(int id, bool by_team) {
     int result = -1;
     struct ph_thread *thread = enter_slowly(true);
     struct ph_path *path = thread ? ph_path_starting(thread, id, by_team, &result) : NULL;
-    return path ? begin_call(thread, path) : leave(result);
+    if (!path)
+        return leave(result);
+    if (!read_counters(&thread->group, path->snapshot, NULL))
+        ph_read_slowly(thread, path, path->snapshot);
+    return begin_call(thread, path);
 }
 
 static PH_COLD int stop_slowly(int id) {
@@ -86,17 +80,24 @@ static PH_COLD int stop_slowly(int id) {
         return ph_section(id) ? ph_misuse(PH_NOT_STARTED, id) : ph_bad_id(id);
     if (!path)
         return leave(result);
-    end_call(thread, path, now);
+    if (!read_counters(&thread->group, thread->stop_snapshot, &now))
+        ph_read_slowly(thread, path, thread->stop_snapshot);
+    ph_add_call(thread, path, now);
     ph_path_stopped(thread, path);
     return leave(0);
 }
 
 int perf_start_section(int id) {
+    bool in_parallel = LOAD(ph_in_parallel)();
     if (PH_UNLIKELY(LOAD(ph_self.busy)))
         return ph_misuse(PH_IN_HANDLER, id);
     struct ph_thread *thread = enter();
     struct ph_path *path = thread ? find_path(thread, id) : NULL;
-    return PH_UNLIKELY(!path) ? start_slowly(id, false) : begin_call(thread, path);
+    if (PH_UNLIKELY(!path || !read_counters(&thread->group, path->snapshot, NULL)))
+        return start_slowly(id, false);
+    if (!in_parallel && thread->place == 0)
+        STORE(ph_serial, path);
+    return begin_call(thread, path);
 }
 
 int perf_stop_section(int id) {
@@ -106,7 +107,10 @@ int perf_stop_section(int id) {
     if (PH_UNLIKELY(!thread || thread->innermost->key != id))
         return stop_slowly(id);
     struct ph_path *path = thread->innermost;
-    end_call(thread, path, ph_ticks());
+    uint64_t now = ph_ticks();
+    if (PH_UNLIKELY(!read_counters(&thread->group, thread->stop_snapshot, &now)))
+        return stop_slowly(id);
+    ph_add_call(thread, path, now);
     thread->innermost = path->outer;
     if (LOAD(ph_serial) == path)
         STORE(ph_serial, path->context);
@@ -167,8 +171,6 @@ int perf_start_team_section(int id) {
     uint64_t began = ph_ticks();
     struct ph_path *path = on_team(start_team_member, &call) ? enter_open_call(id) : NULL;
     if (path) {
-        if (path->is_serial)
-            ph_serial = path;
         path->process_cpu_began = ph_clock(CLOCK_PROCESS_CPUTIME_ID);
         path->team_ticks += call.opened_counters ? 0 : ph_ticks() - began;
     }

@@ -70,8 +70,9 @@ static inline long ph_read(int fd, uint64_t *buffer, long bytes) {
 // Returns whether the group has counted without a break since its last read. A pinned group
 // that lost its counters reads short; on another core type it only stops running.
 static inline bool ph_group_read(struct ph_group *group, uint64_t *snapshot, uint64_t now) {
+    long bytes = group->bytes;
     if (PH_UNLIKELY(now - group->last_read > group->quiet ||
-                    ph_read(group->fds[0], snapshot, group->bytes) != group->bytes))
+                    ph_read(group->fds[0], snapshot, bytes) != bytes))
         return false;
     uint64_t running = snapshot[PH_READ_RUNNING];
     if (PH_UNLIKELY(snapshot[PH_READ_ENABLED] - running != group->missed ||

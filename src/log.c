@@ -103,6 +103,7 @@ static void put_header(const struct ph_phase *phase) {
     put_number("sets", phase->events.sets > 1 ? phase->events.sets : 0);
     put_text("read", phase->read_path);
     put_number("pair_ns", phase->pair_ns);
+    put_number("team_size", ph_has_openmp() ? phase->team_size : 0);
     put_text("wait", ph_has_openmp() ? phase->wait_policy : NULL);
     end_keys(NULL);
     end_record();

@@ -126,12 +126,21 @@ static struct ph_path *parent_of(const struct ph_thread *thread, const struct ph
     return !path->outer->outer || moved_on ? path->context : path->outer;
 }
 
+static size_t totals_bytes(const struct ph_thread *thread) {
+    return 2 * thread->event_pairs * sizeof(uint64_t);
+}
+
+static size_t snapshot_bytes(const struct ph_thread *thread) {
+    return PH_READ_VALUES * sizeof(uint64_t) + totals_bytes(thread);
+}
+
 static struct ph_path *add_path(struct ph_thread *thread, struct ph_path wanted) {
-    size_t values = 2 * (size_t)thread->width + PH_READ_VALUES;
-    struct ph_path *path = ph_allocate(&thread->memory, sizeof *path + values * sizeof(uint64_t));
+    size_t before_totals = sizeof wanted + snapshot_bytes(thread);
+    struct ph_path *path = ph_allocate(&thread->memory, before_totals + totals_bytes(thread));
     if (!path)
         return NULL;
     *path = wanted;
+    path->totals = (uint64_t *)((char *)path + before_totals);
     bool is_plain = path->section && !path->is_reentry && !thread->reads_host;
     path->key = is_plain ? path->section->id : SLOW_KEY;
     path->parent = parent_of(thread, path);
@@ -194,8 +203,7 @@ static void move_calls(struct ph_thread *thread, struct ph_path *call, struct ph
         abandon(call);
     struct ph_path *moved = call->section ? ph_path_to(thread, call->section) : NULL;
     if (moved) {
-        memcpy(ph_snapshot(thread, moved), ph_snapshot(thread, call),
-               (PH_READ_VALUES + thread->width) * sizeof(uint64_t));
+        memcpy(moved->snapshot, call->snapshot, snapshot_bytes(thread));
         moved->key = SLOW_KEY;
         moved->began = call->began;
         moved->first = call->began < moved->first ? call->began : moved->first;
@@ -253,7 +261,7 @@ static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
         return NULL;
     }
     if (path->within != open->began) { // The call around the earlier ones completed: recursion.
-        memset(path->totals, 0, thread->width * sizeof(uint64_t));
+        memset(path->totals, 0, totals_bytes(thread));
         path->calls = path->ticks = path->longest = 0;
         path->shortest = UINT64_MAX;
         path->within = open->began;
@@ -289,6 +297,8 @@ struct ph_path *ph_path_starting(struct ph_thread *thread, int id, bool by_team,
     path->by_team = by_team;
     path->is_team |= by_team;
     path->is_serial = thread->place == 0 && (by_team || !ph_in_parallel());
+    if (path->is_serial)
+        ph_serial = path;
     if (!open && (by_team || (path->is_serial && !path->calls && ph_has_openmp()))) {
         path->key = SLOW_KEY;
         begin_probe(thread, path);

@@ -33,9 +33,10 @@ int ph_bad_id(int id);                                                // Notes i
 struct ph_path {
     // Start and stop look for this. It is the section's id, unless the path needs the slow way.
     long key;
-    struct ph_path *next_in_bucket;
     struct ph_path *outer;   // The thread's innermost open call when this one starts,
     struct ph_path *context; // and ph_serial at that time.
+    struct ph_path *next_in_bucket;
+    uint64_t *totals;
     uint64_t calls, ticks, shortest, longest;
     uint64_t began; // Of the open call. Between calls, when the last one ended.
 
@@ -58,7 +59,7 @@ struct ph_path {
     bool orphaned;             // The thread that started the open call has ended.
     bool open, missed, counts; // The log's scratch space, as are these.
     struct ph_path *next_of_section, *next_of_inner;
-    uint64_t totals[]; // Then the snapshot at the start of the open call.
+    uint64_t snapshot[]; // The counters at the start of the open call.
 };
 
 // The rows of one thread, and of those that replace it.
@@ -68,7 +69,7 @@ struct ph_thread {
     uintptr_t mask;
     long
         place; // See ph_openmp_place. 0 is the serial thread, and -1 any that OpenMP does not know.
-    long width; // Of totals: the events, rounded up to an even number for stop to add in pairs.
+    long event_pairs; // Rounded up. Stop adds two counts at a time.
     struct ph_group group;
     uint64_t stop_snapshot[PH_READ_VALUES + PH_GROUP_EVENTS];
 
@@ -88,10 +89,6 @@ struct ph_thread {
 
 // The innermost call that the serial thread started outside parallel regions, or NULL.
 extern struct ph_path *_Atomic ph_serial;
-
-static inline uint64_t *ph_snapshot(const struct ph_thread *thread, struct ph_path *path) {
-    return path->totals + thread->width;
-}
 
 static inline struct ph_path **ph_bucket(const struct ph_thread *thread,
                                          const struct ph_path *outer, const struct ph_path *context,
@@ -128,11 +125,13 @@ static inline void ph_add_time(struct ph_path *path, uint64_t ticks) {
 // Adds the call that ends now, with the counts up to the thread's stop_snapshot.
 static inline void ph_add_call(struct ph_thread *thread, struct ph_path *path, uint64_t now) {
     typedef uint64_t two __attribute__((vector_size(16), aligned(8), may_alias));
-    const two *end = (two *)ph_snapshot(thread, path);
-    const two *start = (two *)(ph_snapshot(thread, path) + PH_READ_VALUES);
+    const two *start = (two *)(path->snapshot + PH_READ_VALUES);
     const two *stop = (two *)(thread->stop_snapshot + PH_READ_VALUES);
-    for (two *total = (two *)path->totals; total != end; total++)
+    for (two *total = (two *)path->totals, *end = total + thread->event_pairs; total != end;
+         total++) {
+        __asm__("" : "+r"(total), "+r"(start), "+r"(stop)); // Indexing would take longer.
         *total += *stop++ - *start++;
+    }
     ph_add_time(path, now - path->began);
     path->began = now;
 }

@@ -125,7 +125,7 @@ static struct ph_thread *add_rows(long place, int set, int events) {
     struct ph_thread *thread = ph_allocate(&memory, sizeof *thread);
     if (!thread)
         return NULL;
-    *thread = (struct ph_thread){.place = place, .width = events + events % 2, .memory = memory};
+    *thread = (struct ph_thread){.place = place, .event_pairs = (events + 1) / 2, .memory = memory};
     ph_paths_reset(thread); // The first chunk has room for this.
     unsigned node;
     thread->node = syscall(SYS_getcpu, NULL, &node, NULL) == 0 ? (int)node : -1;
@@ -432,7 +432,9 @@ static bool read_environment(void) {
                                                           : "default";
     // Not omp_get_max_threads, which makes LLVM's runtime bind the caller before the program does.
     long size = strtol(setting("OMP_NUM_THREADS"), NULL, 10);
-    phase.team_size = (int)(size > 0 && size < 1 << 20 ? size : sysconf(_SC_NPROCESSORS_ONLN));
+    cpu_set_t allowed;
+    int cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+    phase.team_size = size > 0 && size < PH_NESTED_PLACES ? (int)size : cpus;
     phase.launch = ph_launch();
     ph_log_locate(&phase);
     ph_cpu_identify(&phase.cpu);
