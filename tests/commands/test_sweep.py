@@ -55,6 +55,37 @@ def test_it_stops_with_the_programs_status(sweep):
     assert (done.returncode, done.stdout) == (7, "a\nb\n")
 
 
+def test_the_cause_of_a_failure_is_named(sweep):
+    assert "status 137 (SIGKILL)" in sweep("app", "kill -KILL $$").stderr
+    done = sweep("app", before=r"printf '#!/bin/sh\r\n' >app;")
+    assert "app has Windows line ends" in done.stderr
+
+
+def test_runs_share_an_id_and_leave_no_file(sweep, host, tmp_path):
+    done = sweep(f"-- {host.folder}/steps start:1 stop:1 exit:0", COUNTER1="cs", COUNTER2="faults")
+    first, second = (block.header for block in parse_blocks(done.stdout))
+    assert (first["run"], first["pass"], second["pass"]) == (second["run"], "1", "2")
+    assert [path.name for path in tmp_path.iterdir()] == ["app"]
+
+
+def test_the_users_own_perf_output_gets_the_logs(sweep, host, tmp_path):
+    sets = {"COUNTER1": "task-clock", "COUNTER2": "page-faults"}
+    done = sweep(f"-- {host.folder}/steps start:1 stop:1 finalize", PERF_OUTPUT="mine", **sets)
+    assert (done.returncode, done.stdout) == (0, "")
+    blocks = parse_blocks((tmp_path / "mine").read_text())
+    assert [block.counted for block in blocks] == [["task-clock"], ["page-faults"]]
+
+
+def test_logs_that_cannot_be_printed_are_kept(sweep, host, tmp_path):
+    done = sweep(f"-- {host.folder}/steps start:1 stop:1 finalize >/dev/full")
+    (log,) = tmp_path.glob("perf-helper-sweep-*/*.log")
+    assert (done.returncode, f"kept in {log.parent}" in done.stderr) == (1, True)
+
+
+def test_piped_input_reaches_the_program(sweep):
+    assert sweep("app", "cat", before="echo deck |", COUNTER1="a").stdout == "deck\n"
+
+
 def test_redirected_input_reaches_every_run(sweep):
     done = sweep("app <in", "cat", before="echo deck >in;", COUNTER1="a", COUNTER2="b")
     assert done.stdout == "deck\ndeck\n"
@@ -67,6 +98,7 @@ def test_redirected_input_reaches_every_run(sweep):
         ("app many", 2, "THREADS"),
         ("--", 2, "command"),
         ("-x", 2, "usage"),
+        ("-- A=1 ./app", 127, "A=1 sets a variable"),
     ],
 )
 def test_mistakes(sweep, arguments, status, words):

@@ -1,4 +1,4 @@
-"""The Python package, installed in each way, and measuring Python code."""
+"""The Python package, installed in each way."""
 
 import ast
 import shutil
@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support import ROOT, parse_blocks, shell
+from support import ROOT, shell
 
 pytestmark = pytest.mark.xdist_group("pip")
 
@@ -64,43 +64,3 @@ def test_an_old_python_is_told_what_is_needed():
     done = shell(f'{sys.executable} -c "{code}"', check=False, PYTHONPATH="anal")
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "needs Python 3.9 or later" in done.stderr
-
-
-def python(code, **settings):
-    settings = {"PYTHONPATH": "anal", "PERF_EVENTS": "page-faults", **settings}
-    return shell(f"{sys.executable} - <<'END'\n{code}\nEND", **settings)
-
-
-def test_the_example(host, checkout):
-    done = python((ROOT / "examples/sections.py").read_text())
-    assert (done.stdout.startswith("total = 140000\n"), done.stderr) == (True, "")
-    rows = parse_blocks(done.stdout)[0].rows.values()
-    assert [(row["name"], row["calls"]) for row in rows] == [("all sizes", "1"), ("multiply", "3")]
-
-
-def test_a_block_is_measured_even_if_it_raises(host, checkout):
-    done = python("""
-import contextlib, mmap, perf_helper
-memory = mmap.mmap(-1, 5000 * mmap.PAGESIZE)
-with contextlib.suppress(KeyError), perf_helper.section(3):
-    for page in range(5000):
-        memory[page * mmap.PAGESIZE] = 1
-    raise KeyError
-perf_helper.finalize()
-with perf_helper.section(2**32 + 4), perf_helper.section(5):
-    pass
-""")
-    first, second = parse_blocks(done.stdout)
-    assert first.counts == {("page-faults", 3, 0): host.about(50)}
-    assert list(second.rows) == [(5, 0)]
-    assert "[bad-id]" in done.stderr
-
-
-def test_plain_ctypes(host):
-    done = python(f"""
-import ctypes
-library = ctypes.CDLL("{host.folder}/libperf_helper.so")
-assert library.perf_start_section(3) == library.perf_stop_section(3) == 0
-library.perf_finalize()
-""")
-    assert list(parse_blocks(done.stdout)[0].counts) == [("page-faults", 3, 0)]

@@ -16,7 +16,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from perf_helper import __version__
+from perf_helper import __version__, region_names
 from perf_helper.collect.openmpi import TUNE_FILE
 from perf_helper.collect.planner import Plan
 from perf_helper.collect.programs import named_programs
@@ -157,7 +157,8 @@ class RunFolder:
         for member in map(RunFolder, self._subfolders(_MEMBER)):
             if member.record():
                 paths += [*member._own_paths(), member.path]
-        return [*paths, self._file]
+        names = self.path / region_names.FILE_NAME
+        return [*paths, *([names] if names.exists() else []), self._file]
 
     def _subfolders(self, *names: re.Pattern[str]) -> list[Path]:
         folders = [path for path in self.path.iterdir() if path.is_dir() and not path.is_symlink()]
