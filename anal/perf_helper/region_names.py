@@ -9,14 +9,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from perf_helper.model.regions import CALLER, FILE, REGION
-from perf_helper.symbols import find_places
+from perf_helper.model.regions import CALLER, FILE, FUNCTION, REGION
+from perf_helper.symbols import Place, find_places
 
 FILE_NAME = "regions.json"
 
-_PLACE = r"(?P<size>\d+):(?P<module>.*)\+(?P<offset>0x[0-9a-f]+)"
-_REGION = re.compile(REGION + _PLACE, re.DOTALL)
-_CALLER = re.compile(rf"{CALLER}(0x[0-9a-f]+):(.*)", re.DOTALL)
+_REGION = re.compile(rf"{REGION}(?P<size>\d+):(?P<module>.*)\+(?P<offset>0x[0-9a-f]+)", re.DOTALL)
+_CALLER = re.compile(rf"{CALLER}(.*):(0x[0-9a-f]+)", re.DOTALL)
+_FUNCTION = re.compile(rf"{FUNCTION}(.*\+0x[0-9a-f]+):(.*)", re.DOTALL)
 _FILE_PIECE = re.compile(rf"{FILE}(\d+):(-?\d+):(\d+):(\d+):(.*)", re.DOTALL)
 
 
@@ -51,28 +51,31 @@ def look_up(logged: Collection[str], known: Collection[str] = ()) -> dict[str, s
             if size == region.size and path.name.startswith(region.module):
                 by_file[path].append(region)
                 break
-    # Sorted, so that every pass takes the same one of a region's callers.
-    calls = sorted(match.groups() for match in map(_CALLER.fullmatch, logged) if match)
-    callers = {REGION + place: int(address, 16) - 1 for address, place in calls}
+    callers, functions = _by_region(_CALLER, logged), _by_region(_FUNCTION, logged)
     names = {}
     for path, regions in by_file.items():
-        names.update(_name_in_file(path, regions, callers))
+        # The instruction after a call may belong to another line.
+        calls = {each: int(callers.get(each.logged, "0"), 16) - 1 for each in regions}
+        addresses = [*(each.offset for each in regions), *(at for at in calls.values() if at > 0)]
+        try:
+            places = defaultdict(Place, find_places(path, addresses))
+        except OSError:  # no binutils here; a later report may have them
+            break
+        for region in regions:
+            body, caller = places[region.offset], places[calls[region]]
+            function = body.function or functions.get(region.logged) or caller.function
+            source = body.source or caller.source
+            names[region.logged] = (
+                f"{function or 'region'} ({source or region.place})"
+                if function or source
+                else region.place
+            )
     return names
 
 
-def _name_in_file(path: Path, regions: list[Region], callers: dict[str, int]) -> dict[str, str]:
-    addresses = {each: (each.offset, callers.get(each.logged, each.offset)) for each in regions}
-    try:
-        places = find_places(path, (address for pair in addresses.values() for address in pair))
-    except OSError:  # no binutils here; a later report may have them
-        return {}
-    names = {}
-    for region, (own, caller) in addresses.items():
-        place = places.get(own) or places.get(caller)
-        names[region.logged] = (
-            f"{place.function} ({place.source or region.place})" if place else region.place
-        )
-    return names
+def _by_region(pattern: re.Pattern[str], logged: Iterable[str]) -> dict[str, str]:
+    """Sorted, so that of a region's callers the same one is always taken."""
+    return {REGION + match[1]: match[2] for match in map(pattern.fullmatch, sorted(logged)) if match}
 
 
 def _unchanged_files(logged: Iterable[str]) -> list[tuple[Path, int]]:

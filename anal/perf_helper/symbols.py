@@ -9,17 +9,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-# What GCC adds to a function's name for a region's body, and for its optimised copies.
-_OUTLINED = re.compile(r"\._(omp_fn|loopfn)\.\d+")
-_COPY = re.compile(r" \[clone [^]]*\]|\.(_omp_fn|_loopfn|constprop|isra|part|cold|lto_priv)\b.*")
+# What compilers add to a function's name for a region's body, and for its optimised copies.
+_BODY = r"\.(_omp_fn|_loopfn|omp_outlined|\.omp_par)"
+_SUFFIX = re.compile(rf" \[clone .*|({_BODY}|\.(constprop|isra|part|cold|lto_priv)\b).*")
 # Fortran procedures: gfortran's in modules, then flang's.
-_PROCEDURE = re.compile(r"__\w+_MOD_(\w+)|_Q\w*P([a-z0-9_]+)(?:\.\.omp_par.*)?")
+_PROCEDURE = re.compile(r"__\w+_MOD_(\w+)|_Q\w*P([a-z0-9_]+)")
 _FORTRAN_FILE = re.compile(r"\.(f|for|ftn|fpp|f\d\d)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Place:
-    function: str
+    function: str = ""  # empty for clang's region bodies, which do not say whose they are
     source: str = ""  # file:line, where the program has debug information
 
 
@@ -44,7 +44,7 @@ def _from_debug_information(program: Path, addresses: list[int]) -> dict[int, Pl
         lines = text.splitlines()
         frames = list(zip(lines[::2], lines[1::2]))  # innermost first
         # Code at the start of a region's body may have been inlined from another function.
-        symbol, source = next((each for each in frames if _OUTLINED.search(each[0])), frames[0])
+        symbol, source = next((each for each in frames if re.search(_BODY, each[0])), frames[0])
         match = re.match(r"(.+):([1-9]\d*)", source)
         if match and symbol != "??":
             file = PurePosixPath(match[1]).name
@@ -71,7 +71,7 @@ def _ask(command: list[str], question: str = "") -> str:
 
 def plain_name(symbol: str, is_fortran: bool = False) -> str:
     """A demangled symbol as its author would say it: without parameters or the compiler's marks."""
-    name = _COPY.sub("", symbol)
+    name = _SUFFIX.sub("", symbol)
     if procedure := _PROCEDURE.fullmatch(name):
         return procedure[1] or procedure[2]
     if name in ("MAIN__", "_QQmain"):

@@ -1,6 +1,5 @@
 // Stands in front of the calls that GCC emits for OpenMP, since libgomp has no tool interface.
 #include "openmp.h"
-#include "regions.h"
 
 #include <stddef.h>
 
@@ -125,7 +124,7 @@ static void open_team(struct team *team, body_function **body, void **data, cons
     if (!ph_gomp_used)
         ph_gomp_used = true;
     // The data are on the caller's stack. With none, this may be a tail call from another function.
-    team->id = ph_region_id(team->module, *body, *data ? caller : NULL);
+    team->id = ph_region_id(team->module, &(struct ph_origin){*body, *data ? caller : NULL, NULL});
     team->opener = &current;
     team->measured = ph_auto_start(team->id);
     ph_gomp_opening_region = true;

@@ -15,6 +15,7 @@ struct ph_module {
     atomic_bool unloaded, described;
     // Of its own OpenMP runtime: a Python process may have several.
     void *_Atomic entry_points[PH_MOST_ENTRY_POINTS];
+    void *_Atomic fork_call;
     char name[]; // as the dynamic linker has it; empty for the program
 };
 

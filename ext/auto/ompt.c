@@ -1,7 +1,6 @@
 // A tool for OpenMP's tool interface, OMPT, which LLVM's runtime and those built on it offer.
 // The types and numbers are those of OpenMP 5.1; GCC has no header for them.
 #include "openmp.h"
-#include "regions.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -30,11 +29,14 @@ static void on_parallel_begin(struct slot *task, const void *frame, struct slot 
                               unsigned threads, int flags, const char *return_address) {
     (void)task, (void)frame, (void)threads;
     *region = (struct slot){0};
-    if (ph_gomp_opening_region || flags & LEAGUE_OF_TEAMS || !return_address ||
+    struct ph_origin origin = ph_kmpc_origin;
+    ph_kmpc_origin.address = NULL;
+    if (!origin.address && return_address) // The instruction after the call may be another line's.
+        origin = (struct ph_origin){.address = return_address - 1};
+    if (ph_gomp_opening_region || flags & LEAGUE_OF_TEAMS || !origin.address ||
         !ph_auto_recording())
         return;
-    const char *call = return_address - 1; // The next instruction may belong to another line.
-    region->id = ph_region_id(ph_module_of(call), call, NULL);
+    region->id = ph_region_id(ph_module_of(origin.address), &origin);
     region->measured = ph_auto_start(region->id);
 }
 

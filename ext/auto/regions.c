@@ -43,7 +43,22 @@ static void describe_file(const char *path, const struct stat *file) {
     }
 }
 
-static int name_region(struct ph_module *module, const void *address, const void *caller) {
+// What may name a region whose body has no symbol, or one that does not say whose it is.
+static void describe_origin(const char *place, const struct ph_module *module,
+                            const struct ph_origin *origin) {
+    char name[NAME_SIZE], function[100];
+    if (origin->location && sscanf(origin->location, ";%*[^;];%99[^;]", function) == 1 &&
+        strcmp(function, "unknown") != 0) {
+        if (snprintf(name, sizeof name, "omp-function:%s:%s", place, function) < NAME_SIZE)
+            ph_auto_add_time(ph_auto_section_id(name), 0);
+    } else if (origin->caller && ph_module_of(origin->caller) == module) {
+        snprintf(name, sizeof name, "omp-caller:%s:0x%" PRIxPTR, place,
+                 (uintptr_t)origin->caller - module->bias);
+        ph_auto_add_time(ph_auto_section_id(name), 0);
+    }
+}
+
+static int name_region(struct ph_module *module, const struct ph_origin *origin) {
     const char *loaded_as = *module->name ? module->name : "/proc/self/exe";
     char *path = realpath(loaded_as, NULL);
     struct stat file = {0};
@@ -53,24 +68,21 @@ static int name_region(struct ph_module *module, const void *address, const void
     const char *file_name = basename(path ? path : loaded_as);
     char place[PLACE_SIZE], name[NAME_SIZE];
     snprintf(place, sizeof place, "%jd:%.*s+0x%" PRIxPTR, (intmax_t)file.st_size,
-             piece_length(file_name), file_name, (uintptr_t)address - module->bias);
+             piece_length(file_name), file_name, (uintptr_t)origin->address - module->bias);
     free(path);
-    if (caller && ph_module_of(caller) == module) {
-        snprintf(name, sizeof name, "omp-caller:0x%" PRIxPTR ":%s",
-                 (uintptr_t)caller - module->bias, place);
-        ph_auto_add_time(ph_auto_section_id(name), 0);
-    }
+    describe_origin(place, module, origin);
     snprintf(name, sizeof name, "omp-region:%s", place);
     return ph_auto_section_id(name);
 }
 
-int ph_region_id(struct ph_module *module, const void *address, const void *caller) {
+int ph_region_id(struct ph_module *module, const struct ph_origin *origin) {
+    const void *address = origin->address;
     struct region *_Atomic *bucket = &buckets[(uintptr_t)address % BUCKETS];
     for (const struct region *region = *bucket; region; region = region->next)
         if (region->address == address && region->module == module)
             return region->id;
 
-    int saved = errno, id = name_region(module, address, caller);
+    int saved = errno, id = name_region(module, origin);
     struct region *region = malloc(sizeof *region);
     if (region) {
         *region = (struct region){NULL, module, address, id};

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-REGION, FILE, CALLER = "omp-region:", "omp-file:", "omp-caller:"
+REGION, FILE, CALLER, FUNCTION = "omp-region:", "omp-file:", "omp-caller:", "omp-function:"
 BARRIER, JOIN, TASKS, RESUMED = "omp-barrier", "omp-join", "omp-tasks", "omp-resumed"
 SERIAL = "serial (outside all sections)"
 MPI = "MPI_"
@@ -19,7 +19,7 @@ _PLACED = re.compile(
 
 def is_bookkeeping(name: str) -> bool:
     """Whether the section only carries a fact to the analyzer, and is no part of the program."""
-    return name in (BARRIER, JOIN, TASKS, RESUMED) or name.startswith((FILE, CALLER))
+    return name in (BARRIER, JOIN, TASKS, RESUMED) or name.startswith((FILE, CALLER, FUNCTION))
 
 
 def moved(before: Iterable[str], after: Iterable[str]) -> dict[str, str]:

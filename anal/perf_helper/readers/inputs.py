@@ -12,7 +12,7 @@ from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import SNAPSHOT
 from perf_helper.model.notices import Notice, some_of
 from perf_helper.model.record import OWN_TOOL, Record
-from perf_helper.readers import fapp, sources
+from perf_helper.readers import fapp, regions, sources
 from perf_helper.readers.assemble import assemble
 from perf_helper.readers.log.reader import LogReader, is_log
 from perf_helper.readers.parts import Parts, size_of
@@ -50,7 +50,8 @@ def read_record(
         parts.notices.append(Notice("other-tool", text))
     if not _has_rows(parts):
         raise PerfHelperError(_explain_emptiness(paths, parts))
-    return assemble(parts, tool, paths, cpu_name)
+    record = assemble(parts, tool, paths, cpu_name)
+    return regions.apply(record, paths) if tool == OWN_TOOL else record
 
 
 def _read_file(

@@ -31,8 +31,12 @@ def apply(record: Record, paths: Iterable[Path]) -> Record:
     record = _with_serial_time(record, without=bookkeeping)
     renamed = {sections.logged[key]: name for key, name in names.items()}
     labels = record.rows["name"].astype("category").map(lambda name: renamed.get(name, name))
+    # That probe finds threads that a section did not count, and a region counts all of its own.
+    probed = record.paths[["other_cpu_seconds", "probed_seconds"]]
+    probed = probed.mask(record.paths["section"].isin(sections.regions), axis=0)
     return replace(
         record,
+        paths=record.paths.assign(**probed),
         rows=record.rows.assign(name=pd.Categorical(labels.astype(str))),
         names={**record.names, **{key: (name,) for key, name in names.items()}},
         notices=[*record.notices, *notices],
