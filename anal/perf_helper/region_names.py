@@ -75,7 +75,9 @@ def look_up(logged: Collection[str], known: Collection[str] = ()) -> dict[str, s
 
 def _by_region(pattern: re.Pattern[str], logged: Iterable[str]) -> dict[str, str]:
     """Sorted, so that of a region's callers the same one is always taken."""
-    return {REGION + match[1]: match[2] for match in map(pattern.fullmatch, sorted(logged)) if match}
+    return {
+        REGION + match[1]: match[2] for match in map(pattern.fullmatch, sorted(logged)) if match
+    }
 
 
 def _unchanged_files(logged: Iterable[str]) -> list[tuple[Path, int]]:

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis.groups import TIME_ONLY, Groups, per_row
+from perf_helper.analysis.groups import Groups, per_row
 from perf_helper.model.arrays import Floats, Mask, in_any_pass, known, max_by, number_groups, sum_by
 from perf_helper.model.notes import Causes
 from perf_helper.model.reasons import Reason
-from perf_helper.model.record import NONE, Readings
+from perf_helper.model.record import NONE, TIME_ONLY, Readings
 
 IMPOSSIBLE_ZERO = Reason("impossible-zero")
 

@@ -13,7 +13,6 @@ import pandas as pd
 from perf_helper.model.arrays import Floats, Ints, Mask, known, max_by, number_groups, sum_by
 from perf_helper.model.record import Readings, Record
 
-TIME_ONLY = "time-only"  # the `gap` of a row that was timed without reading counters
 LEVELS = {
     "section": ["section"],
     "path": ["section", "path"],

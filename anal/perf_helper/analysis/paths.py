@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis.groups import TIME_ONLY, per_row
+from perf_helper.analysis.groups import per_row
 from perf_helper.model.arrays import Floats, Ints, known, max_by, number_groups, sum_by
-from perf_helper.model.record import NONE, PATH_COLUMNS, Readings, Record, frame
+from perf_helper.model.record import NONE, PATH_COLUMNS, TIME_ONLY, Readings, Record, frame
 
 # What a row has for all its paths together.
 _UNDIVIDED = ["host_seconds", "self_seconds", "wait_seconds", "mpi_seconds", "mpi_calls"]

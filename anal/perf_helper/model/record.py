@@ -38,6 +38,7 @@ from perf_helper.model.events import Event, event_table
 from perf_helper.model.notices import Notice
 
 NONE = -1
+TIME_ONLY = "time-only"  # the `gap` of a row that was timed without reading counters
 OWN_TOOL = "perf_helper"
 SILENT_RANKS_LISTED = 100
 FIRST_NAMED_ID = 100

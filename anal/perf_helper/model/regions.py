@@ -10,7 +10,6 @@ REGION, FILE, CALLER, FUNCTION = "omp-region:", "omp-file:", "omp-caller:", "omp
 BARRIER, JOIN, TASKS, RESUMED = "omp-barrier", "omp-join", "omp-tasks", "omp-resumed"
 SERIAL = "serial (outside all sections)"
 MPI = "MPI_"
-TIME_ONLY = "time-only"  # the `gap` of a row that was timed without reading counters
 
 _PLACED = re.compile(
     r"(?P<function>.+ \(.+?)(?::(?P<line>\d+)|\+(?P<offset>0x[0-9a-f]+))\)( #\d+)?"

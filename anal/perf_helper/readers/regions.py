@@ -12,8 +12,16 @@ import pandas as pd
 
 from perf_helper import region_names
 from perf_helper.model.notices import Notice, some_of
-from perf_helper.model.record import PATH_COLUMNS, ROW_COLUMNS, Readings, Record, frame, section_ids
-from perf_helper.model.regions import SERIAL, TIME_ONLY, is_bookkeeping
+from perf_helper.model.record import (
+    PATH_COLUMNS,
+    ROW_COLUMNS,
+    TIME_ONLY,
+    Readings,
+    Record,
+    frame,
+    section_ids,
+)
+from perf_helper.model.regions import SERIAL, is_bookkeeping
 from perf_helper.readers.waits import AutoSections, add_waits
 
 _ROW_ORDER = ["pass", "section", "rank", "thread"]
@@ -79,7 +87,8 @@ def _with_serial_time(record: Record, without: set[int]) -> Record:
     renumbered = np.array([numbers.get(path, -1) for path in record.call_paths], np.int32)
 
     extra = _serial_time(record).assign(section=serial, path=numbers[(serial,)], thread=0, calls=1)
-    extra = extra.assign(name=SERIAL, gap=TIME_ONLY, serial=1, **{"self": "all"})
+    extra = extra.assign(name=SERIAL, gap=TIME_ONLY, serial=1)
+    extra["self"] = "all"
     rows, row_places = _merge(record.rows, frame(ROW_COLUMNS, dict(extra)), without, _ROW_ORDER)
     paths = record.paths.assign(path=renumbered[record.paths["path"]])
     paths, path_places = _merge(paths, frame(PATH_COLUMNS, dict(extra)), without, _PATH_ORDER)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from perf_helper.model.arrays import Floats, Mask
 from perf_helper.model.notices import Notice
-from perf_helper.model.record import Record
-from perf_helper.model.regions import BARRIER, JOIN, MPI, REGION, RESUMED, TASKS, TIME_ONLY
+from perf_helper.model.record import TIME_ONLY, Record
+from perf_helper.model.regions import BARRIER, JOIN, MPI, REGION, RESUMED, TASKS
 
 _THREAD = ["pass", "rank", "thread"]
 # The share of a section's time, over all threads, from which spinning distorts its counts.
