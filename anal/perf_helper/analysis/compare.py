@@ -33,7 +33,7 @@ _NOT_RANKED = (
     *("calls", "overhead_percentage", "imbalance"),
 )
 # The notices of either run that bear on its times.
-_REPEATED = (
+TIME_NOTICES = (
     *("cut-off", "damaged", "spliced", "partial", "ended-early", "missing-ranks"),
     *("open", "missed-stop", "no-time", "overhead"),
 )
@@ -197,7 +197,9 @@ class Comparison:
             if only := [name for name in own.metrics if name not in other.metrics]:
                 warnings.append(notice("one-sided", side, some_of(only)))
         for side, run in (("Before", before), ("After", after)):
-            warnings += [Notice(n.code, f"{side}: {n}") for n in run.notices if n.code in _REPEATED]
+            warnings += [
+                Notice(n.code, f"{side}: {n}") for n in run.notices if n.code in TIME_NOTICES
+            ]
         return warnings
 
     def _differences(self, section: int) -> Iterator[tuple[str, ...]]:
@@ -249,14 +251,16 @@ class _Side:
         analysis, group = self.analysis, self._groups.get_indexer(pd.Index([key]))[0]
         columns = {name: analysis.column(name) for name in ("seconds", *self.metrics)}
         columns.update({each.labels["event"]: each for each in analysis.count_columns.values()})
-        values = {name: _value(name, column, group) for name, column in columns.items()}
-        instructions = event_table(analysis.cpu).canonical("INST_RETIRED")
-        if instructions not in values:
-            instructions = "EFFECTIVE_INST_SPEC"  # all that fapp counts
-        return _Group(values, instructions, bool(self.table.at[key, "unfinished"]))
+        values = {name: value_of(name, column, group) for name, column in columns.items()}
+        return _Group(values, instruction_event(analysis), bool(self.table.at[key, "unfinished"]))
 
 
-def _value(name: str, column: Column, group: int) -> Value:
+def instruction_event(analysis: Analysis) -> str:
+    retired = event_table(analysis.cpu).canonical("INST_RETIRED")
+    return retired if retired in analysis.count_columns else "EFFECTIVE_INST_SPEC"  # as by fapp
+
+
+def value_of(name: str, column: Column, group: int) -> Value:
     note, labels = column.notes[column.codes[group]], column.labels
     return Value(
         name,

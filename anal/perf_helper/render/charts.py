@@ -30,7 +30,7 @@ class Chart:
 
 
 def cycle_bars(breakdown: Breakdown, shares: pd.DataFrame, names: Sequence[str], axis: str) -> str:
-    axes = _axes()
+    axes = new_axes()
     heights = shares.clip(lower=0).fillna(0).to_numpy()
     edges, bottom = np.arange(len(shares) + 1) - 0.5, np.zeros(len(shares))
     for part, height in zip(breakdown.parts, heights.T):
@@ -41,17 +41,17 @@ def cycle_bars(breakdown: Breakdown, shares: pd.DataFrame, names: Sequence[str],
     axes.set(xlim=(edges[0], edges[-1]), ylim=(0, max(100, bottom.max())))
     axes.set(xlabel=axis, ylabel="percent")
     _name_ticks(axes.xaxis, names)
-    return _url(axes)
+    return data_url(axes)
 
 
 def thread_bars(values: pd.Series[float], unit: str) -> str:
-    axes = _axes()
+    axes = new_axes()
     colours = [_ROSE if value == values.max() else _BLUE for value in values]
     axes.bar(range(len(values)), values, color=colours, width=0.8 if len(values) <= 64 else 1)
     axes.axhline(values.mean(), color="black", lw=1, ls="--")
     axes.set(xlabel="thread", ylabel=unit)
     _name_ticks(axes.xaxis, [str(thread) for thread in values.index])
-    return _url(axes)
+    return data_url(axes)
 
 
 def coarsen(grid: pd.DataFrame) -> pd.DataFrame:
@@ -65,7 +65,7 @@ def coarsen(grid: pd.DataFrame) -> pd.DataFrame:
 
 def balance_map(cells: pd.DataFrame) -> str:
     """`cells` has a row for each thread and a column for each rank, relative to the mean."""
-    axes = _axes()
+    axes = new_axes()
     values = cells.to_numpy()
     reach = max(0.25, np.nanmax(np.abs(values - 1)))
     colours = matplotlib.colormaps["RdBu_r"].with_extremes(bad="#888888")
@@ -79,22 +79,22 @@ def balance_map(cells: pd.DataFrame) -> str:
     axes.set(xlabel="rank", ylabel="thread")
     _name_ticks(axes.xaxis, [str(rank) for rank in cells.columns])
     _name_ticks(axes.yaxis, [str(thread) for thread in cells.index])
-    return _url(axes)
+    return data_url(axes)
 
 
 def mix_bars(names: Sequence[str], values: Sequence[float], texts: Sequence[str]) -> str:
-    axes = _axes()
+    axes = new_axes()
     bars = axes.barh(names, np.nan_to_num(values), color=_BLUE)
     axes.bar_label(bars, texts, padding=3)
     axes.invert_yaxis()
     axes.margins(x=0.25)
     axes.set(xlabel="percent of operations")
-    return _url(axes)
+    return data_url(axes)
 
 
 def roofline(points: dict[str, tuple[float, float]], roofs: Sequence[Roof]) -> str:
     """`points` has, by letter, each section's FLOP per byte and GFLOP/s."""
-    axes = _axes(height=3.4)
+    axes = new_axes(height=3.4)
     ridges = [roof.gflops.value / roof.gbs.value for roof in roofs if roof.gflops and roof.gbs]
     spanned = [*(x for x, _ in points.values()), *ridges]
     intensity = np.sort([*np.geomspace(min(spanned) / 4, max(spanned) * 4), *ridges])
@@ -114,10 +114,10 @@ def roofline(points: dict[str, tuple[float, float]], roofs: Sequence[Roof]) -> s
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         axis.set_minor_formatter(NullFormatter())
     axes.grid(color=GREY, lw=0.5)
-    return _url(axes)
+    return data_url(axes)
 
 
-def _axes(height: float = 2.7) -> Axes:
+def new_axes(height: float = 2.7) -> Axes:
     # About the width of a phone, so that its text is legible there unscaled.
     axes = Figure(figsize=(4.2, height), layout="constrained").subplots()
     axes.spines[["top", "right"]].set_visible(False)
@@ -130,7 +130,7 @@ def _name_ticks(axis: matplotlib.axis.Axis, names: Sequence[str]) -> None:
     axis.set_ticks(places, [names[place] for place in places])
 
 
-def _url(axes: Axes) -> str:
+def data_url(axes: Axes) -> str:
     svg = io.BytesIO()
     # Without a date or random ids, the same log always gives the same page.
     with matplotlib.rc_context({"svg.hashsalt": "perf-helper", "svg.image_inline": True}):

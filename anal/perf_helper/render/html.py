@@ -31,11 +31,11 @@ class _Summary:
     bars: list[Bar]  # empty if no row has one
 
 
-def write(analysis: Analysis, out: TextIO, options: Options) -> None:
+def write(analysis: Analysis, out: TextIO, options: Options, *, with_sections: bool = True) -> None:
     overview = Overview(analysis, options)
     whole = overview.table(options.top)
     brief = whole if options.top or options.detail else overview.table(DEFAULT_ROWS)
-    sections, advice = overview.detailed(whole), overview.advice()
+    sections, advice = overview.detailed(whole) if with_sections else [], overview.advice()
     by_time = sorted(sections, key=lambda section: -np.nan_to_num(section.self_seconds))
     hot = [*(each.finding.section for each in advice), *(each.section for each in by_time)]
     charted = list(dict.fromkeys(hot))[:MOST_CHARTED]
@@ -44,7 +44,7 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
         details = Details(overview.analysis, options)
     summary = _summary(overview, overview.level, overview.titles, brief)
     charts = SectionCharts(overview)
-    most_members = max(MOST_MEMBERS // len(sections), 10)
+    most_members = max(MOST_MEMBERS // max(len(sections), 1), 10)
     write_page(
         "report.html",
         out,
@@ -59,7 +59,7 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
         advice=advice,
         roofline=roofline(overview, charted),
         sections=sorted(sections, key=lambda section: section.section not in charted),
-        charts={number: charts.of(overview.sections[number]) for number in charted},
+        charts={number: charts.of(overview.sections[number]) for number in charted if sections},
         members=lambda section: _members(overview, analysis, section, most_members),
         details=details,
         gaps=[*([] if overview.breakdown else [NO_BREAKDOWN]), *details.gaps(overview.absent)],

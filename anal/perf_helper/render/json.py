@@ -48,7 +48,7 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
         },
         "notices": [asdict(notice) for notice in analysis.notices],
         "findings": [
-            {key: _or_null(value) for key, value in asdict(each).items()}
+            {key: or_null(value) for key, value in asdict(each).items()}
             for each in find_findings(analysis, find_roofs(analysis))
         ],
         "definitions": {
@@ -61,10 +61,10 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
             }
             for name, metric in analysis.catalog.metrics.items()
         },
-        "wall_seconds": _or_null(analysis.wall_seconds),
-        "unmarked_seconds": _or_null(analysis.unmarked_seconds),
-        "tree": _records(analysis.tree),
-        "sections": _records(analysis.sections),
+        "wall_seconds": or_null(analysis.wall_seconds),
+        "unmarked_seconds": or_null(analysis.unmarked_seconds),
+        "tree": records(analysis.tree),
+        "sections": records(analysis.sections),
     }
     out.write(json.dumps(document, allow_nan=False).removesuffix("}"))
     metrics = [analysis.column(name) for name in analysis.catalog.metrics]
@@ -78,7 +78,7 @@ def _write_table(analysis: Analysis, out: TextIO, name: str, columns: list[Colum
     out.write(f', "{name}": [')
     keys = list(columns[0].numbers) if columns else []
     texts = row_texts(columns, keys, _row_text, partial(full_precision, missing="null", whole=".0"))
-    for number, (place, rows) in enumerate(zip(_records(analysis.keys), texts)):
+    for number, (place, rows) in enumerate(zip(records(analysis.keys), texts)):
         start = json.dumps(place).removesuffix("}") + ", "
         out.write(f", {start}" if number else start)
         out.write(f", {start}".join(rows))
@@ -91,11 +91,11 @@ def _row_text(column: Column, note: Note, numbers: Mapping[str, str]) -> str:
     return f"{json.dumps(texts)[1:-1]}, {figures}}}"
 
 
-def _or_null(value: Any) -> Any:
+def or_null(value: Any) -> Any:
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
-def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
     """Not DataFrame.to_json, which rounds."""
     columns = [
         [None if gap else value for value, gap in zip(column.astype(object), column.isna())]
