@@ -1,14 +1,19 @@
 // What set-up and tear-down cost. usage: startup THREADS, with PERF_OUTPUT=/dev/null
 #include "perf_helper.h"
 
-#include <malloc.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static double allocated(void) {
-    struct mallinfo2 heap = mallinfo2();
-    return (double)(heap.uordblks + heap.hblkhd);
+    char line[128] = "";
+    FILE *status = fopen("/proc/self/smaps_rollup", "r");
+    while (status && fgets(line, sizeof line, status) && strncmp(line, "Anonymous:", 10) != 0)
+        ;
+    if (status)
+        fclose(status);
+    return 1024 * strtod(line + 10, NULL);
 }
 
 static void on_every_thread(int measure) {

@@ -135,13 +135,12 @@ static void diagnose(struct ph_verdict *verdict, const struct ph_event *event, i
 #define ROUTINE ".balign 64\n"
 #endif
 #define READ(name)                                                                                 \
-    ROUTINE "ldp x10, x11, [x12], #24\n"                                                           \
+    ROUTINE "ldp x10, x16, [x12], #16\n" /* The page, and the next routine. */                     \
             "mrs x9, " name "_el0\n"                                                               \
+            "ldp x10, x11, [x10, #8]\n" /* The page's lock, and its offset. */                     \
             "add x9, x11, w9, sxtw\n"                                                              \
             "str x9, [x13], #8\n"                                                                  \
-            "ldr w10, [x10, #8]\n" /* The page's lock. */                                          \
             "sub w14, w14, w10\n"                                                                  \
-            "ldur x16, [x12, #-8]\n"                                                               \
             "br x16\n"
 // clang-format off
 __asm__(".pushsection .text\n .balign 64\n .globl ph_routines\n .hidden ph_routines\n"
@@ -165,7 +164,6 @@ static bool refresh_registers(struct ph_group *group) {
             sequence = each->page->lock;
             index =
                 each->page->cap_user_rdpmc && each->page->pmc_width == 32 ? each->page->index : 0;
-            each->offset = (uint64_t)each->page->offset;
         } while (each->page->lock != sequence);
         if (index == 0 || index > REGISTERS)
             return false;

@@ -12,10 +12,9 @@
 // What read gives for every event here: a group, with both times.
 enum { PH_READ_MEMBERS, PH_READ_ENABLED, PH_READ_RUNNING, PH_READ_VALUES };
 
-// What an event's page said at the last refresh. The routines in group.c rely on this layout.
+// The routines in group.c, one for each register, rely on this layout.
 struct ph_register {
     const volatile struct perf_event_mmap_page *page;
-    uint64_t offset;
     const void *next_routine;
 };
 
