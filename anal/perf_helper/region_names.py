@@ -65,11 +65,8 @@ def look_up(logged: Collection[str], known: Collection[str] = ()) -> dict[str, s
             body, caller = places[region.offset], places[calls[region]]
             function = body.function or functions.get(region.logged) or caller.function
             source = body.source or caller.source
-            names[region.logged] = (
-                f"{function or 'region'} ({source or region.place})"
-                if function or source
-                else region.place
-            )
+            name = f"{function or 'region'} ({source or f'+{region.offset:#x}'})"
+            names[region.logged] = name if function or source else region.place
     return names
 
 

@@ -12,7 +12,7 @@ SERIAL = "serial (outside all sections)"
 MPI = "MPI_"
 
 _PLACED = re.compile(
-    r"(?P<function>.+ \(.+?)(?::(?P<line>\d+)|\+(?P<offset>0x[0-9a-f]+))\)( #\d+)?"
+    r"(?P<function>.+ \(.*?)(?::(?P<line>\d+)|\+(?P<offset>0x[0-9a-f]+))\)( #\d+)?"
 )
 
 
