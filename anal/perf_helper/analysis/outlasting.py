@@ -1,0 +1,61 @@
+"""Moves up the sections of threads that outlasted the serial section in which they began."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from perf_helper.analysis.groups import per_row
+from perf_helper.model.arrays import known, number_groups, sum_by
+from perf_helper.model.record import PATH_COLUMNS, Readings, Record, frame
+
+# A team's threads start a little before the serial thread, and stop a little after it.
+_TOLERANCE = 1.05
+_ORDER = ["pass", "path", "rank", "thread"]
+_EXTREMES = {"shortest": "min", "first": "min", "longest": "max", "last": "max", "serial": "max"}
+
+
+def lift_outlasting(record: Record) -> Record:
+    """Such a section is no part of that one, so its path loses it."""
+    while outlasting := _find(record):
+        record = _renamed(record, [_lifted(path, outlasting) for path in record.call_paths])
+    return record
+
+
+def _find(record: Record) -> set[tuple[int, ...]]:
+    """The paths that took longer than their caller, on threads that were never in it."""
+    rows, numbers = record.paths, {path: n for n, path in enumerate(record.call_paths)}
+    path, thread = rows["path"].to_numpy(), rows["thread"].to_numpy(np.int64)
+    callers = np.array([numbers.get(each[:-1], -1) for each in record.call_paths], np.int64)
+    stride = thread.max(initial=0) + 1
+    foreign = (callers[path] >= 0) & ~pd.Series(callers[path] * stride + thread).isin(path * stride + thread)
+    if not foreign.any():
+        return set()
+    elapsed = rows["seconds"].fillna(0) + rows["open_seconds"].fillna(0)
+    longest, apart = elapsed.groupby(path).max(), elapsed[foreign].groupby(path[foreign]).max()
+    limits = _TOLERANCE * longest.reindex(callers[apart.index]).to_numpy()
+    return {record.call_paths[number] for number in apart.index[apart > limits]}
+
+
+def _lifted(path: tuple[int, ...], outlasting: set[tuple[int, ...]]) -> tuple[int, ...]:
+    return tuple(section for n, section in enumerate(path) if path[: n + 2] not in outlasting or n + 1 == len(path))
+
+
+def _renamed(record: Record, ids: list[tuple[int, ...]]) -> Record:
+    """`ids` has each path's new form. Rows that meet on one path are added."""
+    rows = record.paths
+    call_paths = sorted({ids[number] for number in pd.unique(rows["path"])})
+    numbers = {path: number for number, path in enumerate(call_paths)}
+    rows = rows.assign(path=np.array([numbers.get(path, -1) for path in ids])[rows["path"]])
+    codes, examples = number_groups(*(rows[key].to_numpy() for key in _ORDER))
+    merged = rows.groupby(codes).sum(min_count=1).assign(**rows.groupby(codes).agg(_EXTREMES))
+    merged = merged.assign(**{key: rows[key].to_numpy()[examples] for key in (*_ORDER, "section")})
+
+    counts = {}
+    for name, readings in record.path_counts.items():
+        values = sum_by(codes, per_row(readings, len(rows)), len(examples))
+        counts[name] = Readings(np.flatnonzero(known(values)), values[known(values)])
+    paths = frame(PATH_COLUMNS, dict(merged))
+    return replace(record, paths=paths, call_paths=call_paths, path_counts=counts)
