@@ -10,6 +10,7 @@ from perf_helper.analysis import Analysis
 from perf_helper.model.arrays import known
 from perf_helper.model.notices import some_of
 from perf_helper.model.reasons import Reason
+from perf_helper.model.record import OWN_TOOL
 
 NOT_COUNTED, REFUSED = Reason("not-counted"), Reason("events-refused")
 _VAGUENESS = {"not-counted": 1, "time-only": 2, "never-completed": 2}
@@ -61,8 +62,8 @@ def _by_reason(analysis: Analysis, names: Iterable[str]) -> dict[Reason, list[st
 def _unasked(analysis: Analysis, names: list[str]) -> Gap:
     groups = list(dict.fromkeys(analysis.catalog.metrics[name].group for name in names))
     wanted = ",".join(groups) if len(",".join(groups)) <= 36 else "all"
-    text = (
-        f"Not counted: {some_of(names)}. Groups: {', '.join(groups)}. "
-        "Where `perf-helper doctor` finds the counters, give --metrics the groups you want:"
-    )
-    return Gap(text, f"perf-helper run --metrics {wanted} -- COMMAND")
+    text = f"Not counted: {some_of(names)}. Groups: {', '.join(groups)}."
+    if analysis.log.tool != OWN_TOOL:
+        return Gap(f"{text} `perf-helper metrics` lists the events that each needs.")
+    advice = "Where `perf-helper doctor` finds the counters, give --metrics the groups you want:"
+    return Gap(f"{text} {advice}", f"perf-helper run --metrics {wanted} -- COMMAND")

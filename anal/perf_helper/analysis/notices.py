@@ -47,6 +47,7 @@ def log_notices(log: Record, catalog: Catalog, selftest: SelfTest | None) -> Ite
 def library_notices(log: Record, others: list[Notice]) -> Iterator[Notice]:
     """The library's own messages, except those that a refusal or another notice repeats."""
     said = {refusal.code for refusal in log.refusals.values()} | {each.code for each in others}
+    said |= {"no-finalize", "left-open"}  # one changes no value, and the rows tell of the other
     return (
         Notice("library", note.text) for note in log.notes if note.text and note.code not in said
     )
@@ -67,9 +68,8 @@ def _candidates(doubts: Doubts) -> Iterator[tuple[Mask, str, str]]:
     yield in_any_pass(groups.left_out), "short-pass", ""
     yield doubts.unfinished, "unfinished", ""
     yield doubts.open, "open", ""
-    missed = groups.sum(np.nan_to_num(groups.column("missed")), groups.cell >= 0)
-    missed = np.nan_to_num(missed)
-    yield in_any_pass(missed > 0), "missed-stop", f"{missed.sum(axis=0).max():,.0f}"
+    missed = np.bincount(groups.column("pass"), np.nan_to_num(groups.column("missed")))
+    yield doubts.missed, "missed-stop", f"{missed.max():,.0f}"
     yield doubts.one_thread, "one-thread", ""
     yield doubts.unreached_seconds > 0, "unreached", f"{doubts.unreached_seconds.sum():.3g}"
     for what, disagree in doubts.disagree.items():

@@ -30,7 +30,8 @@ def _find(record: Record) -> set[tuple[int, ...]]:
     path, thread = rows["path"].to_numpy(), rows["thread"].to_numpy(np.int64)
     callers = np.array([numbers.get(each[:-1], -1) for each in record.call_paths], np.int64)
     stride = thread.max(initial=0) + 1
-    foreign = (callers[path] >= 0) & ~pd.Series(callers[path] * stride + thread).isin(path * stride + thread)
+    was_in_caller = pd.Series(callers[path] * stride + thread).isin(path * stride + thread)
+    foreign = (callers[path] >= 0) & ~was_in_caller
     if not foreign.any():
         return set()
     elapsed = rows["seconds"].fillna(0) + rows["open_seconds"].fillna(0)
@@ -40,7 +41,8 @@ def _find(record: Record) -> set[tuple[int, ...]]:
 
 
 def _lifted(path: tuple[int, ...], outlasting: set[tuple[int, ...]]) -> tuple[int, ...]:
-    return tuple(section for n, section in enumerate(path) if path[: n + 2] not in outlasting or n + 1 == len(path))
+    callers = (path[end - 2] for end in range(2, len(path) + 1) if path[:end] not in outlasting)
+    return (*callers, path[-1])
 
 
 def _renamed(record: Record, ids: list[tuple[int, ...]]) -> Record:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.analysis.groups import per_row
+from perf_helper.analysis.outlasting import lift_outlasting
 from perf_helper.model.arrays import Floats, Ints, known, max_by, number_groups, sum_by
 from perf_helper.model.record import NONE, PATH_COLUMNS, TIME_ONLY, Readings, Record, frame
 
@@ -111,6 +112,7 @@ class Paths:
 
 
 def find_paths(record: Record) -> Paths:
+    record = lift_outlasting(record)
     rows, ids = _with_unplaced(record)
     numbers = {path: number for number, path in enumerate(ids)}
 

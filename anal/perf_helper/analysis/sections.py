@@ -60,7 +60,7 @@ def describe_sections(paths: Paths, tree: pd.DataFrame, doubts: Doubts) -> pd.Da
     table["many_parents"] = groups.any_row(groups.has("parents", "many")) | (callers.nunique() > 1)
     table["team"] = doubts.team
     table["ranks"] = totals.log.rows.groupby("section")["rank"].nunique()
-    table["threads"] = groups.tally(groups.timed).max(axis=1)
+    table["threads"] = groups.tally(groups.timed & (groups.column("summed") != 1)).max(axis=1)
     table["passes"] = totals.present.sum(axis=1)
     table = table.assign(**_sizes(doubts)).join(_slowest(totals))
     return table.loc[list(places)].rename_axis("section").reset_index()

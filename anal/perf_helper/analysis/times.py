@@ -63,7 +63,8 @@ def row_times(groups: Groups, ghz: float | None) -> RowTimes:
     record, size = groups.record, len(groups.cell)
     seconds, open_seconds = groups.column("seconds"), groups.column("open_seconds")
     cycles = per_row(record.counts.get(event_table(record.cpu).cycles), size)
-    from_cycles = groups.any_row(groups.used) & ~groups.any_row(known(seconds))
+    summed = groups.column("summed") == 1
+    from_cycles = groups.any_row(groups.used) & ~groups.any_row(known(seconds) | summed)
     if ghz:
         seconds = np.where(from_cycles[groups.group], cycles / ghz / 1e9, seconds)
     elapsed = np.where(groups.used, seconds, 0) + open_seconds
@@ -87,11 +88,12 @@ def row_times(groups: Groups, ghz: float | None) -> RowTimes:
 
 def time_variables(groups: Groups, times: RowTimes, paths: Paths) -> dict[str, Floats]:
     used, timed = groups.used, groups.timed
-    threads = groups.tally(used)
+    threads, summed = groups.tally(used), groups.column("summed") == 1
+    own_seconds = np.where(summed, groups.column("thread_seconds"), times.finished)
     variables = {
         "seconds": groups.max(times.finished, used),
         "elapsed_seconds": groups.max(times.elapsed, timed),
-        "thread_seconds": groups.sum(times.finished, used),
+        "thread_seconds": groups.sum(own_seconds, used),
         "busy_seconds": groups.max(times.busy, used),
         "thread_busy_seconds": groups.sum(times.busy, used),
     }
@@ -108,9 +110,11 @@ def time_variables(groups: Groups, times: RowTimes, paths: Paths) -> dict[str, F
     if len(host_rows):
         readings = Readings(host_rows, host_seconds[host_rows])
         variables["host_seconds"] = shared_total(groups, "host", readings, add=False)
+    of_threads = {**_imbalances(groups, times), "threads": np.where(threads > 0, threads, np.nan)}
+    untold = groups.tally(summed) > 0
     return {
         **variables,
-        **_imbalances(groups, times),
+        **{name: np.where(untold, np.nan, values) for name, values in of_threads.items()},
         **_waits(groups),
         "nodes": _nodes(groups),
         "self_seconds": _self_seconds(groups, times, paths, variables["elapsed_seconds"]),
@@ -118,7 +122,6 @@ def time_variables(groups: Groups, times: RowTimes, paths: Paths) -> dict[str, F
         "longest_call_seconds": groups.max(groups.column("longest"), used),
         "pair_seconds": groups.sum(groups.column("pair_seconds"), used),
         "calls": groups.max(groups.column("calls"), timed),
-        "threads": np.where(threads > 0, threads, np.nan),
         "sve_bits": np.where(threads > 0, groups.record.cpu.constant("sve_bits") or np.nan, np.nan),
     }
 
@@ -126,6 +129,8 @@ def time_variables(groups: Groups, times: RowTimes, paths: Paths) -> dict[str, F
 def explain_variable(groups: Groups, times: RowTimes, name: str) -> Causes:
     """Why a variable may have no value. The last reason holds everywhere."""
     causes = []
+    if name in ("threads", "rank_imbalance", "thread_imbalance"):
+        causes.append((groups.any_row(groups.column("summed") == 1), Reason("summed")))
     if name in TIME_VARIABLES - {"self_seconds", "host_seconds"}:
         causes.append((times.from_cycles, Reason("no-time")))
     if name == "self_seconds":

@@ -49,9 +49,8 @@ class Doubts:
         self.cut_off = ~in_any_pass(whole) & in_any_pass(totals.present) & (groups.by != "thread")
         running, missed = groups.column("open_seconds") > 0, groups.column("missed") > 0
         self.unfinished = in_any_pass((groups.tally(running) > 0) & best)
-        self.open = groups.any_row((groups.column("open") == 1) & ~missed) & ~groups.any_row(
-            running
-        )
+        left_open = groups.any_row((groups.column("open") == 1) & ~missed)
+        self.open, self.missed = left_open & ~groups.any_row(running), groups.any_row(missed)
         self.one_thread = counts_one_thread(totals)
         self.unreached_seconds = unreached_seconds(totals)
 
@@ -85,6 +84,7 @@ class Doubts:
         if "thread_imbalance" in variables:
             notes.add(groups & self.threaded & totals.times.from_cpu_time, Reason("from-cpu-time"))
             notes.add(groups & self.hidden_balance, Reason("team-waits"), "suspect")
+            notes.add(groups & (self.unreached_seconds > 0), Reason("unreached"), "suspect")
         if "pair_seconds" in variables:
             notes.add(groups & self.costly, Reason("costly"))
         if "sve_bits" in variables and totals.log.guessed_sve:
@@ -116,6 +116,7 @@ class Doubts:
             notes.add(groups & in_any_pass(used & flawed), reason, status)
         notes.add(groups & self.cut_off, Reason("cut-off"), "suspect")
         notes.add(groups & self.open, Reason("open"), "estimate")
+        notes.add(groups & self.missed, Reason("missed-stop"))
         if ELAPSED_VARIABLES.intersection(inputs):
             notes.add(groups & self.unfinished, Reason("unfinished"), "estimate")
         else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from perf_helper.analysis.totals import Totals
 from perf_helper.model.arrays import Floats, Mask, known, mean_where, number_groups
+from perf_helper.model.record import TIME_ONLY
 
 # How long an idle OpenMP thread may spin before it sleeps, by wait policy.
 _SPIN_SECONDS = {"passive": 0.001, "default": 0.025, "active": np.inf}
@@ -19,6 +20,7 @@ def counts_one_thread(totals: Totals) -> Mask:
     groups, processes = totals.groups, totals.log.processes
     team, _ = number_groups(groups.cell, groups.column("rank"))
     alone = (np.bincount(team)[team] == 1) & (groups.column("team") != 1)
+    alone &= ~groups.has("gap", TIME_ONLY)
     if groups.by == "thread" or not alone.any():
         return ~totals.everywhere
     # A forked child's sections are descendants too, but no team call would reach them.

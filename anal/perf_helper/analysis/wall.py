@@ -8,6 +8,7 @@ import pandas as pd
 from perf_helper.analysis.paths import Paths
 from perf_helper.model.arrays import Floats
 from perf_helper.model.record import NONE
+from perf_helper.model.regions import SERIAL
 
 
 def wall_times(paths: Paths) -> pd.DataFrame:
@@ -22,6 +23,7 @@ def wall_times(paths: Paths) -> pd.DataFrame:
     )
     processes = processes[whole] if whole.any() else processes
     top = paths.rows[paths.parents[paths.rows["path"]] == NONE]
+    top = top[(record.rows["name"] != SERIAL).to_numpy()[top["row"]]]  # which is the unmarked time
     top = top.assign(seconds=top["seconds"].fillna(0) + top["open_seconds"])
     times = {}
     for number, own in processes.groupby("pass"):

@@ -23,6 +23,7 @@ _NOTES = {
     "no-measured-time": "the log has no measured time",
     "time-only": "only time is measured here",
     "auto-only": "measured only under --auto, and not where tasks run at the barriers",
+    "summed": "the tool gave one total for all threads",
     "not-logged": "not in the log",
     "no-pair-cost": "the log has no pair_ns",
     "no-sve-length": "the log gives no SVE length",
@@ -47,6 +48,7 @@ _NOTES = {
     "multiplexed": "the measuring tool's estimate, from {} of the time",
     "undocumented": "undocumented on {}",
     # Good to know
+    "missed-stop": "without the calls whose stop was missed",
     "one-thread": "counts one thread, while others worked too",
     "from-cpu-time": "from each thread's CPU time, as team calls make wall times equal",
     "costly": "above 2%: measuring disturbs this section",

@@ -17,11 +17,13 @@ from perf_helper.analysis.breakdowns import choose_breakdown
 from perf_helper.analysis.peaks import find_roofs
 from perf_helper.model.arrays import Ints
 from perf_helper.model.notices import some_of
+from perf_helper.model.record import OWN_TOOL
+from perf_helper.model.regions import SERIAL
 from perf_helper.render import outline
 from perf_helper.render.figures import explain_marks, short
 from perf_helper.render.options import Options
 from perf_helper.render.outline import Row
-from perf_helper.render.summary import SHARE, cells, choose_columns, shares
+from perf_helper.render.summary import SHARE, cells, choose_columns, self_times, shares
 
 _COLUMN_KEYS = {
     "self_seconds": "Self: outside nested sections.",
@@ -81,14 +83,16 @@ class Overview:
 
         rest = {}
         if len(hidden):
-            seconds = np.minimum(hidden["self_seconds"].sum(min_count=1), analysis.marked_seconds)
+            seconds = np.minimum(hidden["self_seconds"].sum(min_count=1), analysis.total_seconds)
             count = hidden["section"].nunique()
             rest[f"({count:,} more section{'s' * (count > 1)})"] = seconds
-        if analysis.paths.are_recorded and not self.chosen:
+        has_own_row = SERIAL in tree["name"].to_numpy()
+        if analysis.paths.are_recorded and not (self.chosen or has_own_row):
             rest["(unmarked)"] = analysis.unmarked_seconds
         for seconds in rest.values():
             share = shares(np.array([seconds]), analysis.total_seconds)[0]
-            own = {SHARE: share, "seconds": short(seconds), "self_seconds": short(seconds)}
+            own = {SHARE: share, "seconds": short(seconds)}
+            own["self_seconds"] = self_times(np.array([seconds]), analysis.total_seconds)[0]
             for name, column in columns.items():
                 column.append(own.get(name, ""))
         return Table(rows, groups, list(rest), columns)
@@ -131,13 +135,13 @@ def describe_run(analysis: Analysis) -> str:
     ranks = max(len(each.ranks) for each in log.passes)
     sizes = [
         *([(ranks, "rank", "ranks")] if analysis.has_ranks else []),
-        (threads, "thread", "threads"),
+        *([] if (log.rows["summed"] == 1).any() else [(threads, "thread", "threads")]),
         (len(log.passes), "pass", "passes"),
     ]
     words = [f"{count:,} {one if count == 1 else many}" for count, one, many in sizes]
     if not math.isnan(analysis.wall_seconds):
         words.append(f"{short(analysis.wall_seconds)} s")
-    if log.tool != "perf_helper":
+    if log.tool != OWN_TOOL:
         words.append(f"measured by {log.tool}")
     return ", ".join([analysis.cpu.name, *words])
 

@@ -81,8 +81,10 @@ def cells(analysis: Analysis, name: str, groups: Ints) -> list[str]:
         texts = [text + flag for text, flag in zip(shares(values, 100), flags)]
     elif name == "calls":
         texts = [f"{value:.0f}" if value < 1e5 else short(value) for value in values.tolist()]
+    elif name == "self_seconds":
+        texts = self_times(values, analysis.total_seconds)
     else:
-        texts = list(map(_seconds if name.endswith("seconds") else short, values.tolist()))
+        texts = list(map(short, values.tolist()))
     statuses = column.statuses[groups].tolist()
     return [MARKS.get(status, "") + text for status, text in zip(statuses, texts)]
 
@@ -95,6 +97,12 @@ def shares(values: Floats, total: Floats | float) -> list[str]:
         "n/a" if math.isnan(each) else "<0.1" if each < 0.1 else f"{each:.{int(each < 99.95)}f}"
         for each in percents.tolist()
     ]
+
+
+def self_times(values: Floats, total: float) -> list[str]:
+    """What is left after a subtraction is not spelt out below a thousandth of the run or so."""
+    least = 10.0 ** (math.floor(math.log10(total)) - 3) if total > 0 else 0
+    return [f"<{least:g}" if value < least else short(value) for value in values.tolist()]
 
 
 def bar_shares(analysis: Analysis, breakdown: Breakdown) -> tuple[Floats, list[str]]:
@@ -111,8 +119,3 @@ def bars(analysis: Analysis, breakdown: Breakdown, groups: Ints) -> list[Bar]:
         else Bar([])
         for group in groups
     ]
-
-
-def _seconds(value: float) -> str:
-    """Nothing below the clock's last digit is printed: that is a subtraction's rounding."""
-    return "0" if value < 5e-10 else short(value)

@@ -18,7 +18,7 @@ from perf_helper.render.text_summary import member_lines, summary_lines
 
 SCREEN_LINES, DEFAULT_ROWS, MOST_FINDINGS = 60, 20, 5
 _GAP_LINES, _LABEL_WIDTH = 4, 40
-_MORE = "More: --detail, --section NAME, --top N, --sort METRIC, --by thread, -o page.html"
+_MORE = "More: --detail, --section NAME, --top N, --sort METRIC, --by thread, -o X.html"
 
 Blocks = list[list[str]]
 

@@ -1,0 +1,99 @@
+"""The one-screen report and its options, on synthetic logs."""
+
+import re
+
+import pytest
+from rich.cells import cell_len
+
+from analyzer.synthetic import process, row
+from perf_helper.model.record import section_ids
+
+NAMES = [f"advect_{n:03}._omp_fn.0 (src/hydro/advection_kernel.f90:{n})" for n in range(299)]
+IDS = section_ids(["step", *NAMES])
+PLANTED = NAMES[137]
+
+
+def program(slow_rank=3):
+    """Four ranks of a step with 299 kernels of 10 ms. One takes 2 s, and 6 s on one rank."""
+
+    def rank(number):
+        times = {**dict.fromkeys(NAMES, 0.01), PLANTED: 6 if number == slow_rank else 2}
+        step = row(section=IDS["step"], path=IDS["step"], seconds=9, name="step", first=0, last=9)
+        kernels = (
+            row(section=IDS[name], path=f"{IDS['step']}/{IDS[name]}", seconds=time, name=name)
+            for name, time in times.items()
+        )
+        return process(step, *kernels, rank=number, cpu="generic", pair_ns=1_000_000)
+
+    return "".join(map(rank, range(4)))
+
+
+@pytest.fixture
+def large(save):
+    return save(program())
+
+
+def rows(out):
+    lines = out.split("\n\n")[1].splitlines()[1:]
+    return [line for line in lines if re.search(r"\d\.\d", line)]
+
+
+def test_300_sections_fit_on_a_screen_that_names_the_bottleneck(command, large):
+    out = command("report", large)[1]
+    assert len(out.splitlines()) <= 60 and max(map(cell_len, out.splitlines())) <= 80
+    assert "advect_137" in out.split("Findings\n")[1].splitlines()[0]
+    assert "advect_137" in rows(out)[1]
+    folded, unmarked = (line.split() for line in rows(out)[-2:])
+    assert folded[:5] == ["(280", "more", "sections)", "28.0", "2.80"]
+    assert unmarked[:3] == ["(unmarked)", "10.0", "1.00"]
+    assert out.count("Start and stop cost") == 1
+
+
+def test_any_number_of_notes_and_any_depth_fit(command, save):
+    ids = [str(n) for n in range(80)]
+    chain = (row(section=n, path="/".join(ids[: n + 1]), seconds=9 - n / 100) for n in range(80))
+    notes = [f"note=output text={'word%20' * 40}{n}" for n in range(30)]
+    out = command("report", save(process(*chain, lines=notes)))[1]
+    assert len(out.splitlines()) <= 60 and "more: see --detail" in out
+    assert rows(out)[19].split()[:3] == ["79,", "in", "78"]
+
+
+def test_people_never_see_a_hashed_id(command, save, large):
+    other = save(program(slow_rank=None), "other.log")
+    for arguments in (["report", "--detail", large], ["diff", "--fail-over", "1", other, large]):
+        _, out, err = command(*arguments)
+        assert PLANTED in out + err
+        assert not set(re.findall(r"\d{6,}", out + err)) & set(map(str, IDS.values()))
+
+
+def test_names_use_the_terminals_width(command, large, monkeypatch):
+    assert PLANTED not in "".join(rows(command("report", large)[1]))
+    monkeypatch.setenv("COLUMNS", "140")
+    assert PLANTED in rows(command("report", large)[1])[1]
+
+
+def test_top_and_sort(command, large):
+    assert len(rows(command("report", "--top", "3", large)[1])) == 3 + 2
+    first, second = rows(command("report", "--sort", "rank_imbalance", large)[1])[:2]
+    assert first.startswith("advect_137") and " 2.00" in first and not second.startswith(" ")
+    assert rows(command("report", "--sort", "name", large)[1])[0].startswith("advect_000")
+    status, _, err = command("report", "--sort", "secnods", large)
+    assert status == 1 and "Did you mean seconds?" in err
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matches"), [(PLANTED, 1), ("ADVECT_137", 1), ("advect_13?.*", 10), ("step", 1)]
+)
+def test_a_section_in_full(command, large, pattern, matches):
+    assert command("report", "--section", pattern, large)[1].count("\n  basics\n") == matches
+
+
+def test_flat_formats_keep_everything(command, large):
+    _, out, err = command("report", "--format", "csv", "--top", "3", large)
+    assert out.count(",seconds,") == 300 and "keeps everything" in err
+
+
+def test_papis_presets_appear_on_request(command, save):
+    log = save(process(row({"CPU_CYCLES": 5, "INST_RETIRED": 9, "0INST_COMMIT": 1}), cpu="a64fx"))
+    assert "PAPI_" not in command("report", "--detail", log)[1]
+    assert re.search(r"PAPI_STL_CCY +1 ", command("report", "--metrics", "papi", log)[1])
