@@ -34,7 +34,7 @@ def test_csv_holds_no_spreadsheet_formula(command, save, name):
 
 
 def test_text(command, sample, save):
-    out = command("report", sample)[1]
+    out = command("report", "--detail", sample)[1]
     assert "Section 1 time step, 2 threads, slowest: rank 1 thread 0" in out
     assert max(map(len, out.splitlines())) <= 80
     assert "\x1b" not in command("report", save(block(row(name="\x1b[2J"))))[1]

@@ -11,9 +11,9 @@ def test_a_planted_slowdown_on_the_emulated_a72(emulated, tmp_path):
         steps = f"init start:1 share:{units} stop:1 start:2 share:400 stop:2 finalize"
         (tmp_path / name).write_text(emulated("a72").steps(steps).stdout)
     quiet = shell(f"{PERF_HELPER} diff --fail-over 10 before repeat", tmp_path)
-    assert re.findall(r"\dx (.+)", quiet.stdout) == ["same", "same"]
+    assert re.findall(r"\dx (\w+)", quiet.stdout) == ["same", "same"]
     slower = shell(f"{PERF_HELPER} diff --fail-over 10 before after", tmp_path, check=False)
-    assert re.findall(r"\dx (.+)", slower.stdout) == ["slower", "same"]
+    assert re.findall(r"\dx (\w+)", slower.stdout) == ["slower", "same"]
     assert slower.returncode == 3 and "INST_RETIRED" in slower.stdout
 
 

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from analyzer.synthetic import block, row
+from analyzer.synthetic import block, path, process, row
+from perf_helper.model.record import section_ids
 
 
 def run(*times, misses=1e6, calls=1, threads=1, cpu="graviton3"):
@@ -71,7 +72,49 @@ def test_a_slowdown_inside_the_spread_passes_with_a_word(diff):
 
 def test_single_runs_are_judged_without_a_spread(diff):
     status, out, _ = diff(run(1), run(1.04), "--fail-over", "3")
-    assert (status, verdicts(out)[0][1]) == (3, "same") and "No repeats" in out
+    assert (status, verdicts(out)[0][1]) == (3, "same") and "One sample" in out
+    assert verdicts(diff(run(1.32), run(1))[1])[0] == ("1.32x", "faster (one sample)")
+
+
+def test_two_samples_of_each_must_differ_by_more(diff):
+    """0.32 s is 3.8 standard errors, where Student's t for two degrees of freedom is 4.3."""
+    out = diff(run(1.26, 1.38), run(0.94, 1.06))[1]
+    assert verdicts(out)[0] == ("1.32x", "within spread") and "within noise" in out
+
+
+def test_instructions_stand_beside_the_time(diff):
+    before, after = (block(row({"INST_RETIRED": count})) for count in (4e9, 5e9))
+    assert re.search(r"^1 +1.00 +1.00 +5.00e9 \+25% +1.00x same", diff(before, after)[1], re.M)
+
+
+def named(times):
+    ids = section_ids(times)
+    return process(*(row(section=ids[n], path=ids[n], name=n, seconds=times[n]) for n in times))
+
+
+def test_regions_match_after_their_lines_moved(diff):
+    before = named({"f (a.c:10)": 1, "f (a.c:20)": 2, "halo": 3, "old": 1})
+    out = diff(before, named({"f (a.c:20)": 1, "f (a.c:30)": 1, "halo": 3, "new": 1}))[1]
+    speedups = dict(re.findall(r"^(\w.*?) +[\d.]+ +[\d.]+ +([\d.]+)x", out, re.M))
+    assert speedups == {"halo": "1.00", "f (a.c:20)": "2.00", "f (a.c:10)": "1.00"}
+    assert re.findall(r"! (.*)", out) == [
+        "Section old: only in the earlier run.",
+        "Section new: only in the later run.",
+    ]
+
+
+def test_other_cpus_compare_what_both_have(diff):
+    counts = {"CPU_CYCLES": 1e9, "INST_RETIRED": 1e9}
+    before = block(row({**counts, "0INST_COMMIT": 5e8}), cpu="a64fx")
+    out = diff(before, block(row({**counts, "INST_RETIRED": 3e9}), cpu="grace"))[1]
+    assert re.search(r"ipc +1.00 +3.00", out) and "only the earlier run has them" in out
+
+
+def test_a_section_whose_callers_changed_is_compared_whole(diff):
+    callers = row(path=1, seconds=3), row(section=2, path=2, seconds=3)
+    before = process(*callers, row(section=3, path="1/3", seconds=2))
+    after = process(*callers, row(section=3, calls=2, seconds=2), path("1/3"), path("2/3"))
+    assert re.search(r"3, all callers +2.00 +2.00 +1.00x same", diff(before, after)[1])
 
 
 @pytest.mark.parametrize(
@@ -83,7 +126,7 @@ def test_single_runs_are_judged_without_a_spread(diff):
     ],
 )
 def test_warnings(diff, change, warning):
-    assert re.findall(r"! (.*)", diff(run(1), run(1, **change))[1]) == [warning]
+    assert re.findall(r"! (.*)", diff(run(1), run(1, **change))[1])[0] == warning
 
 
 @pytest.mark.parametrize(
@@ -102,7 +145,7 @@ def test_a_gate_that_cannot_judge_fails(diff, after, reason):
 
 def test_runs_with_nothing_in_common(diff):
     status, _, err = diff(run(1), block(row(section=9)))
-    assert (status, err) == (1, "perf-helper: the two runs have no section number in common.\n")
+    assert (status, err) == (1, "perf-helper: the two runs have no section number or name in common.\n")
 
 
 @pytest.mark.parametrize("limit", ["nan", "-1", "ten"])

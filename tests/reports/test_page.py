@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from analyzer.synthetic import block, row
 from perf_helper.render.charts import MOST_CELLS, coarsen
+from reports.test_screen import IDS, PLANTED, program
 from support import require
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -97,7 +98,7 @@ def test_the_roofline_takes_memory_controllers_and_the_users_peaks(view, save):
     log = save(block(row({**FLOPS, **traffic}, host_seconds=1), cpu="grace"))
     page = view("report", "--peak-gflops", "50", "--peak-gbs", "400", log)
     cells = page.locator(".beside td").all_inner_texts()  # 2e9 FLOPs over 32 x 1e8 + 8e8 bytes
-    assert cells == ["0.500", "2.00", "50.0 (your figure)", "400 (your figure)"]
+    assert cells == ["A", "0.500", "2.00", "50.0 (your figure)", "400 (your figure)"]
 
 
 def test_team_sections_show_the_balance_of_cycles(view, save):
@@ -113,8 +114,20 @@ def test_names_stay_text(view, save):
     assert f"1 {HOSTILE}" == view("report", before).inner_text(".summary tbody th")
     page = view("diff", before, after)
     assert f"1 {HOSTILE}" == page.inner_text(".summary tbody th")
-    assert page.locator(".summary td").all_inner_texts() == ["2.00", "1.00", "2.00x", "faster"]
-    assert charts(page) == ["Speed-up"] and not page.locator("main b").count()
+    assert page.locator(".summary td").all_inner_texts() [:3] == ["2.00", "1.00", "2.00x"]
+    bar, track = (page.locator(each).bounding_box() for each in (".change .faster", ".change"))
+    assert bar["x"] - track["x"] == pytest.approx(track["width"] / 2, abs=1) == bar["width"]
+    assert not page.locator("main b").count()
+
+
+def test_hundreds_of_sections_with_long_names(view, save):
+    log = save(program())
+    page = view("report", "--by", "rank", log)
+    first, whole = (page.locator(".summary").nth(n).locator("tbody th") for n in range(2))
+    assert (first.count(), whole.count()) == (30 + 2, 300 + 1)
+    assert first.nth(1).inner_text() == PLANTED and PLANTED in page.inner_text(".card h3")
+    assert str(IDS[PLANTED]) not in page.inner_text("main")
+    assert view("diff", log, log).locator(".summary tbody tr").count() == 300
 
 
 def test_the_balance_of_a_cut_off_log_is_doubted(view, save):

@@ -16,9 +16,9 @@ TOPDOWN.update(OP_SPEC=3000, OP_RETIRED=2000, BR_MIS_PRED=0)
 
 
 def summary(out):
-    """The cells of each line of the first table."""
-    lines = out.split("\n\n")[1].splitlines()[1:]
-    return [line.split() for line in lines if re.match(r" *\d", line)]
+    """The cells of each line of the first table, by title, for sections without names."""
+    title, *lines = out.split("\n\n")[1].replace("L2 GB/s", "L2GB/s").splitlines()
+    return [dict(zip(title.split(), line.split())) for line in lines if re.match(r" *\d", line)]
 
 
 def test_the_readme_shows_what_the_sample_gives(command, sample):
@@ -40,17 +40,20 @@ def test_sections_are_a_tree_ranked_by_time(command, save):
     [
         (TOPDOWN, "++++bbbbbbbbffss"),
         ({"CPU_CYCLES": 100, "STALL_BACKEND": 25, "STALL_FRONTEND": 25}, "++++++++bbbbffff"),
-        ({"CPU_CYCLES": 100, "STALL_BACKEND": 90, "STALL_FRONTEND": 90}, "n/a"),
-        ({"CPU_CYCLES": 100, "STALL_BACKEND": 25}, "n/a"),
+        ({"CPU_CYCLES": 100, "STALL_BACKEND": 90, "STALL_FRONTEND": 90}, None),
+        ({"CPU_CYCLES": 100, "STALL_BACKEND": 25}, None),
     ],
 )
 def test_bar(command, save, counts, bar):
-    assert summary(command("report", save(block(row(counts))))[1])[0][-1] == bar
+    assert summary(command("report", save(block(row(counts))))[1])[0].get("Cycles") == bar
 
 
 def test_gaps_are_never_zero_and_come_with_a_command(command, save):
-    out = command("report", save(block(row({"CPU_CYCLES": 2e9}, seconds=2, calls=7))))[1]
-    assert summary(out) == [["1", "2.00", "7", "1.00", *["n/a"] * 5]]
+    log = save(block(row({"CPU_CYCLES": 2e9}, seconds=2, calls=7, self="all")))
+    out = command("report", "--detail", log)[1]
+    cells = {"Section": "1", "Time%": "100", "Seconds": "2.00", "Self": "2.00", "Calls": "7"}
+    assert summary(out) == [cells]
+    assert "n/a: ipc, gflops, mem_gbs (not counted); overhead_percentage (the log has no" in out
     wanted = re.search(r"perf-helper run --metrics (\S+) -- COMMAND", out)[1]
     assert "INST_RETIRED" in command("plan", "--cpu", "graviton3", "--metrics", wanted)[1]
 
@@ -58,36 +61,36 @@ def test_gaps_are_never_zero_and_come_with_a_command(command, save):
 def test_a_gap_in_one_section_has_its_reason_there(command, save):
     counts = {"CPU_CYCLES": 5, "INST_RETIRED": 5}
     log = block(row(counts), row(section=2, gap="other-core"), lines=["note=other-core text=moved"])
-    details = command("report", save(log))[1].split("Section 2\n")[1]
+    details = command("report", "--detail", save(log))[1].split("Section 2\n")[1]
     assert re.search(r"ipc +n/a per cycle \[\d\]", details)
     assert "withheld by the library: moved" in details
 
 
 def test_a_proxy_for_bandwidth_has_its_own_title(command, save):
     out = command("report", save(block(row({"L2D_CACHE_REFILL": 1e9}))))[1]
-    assert "L2 GB/s" in out.splitlines()[2] and summary(out)[0][6] == "64.0"
+    assert summary(out)[0]["L2GB/s"] == "64.0"
 
 
 def test_overhead_is_flagged_above_two_percent(command, save):
     log = block(row(calls=19), row(section=2, calls=21), pair_ns=1_000_000)
-    assert [cells[7] for cells in summary(command("report", save(log))[1])] == ["1.9", "2.1!"]
+    assert [cells["Ovhd%"] for cells in summary(command("report", save(log))[1])] == ["1.9", "2.1!"]
 
 
 def test_estimates_and_doubts_are_marked(command, save):
     out = command("report", "--cpu", "fugaku", save(bare({"CPU_CYCLES": 4e9})))[1]
-    assert summary(out)[0][1] == "~2.00" and "~ estimate" in out
+    assert summary(out)[0]["Seconds"] == "~2.00" and "~ estimate" in " ".join(out.split())
     out = command("report", save(block(row({"CPU_CYCLES": 1, "INST_RETIRED": 99}))))[1]
-    assert summary(out)[0][4] == "?99.0" and "? not to be trusted" in out
+    assert summary(out)[0]["IPC"] == "?99.0" and "? not to be trusted" in out
 
 
 def test_repeats_give_a_spread(command, save):
     log = "".join(block(row(seconds=seconds)) for seconds in (1.96, 2, 2.04))
-    assert re.search(r"seconds +2.00 \+-2.0% +s", command("report", save(log))[1])
+    assert re.search(r"seconds +2.00 \+-2.0% +s", command("report", "--detail", save(log))[1])
 
 
 def test_by_thread(command, save):
     rows = (row({"CPU_CYCLES": 10, "INST_RETIRED": 10 + 5 * n}, thread=n) for n in range(2))
-    out = command("report", "--by", "thread", save(block(*rows)))[1]
+    out = command("report", "--detail", "--by", "thread", save(block(*rows)))[1]
     assert re.findall(r"^thread (\d) +\S+ +\S+ +\S+ +(\S+)", out, re.M) == [
         ("0", "1.00"),
         ("1", "1.50"),
@@ -103,7 +106,7 @@ def test_any_name_stays_text_within_80_columns(command, save, name):
     assert max(map(cell_len, out.splitlines())) <= 80
     assert ascii(name)[1:-1] in out.replace("\n", "") or name in out.replace("\n", "")
     assert "\x1b" not in out
-    assert summary(out)[0][0] == "1" and "~1.23e-5" in summary(out)[0]
+    assert re.search(r"^1 .* ~1.23e-5 ", out, re.M)
 
 
 def test_colour_only_on_a_terminal(command, save, monkeypatch):
@@ -133,7 +136,8 @@ def test_odd_logs_give_every_report(command, save, case):
     log = save(ODD_LOGS[case])
     for arguments in (
         ["report", "--by", "thread", log],
-        ["report", "--format", "html", log],
+        ["report", "--detail", "--by", "path", "--sort", "self", log],
+        ["report", "--format", "html", "--by", "rank", log],
         ["diff", log, log],
         ["diff", "--format", "html", log, log],
     ):

@@ -21,7 +21,9 @@ def section_name(log: Record, section: int) -> str:
 def section_label(log: Record, section: int) -> str:
     """A section as people know it. The id of one that was made by name means nothing to them."""
     name = section_name(log, section)
-    return name if name and section >= FIRST_NAMED_ID else f"{section} {name}".rstrip()
+    if not name:
+        return str(section)
+    return name if section >= FIRST_NAMED_ID else f"{section} {name}"
 
 
 def path_label(log: Record, path: tuple[int, ...]) -> str:
