@@ -145,7 +145,10 @@ def test_a_gate_that_cannot_judge_fails(diff, after, reason):
 
 def test_runs_with_nothing_in_common(diff):
     status, _, err = diff(run(1), block(row(section=9)))
-    assert (status, err) == (1, "perf-helper: the two runs have no section number or name in common.\n")
+    assert (status, err) == (
+        1,
+        "perf-helper: the two runs have no section number or name in common.\n",
+    )
 
 
 @pytest.mark.parametrize("limit", ["nan", "-1", "ten"])

@@ -114,7 +114,7 @@ def test_names_stay_text(view, save):
     assert f"1 {HOSTILE}" == view("report", before).inner_text(".summary tbody th")
     page = view("diff", before, after)
     assert f"1 {HOSTILE}" == page.inner_text(".summary tbody th")
-    assert page.locator(".summary td").all_inner_texts() [:3] == ["2.00", "1.00", "2.00x"]
+    assert page.locator(".summary td").all_inner_texts()[:3] == ["2.00", "1.00", "2.00x"]
     bar, track = (page.locator(each).bounding_box() for each in (".change .faster", ".change"))
     assert bar["x"] - track["x"] == pytest.approx(track["width"] / 2, abs=1) == bar["width"]
     assert not page.locator("main b").count()

@@ -16,6 +16,8 @@ from perf_helper.model.reasons import NOTICES
 from perf_helper.model.record import Record
 from perf_helper.readers.selftest import SelfTest
 
+_SLIGHT_SHARE = 0.001  # of the wall time: overhead below it is noted on the value only
+
 
 def notice(key: str, *details: object, sections: tuple[int, ...] = ()) -> Notice:
     return Notice(key.split()[0], NOTICES[key].format(*details), sections)
@@ -89,8 +91,10 @@ def _candidates(doubts: Doubts) -> Iterator[tuple[Mask, str, str]]:
     limit = OVERHEAD_LIMIT * mean_where(totals.input("thread_seconds"), totals.present)
     nests = groups.any_row(groups.has("self", "part") | (groups.column("helped") > 0))
     inherited = nests & (mean_where(own_cost, totals.present) <= limit)
-    yield doubts.costly & ~inherited, "overhead", ""
-    yield doubts.costly & inherited, "overhead nested", ""
+    per_thread = mean_where(totals.input("pair_seconds") / totals.input("threads"), totals.present)
+    slight = per_thread < _SLIGHT_SHARE * totals.log.processes["wall_seconds"].max()
+    yield doubts.costly & ~slight & ~inherited, "overhead", ""
+    yield doubts.costly & ~slight & inherited, "overhead nested", ""
 
     team_key = "wait-policy team-spinning" if doubts.spinning else "wait-policy team"
     yield doubts.hidden_balance, team_key, ""

@@ -42,7 +42,8 @@ TIME_VARIABLES = ELAPSED_VARIABLES | {
 _WHY_ABSENT = {
     "pair_seconds": "no-pair-cost",
     "sve_bits": "no-sve-length",
-    **dict.fromkeys(["wait_seconds", "mpi_seconds", "mpi_calls"], "auto-only"),
+    "wait_seconds": "no-waits",
+    **dict.fromkeys(["mpi_seconds", "mpi_calls"], "no-mpi"),
 }
 
 

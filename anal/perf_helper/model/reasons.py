@@ -22,7 +22,11 @@ _NOTES = {
     "no-time": "the log has no time, which needs CPU_CYCLES and --ghz",
     "no-measured-time": "the log has no measured time",
     "time-only": "only time is measured here",
-    "auto-only": "measured only under --auto, and not where tasks run at the barriers",
+    "no-waits": (
+        "measured for OpenMP regions under --auto, but not with libgomp's tasks, "
+        "or OMPT's nested or changing teams"
+    ),
+    "no-mpi": "no MPI call was timed, which needs --auto",
     "summed": "the tool gave one total for all threads",
     "not-logged": "not in the log",
     "no-pair-cost": "the log has no pair_ns",
@@ -85,7 +89,10 @@ NOTICES = {
         "calls whose stop was missed are left out ({} in a run). "
         "Look for an early return or an exception between start and stop."
     ),
-    "overhead": "start and stop take over 2% of the time. Mark a larger piece of code.",
+    "overhead": (
+        "start and stop take over 2% of the time. "
+        "Mark a larger piece of code, or merge short parallel regions."
+    ),
     "overhead nested": "the markers of the sections nested here take over 2% of the time.",
     "one-thread": (
         "counted one thread, while other threads worked too. To count them all, use "

@@ -13,6 +13,7 @@ from perf_helper.analysis import Analysis
 from perf_helper.analysis.breakdowns import Breakdown, Part
 from perf_helper.analysis.trust import OVERHEAD_LIMIT
 from perf_helper.model.arrays import Floats, Ints, known
+from perf_helper.model.regions import MPI
 from perf_helper.render.figures import MARKS, short
 
 SHARE = "share"
@@ -76,6 +77,8 @@ def cells(analysis: Analysis, name: str, groups: Ints) -> list[str]:
         return shares(values, analysis.total_seconds)
     if name in _SHARES:
         texts = shares(values, analysis.column("seconds").values[groups])
+        is_call = analysis.keys["name"].iloc[groups].str.startswith(MPI)
+        texts = ["" if blank else text for blank, text in zip(is_call, texts)]
     elif name == "overhead_percentage":
         flags = np.where(values > 100 * OVERHEAD_LIMIT, "!", "")
         texts = [text + flag for text, flag in zip(shares(values, 100), flags)]
@@ -86,17 +89,22 @@ def cells(analysis: Analysis, name: str, groups: Ints) -> list[str]:
     else:
         texts = list(map(short, values.tolist()))
     statuses = column.statuses[groups].tolist()
-    return [MARKS.get(status, "") + text for status, text in zip(statuses, texts)]
+    return [text and MARKS.get(status, "") + text for status, text in zip(statuses, texts)]
 
 
 def shares(values: Floats, total: Floats | float) -> list[str]:
     """As percentages. Means over different passes could exceed 100, which no share can."""
     with np.errstate(all="ignore"):
         percents = np.minimum(100 * values / total, 100)
-    return [
-        "n/a" if math.isnan(each) else "<0.1" if each < 0.1 else f"{each:.{int(each < 99.95)}f}"
-        for each in percents.tolist()
-    ]
+    return list(map(_percent, percents.tolist()))
+
+
+def _percent(value: float) -> str:
+    if math.isnan(value):
+        return "n/a"
+    if 0 < value < 0.1:
+        return "<0.1"
+    return f"{value:.1f}" if 0 < value < 99.95 else f"{value:.0f}"
 
 
 def self_times(values: Floats, total: float) -> list[str]:

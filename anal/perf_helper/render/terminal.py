@@ -91,6 +91,6 @@ def shorten(name: str, width: int) -> str:
     indent = min(len(name) - len(name.lstrip()), width // 3)
     name, room = name.lstrip(), width - indent - 2
     if cell_len(name) > width - indent:
-        end = set_cell_size(name[::-1], room // 2)[::-1]
-        name = f"{set_cell_size(name, room - room // 2)}..{end}"
+        end = set_cell_size(name[::-1], room // 3)[::-1]
+        name = f"{set_cell_size(name, room - room // 3)}..{end}"
     return " " * indent + name
