@@ -121,7 +121,7 @@ class Overview:
         first, *others = sorted(findings, key=lambda finding: -_gain([finding]))
         heading = f"Section {analysis.label(first.section)}"
         if others:
-            heading += f" and {len(others):,} more"
+            heading += f", and {len(others):,} other{'s' * (len(others) > 1)}"
         if gain := min(_gain(findings), analysis.total_seconds):
             share = shares(np.array([gain]), analysis.total_seconds)[0]
             heading += f": could win up to {short(gain)} s ({share}%)"

@@ -64,7 +64,7 @@ def _advice(terminal: Terminal, number: int, advice: Advice) -> list[str]:
         *terminal.paragraph(advice.heading, f"{number:>2}. ", style="bold"),
         *terminal.paragraph(advice.finding.text, "    "),
         *terminal.paragraph(advice.finding.next_step, "    Next: "),
-        *terminal.paragraph(shorten(advice.others, 2 * terminal.width - 40), "    Also: "),
+        *terminal.paragraph(shorten(advice.others, 2 * terminal.width - 40), "    Also in: "),
     ]
 
 
