@@ -82,7 +82,9 @@ def guest_image(tmp_path_factory):
     shell(f"{emulator.CC} examples/kernels.c {link}/kernels_c")
     shell(f"{emulator.FC} examples/kernels.f90 {link}/kernels_fortran")
     shell(f"{emulator.FC} -fdefault-integer-8 {PROGRAMS}/early_stop.f90 {link}/early_stop")
-    files = [file for file in folder.iterdir() if file.is_file()]
+    shell(f"{emulator.FC} {PROGRAMS}/by_name.f90 {link}/by_name")
+    released = (ROOT / "tests/released").glob("*/*.arm64")
+    files = [*released] + [file for file in folder.iterdir() if file.is_file()]
     return emulator.make_image(folder, [*files, ROOT / "scripts/sweep.sh"])
 
 

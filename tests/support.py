@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import zlib
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,9 +95,21 @@ class Block:
         return {name: status for name, status in statuses.items() if status != "counted"}
 
 
+def assert_records_are_whole(log):
+    for record in re.findall(r"^# perf_helper .*\n(?:Measured counts .*\n)*", log, re.MULTILINE):
+        before, check, after = re.split(r"(?<= check=)([0-9a-f]{8})", record)
+        assert zlib.crc32(f"{before}00000000{after}".encode()) == int(check, 16), record
+
+
+def named(name):
+    """The id that the manual promises for a name."""
+    return 100 + zlib.crc32(name.encode()) % 999_999_900
+
+
 def parse_blocks(log):
     """Independent of the analyzer's reader, and strict where that one is lenient."""
     blocks, open_block = [], None
+    assert_records_are_whole(log)
     for line in log.split("\n"):
         if line.startswith("Measured counts"):
             pattern = r"Measured counts for (\S+) (\d+) section (\d+) thread (\d+)( rank \d+)?"

@@ -102,11 +102,14 @@ def test_system_and_exec_inherit_no_descriptor(anywhere):
     assert anywhere.steps(f"{ONE} 'exec:steps descriptors:3'").printed("descriptors3") == 0
 
 
-def test_a_program_that_closes_and_reuses_our_descriptors(anywhere):
+@pytest.mark.parametrize("mishap", ["close:3 open:1", "reuse"])
+def test_a_program_that_closes_and_reuses_our_descriptors(anywhere, mishap):
     run = anywhere.steps(
-        f"{ONE} close:3 open:1 start:2 stop:2 finalize is-open:3", PERF_READ="syscall"
+        f"{ONE} {mishap} start:2 stop:2 finalize offset:3",
+        before="ulimit -n 1024",
+        PERF_READ="syscall",
     )
-    assert run.failed_steps == []
+    assert (run.failed_steps, run.printed("offset")) == ([], 0)
     run.assert_work({(1, 0): 100})
     assert run.log.rows[2, 0]["gap"] == "descriptor-closed"
     assert "closed" in run.message("descriptor-closed")

@@ -77,6 +77,8 @@ def test_every_line_carries_the_rank(host, name):
 
 
 def test_the_manual_lists_every_message():
-    codes = set(re.findall(r'MESSAGE\(\w+, "(.*?)", "[^"]', (ROOT / "src/messages.def").read_text())) - {""}
+    codes = set(
+        re.findall(r'MESSAGE\(\w+, "(.*?)", "[^"]', (ROOT / "src/messages.def").read_text())
+    ) - {""}
     manual = (ROOT / "docs/messages.md").read_text()
     assert set(re.findall(r"^\| `([a-z-]+)` \|", manual, flags=re.MULTILINE)) == codes

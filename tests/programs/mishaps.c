@@ -1,4 +1,5 @@
 #include "mishaps.h"
+#include "perf_helper.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -6,14 +7,19 @@
 #include <linux/filter.h>
 #include <linux/perf_event.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 static int held[32], holding;
@@ -118,19 +124,104 @@ static int change_to_root(long unused) {
     return (int)unused + chdir("/");
 }
 
+// Puts one file on every descriptor that the library had, a while after its last read.
+static int reuse_descriptors(long unused) {
+    int file = open("/proc/self/exe", O_RDONLY), reused = 0;
+    for (int fd = 3; fd < 20000; fd++) {
+        uint64_t id;
+        if (ioctl(fd, PERF_EVENT_IOC_ID, &id) == 0)
+            reused += dup2(file, fd) == fd;
+    }
+    return (int)unused + !reused;
+}
+
+static int show_offset(long fd) {
+    return printf("offset=%ld\n", (long)lseek((int)fd, 0, SEEK_CUR)) < 0;
+}
+
+static int send_signal(long number) {
+    fflush(stdout);
+    if (number == SIGABRT)
+        abort();
+    return kill(getpid(), (int)number);
+}
+
+static int signal_in_20_ms(long number) {
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = (int)number};
+    return timer_create(CLOCK_MONOTONIC, &event, &timer) ||
+           timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 20000000}, NULL);
+}
+
+static void (*earlier_handler)(int);
+
+static void own_handler(int number) {
+    (void)!write(STDOUT_FILENO, "handled\n", 8);
+    if (earlier_handler != SIG_DFL)
+        earlier_handler(number);
+}
+
+static int handle(long number) {
+    earlier_handler = signal((int)number, own_handler); // NOLINT(bugprone-signal-handler)
+    return 0;
+}
+
+static int ignore(long number) {
+    return signal((int)number, SIG_IGN) == SIG_ERR;
+}
+
+static int is_default(long number) {
+    return signal((int)number, SIG_DFL) != SIG_DFL;
+}
+
+static volatile sig_atomic_t handler_pairs;
+
+static void mark_in_handler(int number) {
+    (void)number;
+    handler_pairs += perf_start_section(8) == 0;
+    perf_stop_section(8);
+}
+
+// A handler marks section 8 at this interval. 0 ends that, and prints how often it could.
+static int mark_every(long microseconds) {
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = mark_in_handler}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, NULL);
+    return !microseconds && printf("handler pairs %d\n", (int)handler_pairs) < 0;
+}
+
+static int end_thread(long unused) {
+    pthread_exit((void *)unused);
+}
+
 int stage_mishap(const char *step, long n) {
     static const struct {
         const char *name;
         int (*stage)(long);
     } mishaps[] = {
-        {"hold", hold_counters},   {"hold-cycles", hold_cycles},
-        {"release", release},      {"filter", filter},
-        {"user", become_user},     {"cpu", move_to_cpu},
-        {"open", open_files},      {"user-access", set_user_access},
-        {"close", close_from},     {"is-open", is_open},
-        {"memory", show_memory},   {"descriptors", count_descriptors},
-        {"set-errno", set_errno},  {"errno-is", errno_is},
+        {"hold", hold_counters},
+        {"hold-cycles", hold_cycles},
+        {"release", release},
+        {"filter", filter},
+        {"user", become_user},
+        {"cpu", move_to_cpu},
+        {"open", open_files},
+        {"user-access", set_user_access},
+        {"close", close_from},
+        {"is-open", is_open},
+        {"memory", show_memory},
+        {"descriptors", count_descriptors},
+        {"set-errno", set_errno},
+        {"errno-is", errno_is},
         {"chdir", change_to_root},
+        {"reuse", reuse_descriptors},
+        {"offset", show_offset},
+        {"signal", send_signal},
+        {"signal-soon", signal_in_20_ms},
+        {"handle", handle},
+        {"ignore", ignore},
+        {"is-default", is_default},
+        {"mark-every", mark_every},
+        {"end-thread", end_thread},
     };
     size_t length = strcspn(step, ":");
     for (size_t i = 0; i < sizeof mishaps / sizeof *mishaps; i++)

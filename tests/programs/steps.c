@@ -2,8 +2,8 @@
 //
 //   steps init start:1 omp:3 [ start:2 work:10 stop:2 ] stop:1 finalize
 //
-// A call that fails prints "STEP failed". A unit of work is 100,000 instructions on arm64, or
-// under WORK=faults 100 page faults.
+// An id of @NAME is that of perf_section_id. A call that fails prints "STEP failed". A unit of work
+// is 100,000 instructions on arm64, or under WORK=faults 100 page faults.
 #include "mishaps.h"
 #include "perf_helper.h"
 
@@ -72,16 +72,40 @@ static void run_threads(char **steps, long count, bool wait) {
         pthread_join(workers[i].thread, NULL);
 }
 
-static void run_child(struct block block) {
+static void run_children(char **steps, long count) {
     fflush(stdout);
-    pid_t child = fork();
-    if (child == 0) {
-        run(block);
-        exit(0);
+    for (long i = 0; i < count; i++) {
+        if (fork() == 0) {
+            run((struct block){steps, i});
+            exit(0);
+        }
     }
-    int status;
-    waitpid(child, &status, 0);
-    printf("child status %d\n", status);
+    for (int status; wait(&status) > 0;)
+        printf("child status %d\n", status);
+}
+
+// Sections named n0, n1, ... one after another, or each inside the last.
+static int mark_names(long first, long count, bool nested) {
+    int failures = 0;
+    for (long i = first; i < count; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "n%ld", i);
+        failures += perf_start_section(perf_section_id(name)) != 0;
+        failures += nested ? mark_names(i + 1, count, true) : 0;
+        perf_stop_section(perf_section_id(name));
+        if (nested)
+            break;
+    }
+    return failures;
+}
+
+static void burn_cpu(long milliseconds) {
+    struct timespec began, now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &began);
+    do
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    while ((now.tv_sec - began.tv_sec) * 1000000000 + now.tv_nsec - began.tv_nsec <
+           milliseconds * 1000000);
 }
 
 #define IS(word) (strncmp(step, word, sizeof(word) - 1) == 0 && strchr(":", step[sizeof(word) - 1]))
@@ -98,7 +122,7 @@ static void run_block(const char *step, long n, struct block block) {
     } else if (IS("only") && block.index == n) {
         run(block);
     } else if (IS("fork")) {
-        run_child(block);
+        run_children(block.steps, n ? n : 1);
     }
 }
 
@@ -115,6 +139,10 @@ static int run_step(const char *step, long n, const char *text, long index) {
         return perf_initialize();
     if (IS("name"))
         return perf_name_section((int)n, *text ? text + 1 : NULL);
+    if (IS("id"))
+        return printf("id=%ld\n", n) < 0;
+    if (IS("names") || IS("nested-names"))
+        return printf("refused=%d\n", mark_names(0, n, IS("nested-names"))) < 0;
     if (IS("system"))
         return fflush(stdout) || system(text);
     if (IS("exec"))
@@ -128,6 +156,8 @@ static int run_step(const char *step, long n, const char *text, long index) {
     else if (IS("pairs"))
         while (n-- > 0 && perf_start_section(9) == 0)
             perf_stop_section(9);
+    else if (IS("burn"))
+        burn_cpu(n);
     else if (IS("meet"))
         pthread_barrier_wait(&meeting);
     else if (IS("sleep"))
@@ -143,6 +173,8 @@ static void run(struct block block) {
     for (char **at = block.steps; *at && **at != ']'; at++) {
         char *colon = strchr(*at, ':'), *text = "";
         long n = colon ? strtol(colon + 1, &text, 10) : 0;
+        if (*text == '@')
+            n = perf_section_id(text + 1);
         if (at[1] && *at[1] == '[') {
             run_block(*at, n, (struct block){at + 2, block.index});
             int depth = 0;
