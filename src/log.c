@@ -162,15 +162,13 @@ static void judge_open_calls(const struct ph_thread *thread) {
         call->open = call->section;
         call->missed =
             call->open && (call->reentered == call->began || call->orphaned || call->origin);
-        for (struct ph_path *inner = call->first_inner; inner; inner = inner->next_sibling)
+        for (struct ph_path *inner = call->first_child; inner; inner = inner->next_sibling)
             call->missed |= ends && call->calls && inner->calls && inner->born >= call->began;
     }
     // A re-entry is a call of its own if the call around it never stopped.
-    for (struct ph_path *path = thread->paths; path; path = path->next) {
-        path->counts = path->section && !path->is_reentry;
-        for (struct ph_path *call = thread->innermost; call && path->is_reentry; call = call->outer)
-            path->counts |= call->section == path->section && call->began == path->within;
-    }
+    for (struct ph_path *path = thread->paths; path; path = path->next)
+        path->counts =
+            path->is_reentry ? ph_is_within_open_call(thread, path) : path->section != NULL;
 }
 
 static bool belongs_in(const struct ph_path *path, const struct ph_path *above) {

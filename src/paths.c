@@ -119,6 +119,13 @@ struct ph_path *ph_open_call(struct ph_path *from, const struct ph_section *sect
     return from;
 }
 
+bool ph_is_within_open_call(const struct ph_thread *thread, const struct ph_path *reentry) {
+    const struct ph_path *call = thread->innermost;
+    while (call && !(call->section == reentry->section && call->began == reentry->within))
+        call = call->outer;
+    return call;
+}
+
 // An OpenMP worker's section may span regions. What it starts after the serial thread has moved on
 // belongs under that thread's section.
 static struct ph_path *parent_of(const struct ph_thread *thread, const struct ph_path *path) {
@@ -148,9 +155,11 @@ static struct ph_path *add_path(struct ph_thread *thread, struct ph_path wanted)
     path->reentry_depth = path->outer->reentry_depth + path->is_reentry;
     path->shortest = UINT64_MAX;
     path->first = path->born = ph_ticks();
-    path->next_sibling = path->outer->first_inner;
+    while (path->parent &&
+           !atomic_compare_exchange_weak(&path->parent->first_child, &path->next_sibling, path))
+        continue;
     path->next = thread->paths;
-    thread->paths = path->outer->first_inner = path;
+    thread->paths = path;
     thread->reentry_count += path->is_reentry;
     add_to_bucket(thread, path);
     if ((uintptr_t)++thread->path_count > thread->mask / 2)
@@ -185,7 +194,7 @@ struct ph_path *ph_path_to(struct ph_thread *thread, struct ph_section *section)
 
 // The open call will not complete on this path, so what was first met inside it is no child of it.
 static void abandon(struct ph_path *call) {
-    for (struct ph_path *inner = call->first_inner; inner; inner = inner->next_sibling) {
+    for (struct ph_path *inner = call->first_child; inner; inner = inner->next_sibling) {
         if (inner->born >= call->began) {
             inner->stray = true;
             inner->key = SLOW_KEY;
@@ -238,10 +247,10 @@ static void remove_call(struct ph_thread *thread, struct ph_path *call, bool out
 static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
     struct ph_section *section = open->section;
     // Deep recursion and a long series of missed stops can both spare the latest re-entry.
-    if (open->is_reentry && thread->innermost->reentry_depth >= REENTRY_DEPTH) {
+    bool is_latest = open->is_reentry && open->reentered != open->began;
+    if (is_latest && thread->innermost->reentry_depth >= REENTRY_DEPTH) {
         struct ph_path *earlier = ph_open_call(open->outer, section);
-        earlier->unrecorded += 1 + open->unrecorded;
-        open->unrecorded = 0;
+        earlier->unrecorded++;
         open->orphaned = false;
         abandon(open);
         remove_call(thread, open, false);
@@ -260,7 +269,8 @@ static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
         open->unrecorded++;
         return NULL;
     }
-    if (path->within != open->began) { // The call around the earlier ones completed: recursion.
+    if (!ph_is_within_open_call(thread,
+                                path)) { // The call around the earlier ones completed: recursion.
         memset(path->totals, 0, totals_bytes(thread));
         path->calls = path->ticks = path->longest = 0;
         path->shortest = UINT64_MAX;

@@ -42,7 +42,7 @@ struct ph_path {
 
     struct ph_section *section; // NULL for the root and for dividers.
     struct ph_path *parent;     // In the call tree: `outer` or `context`.
-    struct ph_path *next, *first_inner, *next_sibling;
+    struct ph_path *next, *next_sibling, *_Atomic first_child; // Children may be on any thread.
     struct ph_path *origin; // Where the open call began, if it has outlived its outer one.
     uint64_t first, born;   // The first start; the same, but a stray path is born again.
     uint64_t within;        // A re-entry's totals are those inside the call that began then.
@@ -102,6 +102,9 @@ bool ph_paths_reset(struct ph_thread *thread);
 
 // The innermost call of a section among `from` and the calls around it, or NULL.
 struct ph_path *ph_open_call(struct ph_path *from, const struct ph_section *section);
+
+// Whether the call that a re-entry's totals lie in has yet to stop.
+bool ph_is_within_open_call(const struct ph_thread *thread, const struct ph_path *reentry);
 
 // The path of a section inside the thread's innermost call, made on first use. NULL past a limit.
 struct ph_path *ph_path_to(struct ph_thread *thread, struct ph_section *section);

@@ -16,13 +16,15 @@ class Program:
 
     def __init__(self, seed):
         self.random, self.calls = random.Random(seed), Counter()
+        # A child cannot know that a call which its parent had open will never be stopped.
+        self.last_kind = self.fork if seed % 2 else self.missed_stop
         phases = [self.body((), 1, 4, "serial") for _ in range(self.random.randint(1, 3))]
         self.steps = " ".join(f"init {self.section((), 1, 0, '')} {p} finalize" for p in phases)
 
     def body(self, path, times, depth, place):
         kinds = [self.section] * 4 + [self.loop]
         if place == "serial":
-            kinds += [self.region, self.team, self.threads, self.fork, self.missed_stop]
+            kinds += [self.region, self.team, self.threads, self.last_kind]
         count = self.random.randint(1, 3) if depth else 0
         return " ".join(self.random.choice(kinds)(path, times, depth, place) for _ in range(count))
 
