@@ -74,6 +74,8 @@ def assemble(parts: Parts, tool: str, arguments: Sequence[Path], cpu_name: str |
             for spelling in sorted(as_given)
             if "/" in spelling and not table.find(spelling)
         },
+        guessed_sve=bool(cpu.constant("sve_bits"))
+        and not any(b.value("sve_bits") > 0 for b in blocks),
         tool=tool,
         notices=list(dict.fromkeys(notices)),
     )

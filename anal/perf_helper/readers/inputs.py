@@ -12,14 +12,15 @@ from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import SNAPSHOT
 from perf_helper.model.notices import Notice, some_of
 from perf_helper.model.record import OWN_TOOL, Record
-from perf_helper.readers import fapp, regions, sources
+from perf_helper.readers import fapp, likwid, regions, sources
 from perf_helper.readers.assemble import assemble
 from perf_helper.readers.log.reader import LogReader, is_log
 from perf_helper.readers.parts import Parts, size_of
+from perf_helper.readers.perf_stat import reader as perf_stat
 
 MAX_OTHER_BYTES = 256 << 20  # in one file of another tool
 # Each has TOOL, recognises(text) and read(path, text, parts).
-_OTHER_TOOLS = (fapp,)
+_OTHER_TOOLS = (fapp, likwid, perf_stat)
 
 
 def read_record(

@@ -16,8 +16,8 @@ from perf_helper.model.arrays import number_groups, run_starts
 from perf_helper.model.filenames import RECORD
 from perf_helper.model.notices import Notice, some_of
 from perf_helper.model.record import ABSENT_COLUMNS, NONE, SILENT_RANKS_LISTED, frame
-from perf_helper.readers.parts import Block, Columns, Parts, column_of, whole_number
-from perf_helper.readers.passes import Execution, grouped, processes_of, span_of
+from perf_helper.readers.parts import Block, Columns, Parts, column_of, grouped, whole_number
+from perf_helper.readers.passes import Execution, processes_of, span_of
 
 # Sections that --auto makes wherever a rank happens to wait or communicate.
 _INCIDENTAL = ("omp-", "MPI_")

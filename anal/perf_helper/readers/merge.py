@@ -11,8 +11,8 @@ import pandas as pd
 
 from perf_helper.model.arrays import Floats, Ints, Mask, known, number_groups, run_starts
 from perf_helper.model.record import NONE, PATH_COLUMNS, ROW_COLUMNS, Readings, frame
-from perf_helper.readers.parts import Block, Columns, column_of
-from perf_helper.readers.passes import Execution, grouped, processes_of
+from perf_helper.readers.parts import Block, Columns, column_of, grouped
+from perf_helper.readers.passes import Execution, processes_of
 
 _SELF_STATES = ["all", "part", "", "open", "overlap"]  # in a sum, the later one holds
 # How parts combine where one that lacks the key makes no difference. Others take the greatest.

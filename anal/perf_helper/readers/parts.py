@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from perf_helper.model.arrays import Floats, Ints, known
 from perf_helper.model.notices import Notice
-from perf_helper.model.record import NONE, Message, section_ids
+from perf_helper.model.record import NONE, ROW_COLUMNS, Message, section_ids
 
 # A table. Integers that a row lacks are NONE, floats are NaN, and texts are codes.
 Columns = dict[str, Floats]
+Item = TypeVar("Item")
 
 WHOLE_PROGRAM = "all"  # fapp's name for that section, which the other tools' readers share
 
@@ -91,8 +93,8 @@ class Row:
     block: Block
     name: str
     thread: int
-    counts: Mapping[str, float]
-    keys: Mapping[str, float]  # of the record's rows; the type of each value is its column's
+    counts: dict[str, float]
+    keys: dict[str, float]  # columns of the record's rows
     inside: tuple[str, ...] | None = None  # the regions around it, if they are known
     coverage: Mapping[str, float] = field(default_factory=dict)
 
@@ -111,10 +113,10 @@ class Parts:
         return block
 
     def add_foreign_block(
-        self, path: Path, text: str, pass_name: str, rank: int, keys: Mapping[str, str]
+        self, path: Path, content: Hashable, pass_name: str, rank: int, keys: Mapping[str, str]
     ) -> Block:
-        """For another tool's file. Its text names its run, so that a copy counts once."""
-        run = f"{hash(text) % 2**64:016x}"
+        """For another tool's file. Its content names its run, so that a copy counts once."""
+        run = f"{hash(content) % 2**64:016x}"
         identity = {"run": run, "pass": pass_name, "process": f"{run}.{pass_name}.{rank}"}
         return self.add_block(Block(path, rank, {**identity, **keys}))
 
@@ -134,8 +136,10 @@ class Parts:
             "thread": np.array([row.thread for row in rows], np.int32),
             "name": self.texts.encode(row.name for row in rows),
             "path": np.where([bool(path) for path in paths], self.texts.encode(paths), NONE),
-            **{key: np.array([row.keys[key] for row in rows]) for key in rows[0].keys},
         }
+        for key in rows[0].keys:
+            blank, kind = (np.nan, float) if ROW_COLUMNS[key] is float else (NONE, int)
+            lines[key] = np.array([row.keys.get(key, blank) for row in rows], kind)
         counts = self._readings([row.counts for row in rows])
         self.tables.append(Tables(lines, counts, {}, self._readings([r.coverage for r in rows])))
 
@@ -146,6 +150,13 @@ class Parts:
             "value": np.array([value for each in by_line for value in each.values()], float),
         }
         return select(table, known(table["value"]))
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
 
 
 def select(table: Columns, rows: Ints) -> Columns:

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from perf_helper.model.filenames import UNFINISHED
 from perf_helper.model.notices import Notice, some_of
 from perf_helper.model.record import NONE
 from perf_helper.readers.log import guesses
-from perf_helper.readers.parts import Block
+from perf_helper.readers.parts import Block, grouped
 
-Item = TypeVar("Item")
 EventsOf = dict[Block, frozenset[str]]
 
 _EARLY_ENDS = {
@@ -34,13 +31,6 @@ class Execution:
     @property
     def files(self) -> str:
         return some_of(dict.fromkeys(attempt_of(block) or block.path for block in self.blocks))
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
 
 
 def processes_of(blocks: Iterable[Block]) -> list[list[Block]]:
