@@ -5,6 +5,7 @@ from itertools import count as numbers
 from urllib.parse import quote
 
 _processes = numbers(1)
+_SVE_BITS = {"a64fx": 512, "graviton3": 256, "graviton3e": 256, "graviton4": 128, "grace": 128}
 
 
 def row(counts=None, section=1, thread=0, **keys):
@@ -37,7 +38,8 @@ def process(*rows, cpu="graviton3", rank=None, lines=(), pass_=1, **header):
 
 
 def _records(rows, rank, lines, header, end, tail=""):
-    records = [(f"begin {_words({'format': 1, **header})}", "")]
+    defaults = {"format": 1, "sve_bits": _SVE_BITS.get(header["cpu"])}
+    records = [(f"begin {_words({**defaults, **header})}", "")]
     records += [(line, "") for line in lines]
     records += [
         (_words(keys), bare(counts, keys.get("section"), keys["thread"])) for keys, counts in rows

@@ -48,7 +48,7 @@ Columns = Mapping[str, type]
 
 ROW_COLUMNS: Columns = {
     **dict.fromkeys(["pass", "section", "rank", "thread", "node", "set", "parent"], int),
-    **dict.fromkeys(["open", "team", "summed"], int),
+    **dict.fromkeys(["open", "team", "dropped", "summed"], int),
     **dict.fromkeys(["calls", "missed", "seconds", "self_seconds", "host_seconds"], float),
     **dict.fromkeys(
         ["pair_ns", "thread_seconds", "wait_seconds", "mpi_seconds", "mpi_calls"], float
@@ -62,7 +62,7 @@ PATH_COLUMNS: Columns = {
     **dict.fromkeys(["team_seconds", "other_cpu_seconds", "probed_seconds"], float),
 }
 PROCESS_COLUMNS: Columns = {
-    **dict.fromkeys(["pass", "rank", "ranks", "signal", "snapshot"], int),
+    **dict.fromkeys(["pass", "rank", "ranks", "team_size", "signal", "snapshot"], int),
     **dict.fromkeys(["began", "wall_seconds", "cpu_seconds", "pair_ns"], float),
     **dict.fromkeys(["run", "process", "host", "wait"], str),
 }
@@ -110,6 +110,7 @@ class Pass:
     # Why it covers only the start of the job: signal, snapshot or unfinished. Such a pass is
     # in the record only if no whole one has its events.
     ended_early: str = ""
+    label: str = ""  # as the user would look it up: `pass 2, repeat 3` or `pa16.csv`
 
 
 @dataclass(frozen=True, order=True)

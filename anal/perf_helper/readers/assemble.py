@@ -22,6 +22,7 @@ from perf_helper.readers.parts import Block, Columns, Parts, Tables, column_of, 
 from perf_helper.readers.passes import Execution
 
 MAX_EVENTS = 2000
+_INTEGER_KEYS = ("ranks", "team_size", "signal", "snapshot")
 
 
 def assemble(parts: Parts, tool: str, arguments: Sequence[Path], cpu_name: str | None) -> Record:
@@ -148,12 +149,15 @@ def _by_event(table: Columns, canonical: dict[int, str]) -> dict[str, Readings]:
 def _passes(executions: list[Execution]) -> list[Pass]:
     result = []
     repeats: Counter[frozenset[str]] = Counter()
+    in_input_order = sorted(executions, key=lambda each: each.blocks[0].number)
+    numbers = {each: number for number, each in enumerate(in_input_order, 1)}
     for each in executions:
+        label = each.label or f"pass {numbers[each]}"
         ranks = tuple(sorted({block.rank for block in each.blocks}))
         lost_rows = any(block.lost_rows for block in each.blocks)
         bare = any(block.bare for block in each.blocks)
         repeat = repeats[each.events]
-        result.append(Pass(each.events, repeat, ranks, lost_rows, bare, each.ended_early))
+        result.append(Pass(each.events, repeat, ranks, lost_rows, bare, each.ended_early, label))
         repeats[each.events] += 1
     return result
 
@@ -172,7 +176,7 @@ def _process(phases: list[Block]) -> dict[str, Any]:
     return {
         "rank": max(first.rank, 0),
         **{key: first.keys.get(key, "") for key in ("run", "process", "host", "wait")},
-        **{key: whole_number(last.keys.get(key, "")) for key in ("ranks", "signal", "snapshot")},
+        **{key: whole_number(last.keys.get(key, "")) for key in _INTEGER_KEYS},
         **{key: first.value(key) for key in ("began", "pair_ns")},
         **{key: sum(b.value(key) for b in phases) for key in ("wall_seconds", "cpu_seconds")},
     }

@@ -60,7 +60,7 @@ def _read_pass(path: Path, text: str, parts: Parts) -> None:
         if process not in blocks:
             rank = _index(path, process) if has_ranks or process != "0" else NONE
             own = {**keys, "host": place.get("Node", "")}
-            blocks[process] = parts.add_foreign_block(path, text, "1", rank, own)
+            blocks[process] = parts.add_foreign_block(path, text, "", rank, own)
         counts = {event: _number(path, line.get(label, "-")) for label, event in events.items()}
         values = {
             "calls": _number(path, line["Call"]),

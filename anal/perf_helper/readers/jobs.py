@@ -36,7 +36,8 @@ class _Run:
     @property
     def is_whole(self) -> bool:
         return any(
-            not each.ended_early and not any(block.lost_rows for block in each.blocks)
+            not (each.ended_early or any(block.lost_rows for block in each.blocks))
+            and len({block.rank for block in each.blocks}) >= _size_of_job(each.blocks)
             for each in self.executions
         )
 
@@ -111,9 +112,11 @@ def _describe(
     name = column_of(lines, "name", int)[own]
     texts = [*parts.texts.decoded(), ""]
     examples = number_groups(section, name)[1]
+    team_size = max(whole_number(each.keys.get("team_size", "")) for each in blocks)
+    threads = np.bincount(block[number_groups(block, thread)[1]])
     sizes = {
         "ranks": max(_size_of_job(blocks), 1),
-        "threads": int(np.bincount(block[number_groups(block, thread)[1]]).max()),
+        "threads": team_size if team_size > 0 else int(threads.max()),
     }
     return _Run(
         executions,

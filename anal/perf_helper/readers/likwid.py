@@ -60,7 +60,9 @@ def read(path: Path, text: str, parts: Parts) -> None:
         )
     cpu = cpu_named_in(" ".join(value for _, value in _BANNER.findall(text)))
     for own in grouped(regions, lambda each: (each.run, each.group)):
-        block = parts.add_foreign_block(path, text, f"{own[0].run}.{own[0].group}", NONE, cpu)
+        block = parts.add_foreign_block(
+            path, (text, own[0].run), f"group {own[0].group}", NONE, cpu
+        )
         block.events += [{"event": event} for event in own[0].counts]
         parts.add_rows(
             [

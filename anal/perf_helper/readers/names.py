@@ -84,7 +84,7 @@ def read_event_lines(
         event_keys[name].update({key: keys[key] for key in _EVENT_KEYS if key in keys})
         if status not in _HARMLESS:
             reason = keys.get("reason", status)
-            if status == "unknown-event" and "Did you mean" not in reason:
+            if status == "unknown-event" and "/" not in name and "Did you mean" not in reason:
                 reason += _suggestion(name, table)
             refusals[name] = Message(status, reason)
     return dict(event_keys), refusals

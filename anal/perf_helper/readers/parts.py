@@ -30,6 +30,7 @@ class Block:
     keys: dict[str, str] = field(default_factory=dict)  # as on a log's `begin` line
     events: list[dict[str, str]] = field(default_factory=list)  # as on its `event` lines
     notes: list[Message] = field(default_factory=list)
+    label: str = ""  # what another tool calls its pass
     position: int = 0  # where it begins in its file
     lost_rows: bool = False
     bare: bool = False
@@ -113,12 +114,12 @@ class Parts:
         return block
 
     def add_foreign_block(
-        self, path: Path, content: Hashable, pass_name: str, rank: int, keys: Mapping[str, str]
+        self, path: Path, content: Hashable, label: str, rank: int, keys: Mapping[str, str]
     ) -> Block:
         """For another tool's file. Its content names its run, so that a copy counts once."""
         run = f"{hash(content) % 2**64:016x}"
-        identity = {"run": run, "pass": pass_name, "process": f"{run}.{pass_name}.{rank}"}
-        return self.add_block(Block(path, rank, {**identity, **keys}))
+        identity = {"run": run, "pass": label, "process": f"{run}.{label}.{rank}"}
+        return self.add_block(Block(path, rank, {**identity, **keys}, label=label or path.name))
 
     def add_rows(self, rows: list[Row]) -> None:
         if not rows:

@@ -29,6 +29,15 @@ class Execution:
     ended_early: str
 
     @property
+    def label(self) -> str:
+        """What the input calls it, if anything. `run` writes PASS.REPEAT.ATTEMPT."""
+        first = self.blocks[0]
+        if first.label or "pass" not in first.keys:
+            return first.label
+        number, repeat, *_ = f"{first.keys['pass']}.1".split(".")
+        return f"pass {number}" if repeat == "1" else f"pass {number}, repeat {repeat}"
+
+    @property
     def files(self) -> str:
         return some_of(dict.fromkeys(attempt_of(block) or block.path for block in self.blocks))
 

@@ -61,7 +61,7 @@ class Verifier:
             unchecked.append(text)
             return
         prefix, line = text[:start], text[start:]
-        self.saw_damage |= COMMENT in prefix or COUNT in prefix
+        self.saw_damage |= bool(prefix) and starts_a_line(prefix)
         rank = line.rpartition(b" rank")[2][1:-1]
         rank = rank if rank.isdigit() else b""
         record = self._unfinished.pop(rank, None)
@@ -82,6 +82,11 @@ class Verifier:
             whole.append(line[:-1] + f" {EDITED}\n".encode())
         else:
             self._unfinished[rank] = record
+
+
+def starts_a_line(prefix: bytes) -> bool:
+    """Whether what stands before one of our lines is the start of another, cut short."""
+    return any(mark in prefix or mark.startswith(prefix) for mark in (COMMENT, COUNT))
 
 
 def _in_whole_records(lines: Lines) -> Mask:

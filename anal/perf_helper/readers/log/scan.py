@@ -12,7 +12,7 @@ import pandas as pd
 
 from perf_helper.model.arrays import Floats, Ints, Mask, known
 from perf_helper.model.record import NONE
-from perf_helper.readers.log.checks import COMMENT, COUNT, Verifier
+from perf_helper.readers.log.checks import COMMENT, COUNT, Verifier, starts_a_line
 from perf_helper.readers.log.words import Lines, Text, Words
 from perf_helper.readers.parts import (
     Columns,
@@ -27,7 +27,7 @@ from perf_helper.readers.parts import (
 
 _MAX_ID = 2**31 - 1
 _PLACE_KEYS = ("section", "thread", "rank")
-_ID_KEYS = (*_PLACE_KEYS, "node", "set", "parent", "open", "team", "serial")
+_ID_KEYS = (*_PLACE_KEYS, "node", "set", "parent", "open", "team", "dropped", "serial")
 _TEXT_KEYS = ("block", "name", "self", "gap", "parents", "path")
 _CALL_KEYS = ("calls", "missed", "reentries")
 _TIME_KEYS = (
@@ -62,7 +62,7 @@ class Scan:
     loose_counts: Columns = field(default_factory=dict)
     unknown: list[tuple[int, int]] = field(default_factory=list)  # block and rank of other lines
     unreadable: list[int] = field(default_factory=list)  # the positions of damaged count lines
-    cuts: list[int] = field(default_factory=list)  # and of lines that another line cuts short
+    cuts: list[int] = field(default_factory=list)  # and of lines that cut another short
 
 
 @dataclass
@@ -137,10 +137,18 @@ class _Scanner:
         counts = words.find(b"counts")
         # A launcher's prefix, or output that lacks its newline, may be joined to the first word.
         counts = counts[words.end_with(counts - 1, b"Measured") & words.equal(counts + 1, b"for")]
-        marks = np.sort(np.append(counts, _comments(words)))
-        line_ends = words.line_ends(marks)
-        cut = marks[:-1][line_ends[:-1] == line_ends[1:]]
-        self.scan.cuts += (words.starts[cut] + self._offset).tolist()
+        comments = _comments(words)
+        marks = np.append(counts, comments)
+        starts = np.append(words.ends[counts - 1] - len(b"Measured"), words.ends[comments - 1] - 1)
+        order = np.argsort(marks, kind="stable")
+        marks, starts = marks[order], starts[order]
+        line_starts = words.line_starts(marks)
+        cut = marks[:-1][line_starts[:-1] == line_starts[1:]]
+        late = np.flatnonzero(starts > line_starts)
+        prefixes = words.slices(line_starts[late], starts[late])
+        cutters = set(filter(starts_a_line, set(prefixes)))
+        cuts = starts[late[[prefix in cutters for prefix in prefixes]]] if cutters else late[:0]
+        self.scan.cuts += (cuts + self._offset).tolist()
         self._scan_counts(words, counts[~np.isin(counts, cut)])
         self._add(*self._scan_comments(words, cut), words)
 

@@ -151,6 +151,10 @@ class Words(Text):
     def end_with(self, words: Ints, text: bytes) -> Mask:
         return self.holds(self.ends[words] - len(text), text)
 
+    def line_starts(self, words: Ints) -> Ints:
+        starts: Ints = self._line_ends[np.searchsorted(self._line_ends, self.starts[words]) - 1] + 1
+        return starts
+
     def line_ends(self, words: Ints) -> Ints:
         """The byte position at which each word's line ends."""
         ends: Ints = self._line_ends[np.searchsorted(self._line_ends, self.starts[words])]

@@ -99,7 +99,7 @@ class _RunReader:
             keys["command"] = self._run.command
         slots = {slot: each for own in self._places.values() for slot, each in own.items()}
         for index, group in enumerate(_groups(slots)):
-            run, name = (text, self._run.command), f"{number}.{index}"
+            run, name = (text, self._run.command), f"run {number + 1}, group {index + 1}"
             block = self._parts.add_foreign_block(self._path, run, name, rank, keys)
             self._parts.add_rows(self._rows(block, group))
 

@@ -1,0 +1,310 @@
+"""The files of fapp, perf stat and likwid-perfctr. These are synthetic, in the tools' layouts."""
+
+import gzip
+import math
+import zlib
+
+import pytest
+
+from analyzer.synthetic import block, codes, metric, row
+from perf_helper.analysis import load
+from perf_helper.errors import PerfHelperError
+from perf_helper.readers.inputs import read_record
+
+
+@pytest.fixture
+def read(save):
+    return lambda content, cpu=None: read_record([save(content)], cpu)
+
+
+def counts_of(record):
+    return {event: readings.values.tolist() for event, readings in record.counts.items()}
+
+
+def fapp(counts, ticks=50_000_000):
+    """Two ranks of two threads. Each thread has these counts in `solve`, and twice them in all."""
+    lines = [
+        ["LABEL-FAPP-info", "Name", "Value"],
+        ["FAPP-info", "Type of program", "MPI & Thread (OpenMP)  2"],
+        ["FAPP-info", "Timer clock frequency", 100_000_000],
+        ["FAPP-info", "Vector length", 512],
+        ["LABEL-FAPP-core", "Spawn", "Process", "Thread", "Node", "CMG", "Core"],
+        *(["FAPP-core", 0, n // 2, n % 2, "host", n // 2, 12 + n] for n in range(4)),
+        [
+            "LABEL-FAPP-cpupa",
+            "Level",
+            "Spawn",
+            "Process",
+            "Thread",
+            "Region_name",
+            "Region_number",
+            "Call",
+        ],
+    ]
+    lines[-1] += ["CNTVCT", "PMCCNTR", *counts, "-"]
+    for rank in (1, 0):
+        for region, factor in ((("all", 0), 2), (("solve", 1), 1)):
+            values = [factor * each for each in (1, ticks, ticks * 20, *counts.values())]
+            for level, thread, times in (("Process", "-", 2), ("Thread", 0, 1), ("Thread", 1, 1)):
+                own = [times * each for each in values]
+                lines.append(["FAPP-cpupa", level, 0, rank, thread, *region, *own, "-"])
+    return "".join(",".join(f'"{cell}"' for cell in line) + "\n" for line in lines)
+
+
+FAPP = fapp({"0x80c0": 10**9, "0x80c1": 5 * 10**8})
+
+
+def test_fapp_folder(save, tmp_path):
+    save(FAPP, "pa1.csv")
+    save(gzip.compress(FAPP.encode()), "copy.gz")
+    save(fapp({"0x03e0": 10**8}, ticks=50_200_000), "pa2.csv")  # EA_L2, which a CMG shares
+    analysis = load(tmp_path)
+    solve = 100 + zlib.crc32(b"solve 1") % 999_999_900
+    # Four threads of (1e9 x 512 / 128 + 5e8) operations in 0.5 s; two CMGs at 32 nJ a count.
+    expected = {"gflops": 36, "ghz": 2, "seconds": 0.501, "calls": 1, "l2_energy_j": 6.4}
+    found = {name: metric(analysis, name, section=solve).value for name in expected}
+    assert found == pytest.approx(expected, rel=0.003)
+    record = analysis.log
+    assert [each.ranks for each in record.passes] == [(0, 1), (0, 1)]
+    names = [[record.names[section][0] for section in path] for path in record.call_paths]
+    assert (names, record.notices) == ([["all"], ["all", "solve 1"]], [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + FAPP.replace("\n", "\r\n"),
+        FAPP.replace('"', "").replace(",", ";").replace("\n", ";;\n"),
+        f"The job's \"own output\n{FAPP}done",
+    ],
+    ids=["windows", "spreadsheet", "program output"],
+)
+def test_fapp_as_saved(read, text):
+    assert (counts_of(read(text)), read(text).notices) == (counts_of(read(FAPP)), [])
+
+
+@pytest.mark.parametrize("length", [-9, FAPP.rindex('"FAPP-cpupa"')])
+def test_fapp_cut_off(read, length):
+    record = read(FAPP[:length])
+    assert (len(record.rows), record.passes[0].lost_rows, codes(record)) == (7, True, {"cut-off"})
+
+
+PERF_TEXT = """step 5 of 5
+
+ Performance counter stats for './solver':
+
+          4,000.00 msec task-clock:u       #    2.000 CPUs utilized
+    12,000,000,000      cycles:u           #    3.000 GHz
+    18,000,000,000      armv8_pmuv3_0/event=0x8/u
+            46,175      r3                 #    1.1 %  one
+                                           #    2.2 %  two       ( +-  0.50% )  (25.00%)
+     <not counted>      br_pred:u                                               (0.00%)
+   <not supported>      branches:u
+
+       2.000000000 seconds time elapsed
+"""
+PERF_CSV = """# started on Mon Jan  5 10:00:00 2026
+
+4000.00,msec,task-clock:u,4000000000,100.00,2.000,CPUs utilized
+12000000000,,cycles:u,4000000000,100.00,3.000,GHz
+18000000000,,armv8_pmuv3_0/event=0x8/u,4000000000,100.00,,
+46175,,r3,0.50%,1000000000,25.00,,
+<not counted>,,br_pred:u,0,0.00,,
+<not supported>,,branches:u,0,100.00,,
+"""
+PERF_JSON = "".join(
+    f'{{"interval" : {second}.000000000, "counter-value" : "{value}", "unit" : "{unit}", '
+    f'"event" : "{event}", "pcnt-running" : {share:.2f}, }}\n'
+    for second, part in ((1, 0.2), (2, 0.8))
+    for value, unit, event, share in (
+        (f"{4000 * part:f}", "msec", "task-clock:u", 100),
+        (f"{12e9 * part:f}", "", "cycles:u", 100),
+        (f"{18e9 * part:f}", "", "instructions:u", 100),
+        (f"{46175 * part:f}", "", "r3", 25),
+        ("<not counted>", "", "br_pred:u", 0),
+        ("<not supported>", "", "branches:u", 100),
+    )
+)
+PERF_FORMS = {
+    "text": PERF_TEXT,
+    "german": PERF_TEXT.translate(str.maketrans(",.", ".,")),
+    "french": PERF_TEXT.translate(str.maketrans(",.", "\u202f,")),
+    "indian": PERF_TEXT.replace("12,000,000,000", "12,00,00,00,000"),
+    "old": PERF_TEXT.replace("4,000.00 msec task-clock:u", "4000.000000  task-clock:u (msec)"),
+    "csv": PERF_CSV,
+    "csv with semicolons": PERF_CSV.replace(",", ";").replace("\n", "\r\n"),
+    "csv with decimal commas": PERF_CSV.replace(".", ","),
+    "json in intervals": PERF_JSON,
+}
+
+
+@pytest.mark.parametrize("form", PERF_FORMS)
+def test_perf_stat(read, form):
+    record = read(PERF_FORMS[form], "grace")
+    expected = {"task-clock": 4e9, "CPU_CYCLES": 12e9, "INST_RETIRED": 18e9}
+    assert counts_of(record) == {
+        **{k: [v] for k, v in expected.items()},
+        "L1D_CACHE_REFILL": [46175],
+    }
+    assert record.rows[["seconds", "thread_seconds", "summed"]].values.tolist() == [[2, 4, 1]]
+    coverage = {event: each.values.tolist() for event, each in record.coverage.items()}
+    assert (coverage, record.with_kernel) == ({"L1D_CACHE_REFILL": [0.25]}, {"L1D_CACHE_REFILL"})
+    assert sorted(each.code for each in record.refusals.values()) == [
+        "not-scheduled",
+        "not-supported",
+    ]
+    assert not record.notices
+
+
+def perf(*lines):
+    body = "".join(f"  {line}\n" for line in lines)
+    return f" Performance counter stats for 'a':\n\n{body}\n 2.000000000 seconds time elapsed\n"
+
+
+def test_perf_groups_divide_within_themselves(analyse):
+    text = perf(
+        "1,000 INST_SPEC (50.10%)",
+        "100 ST_SPEC (50.10%)",
+        "600 LD_SPEC (49.90%)",
+        "2,000 INST_SPEC (49.90%)",
+    )
+    analysis = analyse(text, cpu="neoverse-n2")
+    store, loads = metric(analysis, "store_percentage"), metric(analysis, "load_percentage")
+    assert (store.value, loads.value, loads.status) == (10, 30, "estimate")
+
+
+def test_perf_by_cpu_thread_and_socket(read):
+    by_cpu = read(perf("CPU4  1 200  cycles", "CPU7  3 400  cycles"))
+    assert (by_cpu.rows["thread"].tolist(), counts_of(by_cpu)) == ([4, 7], {"cycles": [1200, 3400]})
+    by_thread = perf("my app-71  5  cycles", "my app-72  <not counted>  cycles", "io-73  6  cycles")
+    assert counts_of(read(by_thread)) == {"cycles": [5, 6]}
+    by_socket = read(perf("S0  72  100  imc/reads/", "S1  72  200  imc/reads/"))
+    assert (counts_of(by_socket), by_socket.event("imc/reads/").scope) == (
+        {"imc/reads/": [300]},
+        "host",
+    )
+
+
+def test_perf_never_adds_modes_or_kinds_of_core(read):
+    modes = read(perf("9 cycles", "7 cycles:u", "2 cycles:k"))
+    assert counts_of(modes) == {"cycles": [7], "CYCLES:UK": [9], "CYCLES:K": [2]}
+    big, little = "armv8_cortex_a76/cycles/", "armv8_cortex_a55/cycles/"
+    one = read(perf(f"5 {big}", f"<not counted> {little} (0.00%)"))
+    assert (one.cpu.name, counts_of(one)) == ("cortex-a76", {"CPU_CYCLES": [5]})
+    both = read(perf(f"5 {big}", f"3 {little}"))
+    assert (counts_of(both), "core-types" in codes(both)) == ({big: [5], little: [3]}, True)
+
+
+def test_perf_under_mpi(read):
+    ranks = [perf(f"{count} cycles") for count in (5, 7)]
+    plain = read("".join(ranks))
+    assert (len(plain.passes), "repeats-or-ranks" in codes(plain)) == (2, True)
+    labelled = [[f"{n}: {line}\n" for line in text.split("\n")] for n, text in enumerate(ranks)]
+    record = read("".join(map("".join, zip(*labelled))))
+    assert ([each.ranks for each in record.passes], counts_of(record)) == (
+        [(0, 1)],
+        {"cycles": [5, 7]},
+    )
+
+
+LIKWID_TABLES = """CPU name:\tunknown
+CPU type:\tFujitsu A64FX
+CPU clock:\t0.00 GHz
+Region solve, Group 1: DATA
++-------------------+-------------+-------------+
+|    Region Info    | HWThread 12 | HWThread 13 |
++-------------------+-------------+-------------+
+| RDTSC Runtime [s] |    0.000476 |    0.000500 |
+|     call count    |           3 |           3 |
+
+|     Event    | Counter | HWThread 12 |  HWThread 13 |
+| INST_RETIRED |   PMC0  |      800000 | 1.200000e+06 |
+|  CPU_CYCLES  |   PMC1  |      900000 |      1000000 |
+
+|       Event       | Counter |   Sum   |   Min  |   Max   |   Avg   |
+| INST_RETIRED STAT |   PMC0  | 2000000 | 800000 | 1200000 | 1000000 |
+
+|        Metric       | HWThread 12 | HWThread 13 |
+| Runtime (RDTSC) [s] |      0.0005 |      0.0005 |
+
+Region solve, Group 2: L2
+|    Region Info    | HWThread 12 | HWThread 13 |
+| RDTSC Runtime [s] |    0.000480 |    0.000490 |
+|     call count    |           3 |           3 |
+|       Event      | Counter | HWThread 12 |  HWThread 13 |
+| L1D_CACHE_REFILL |   PMC0  |          70 | 1.844674e+19 |
+"""
+LIKWID_CSV = """STRUCT,Info,3,,,
+CPU type:,Fujitsu A64FX,,,,
+TABLE,Region solve,Group 1 Raw,DATA,2,
+Region Info,HWThread 12,HWThread 13,,,
+RDTSC Runtime [s],0.000476,0.000500,,,
+call count,3,3,,,
+Event,Counter,HWThread 12,HWThread 13,,
+INST_RETIRED,PMC0,800000,1200000,,
+CPU_CYCLES,PMC1,900000,1000000,,
+TABLE,Region solve,Group 1 Raw STAT,DATA,2,
+Event,Counter,Sum,Min,Max,Avg
+INST_RETIRED STAT,PMC0,2000000,800000,1200000,1000000
+TABLE,Region solve,Group 2 Raw,L2,1,
+Region Info,HWThread 12,HWThread 13,,,
+RDTSC Runtime [s],0.000480,0.000490,,,
+call count,3,3,,,
+Event,Counter,HWThread 12,HWThread 13,,
+L1D_CACHE_REFILL,PMC0,70,1.844674e+19,,
+"""
+
+
+@pytest.mark.parametrize("text", [LIKWID_TABLES, LIKWID_CSV], ids=["tables", "csv"])
+def test_likwid_regions(read, text):
+    record = read(text)
+    assert (record.cpu.name, list(record.names.values())) == ("a64fx", [("solve",)])
+    assert record.rows[["pass", "thread", "calls", "seconds"]].values.tolist() == [
+        [0, 12, 3, 0.000476],
+        [0, 13, 3, 0.0005],
+        [1, 12, 3, 0.00048],
+        [1, 13, 3, 0.00049],
+    ]
+    expected = {"CPU_CYCLES": [9e5, 1e6], "INST_RETIRED": [8e5, 1.2e6], "L1D_CACHE_REFILL": [70]}
+    assert counts_of(record) == expected
+    assert ["wrapped" in each.text for each in record.notices] == [True]
+
+
+def test_likwid_without_markers(analyse):
+    analysis = analyse(
+        "Group 1: Custom\n| Event | Counter | Core 0 |\n"
+        "| Runtime (RDTSC) [s] | TSC | 2.000000e+00 |\n"
+        "| CPU_CYCLES | PMC0 | 5000000000 |\n| NEW_EVENT | PMC1 | nil |\n| OTHER | PMC2 | 4 |\n"
+    )
+    assert (metric(analysis, "ghz").value, metric(analysis, "ghz").name) == (2.5, "all")
+    raw = analysis.counts.set_index("event")["value"]
+    assert (raw["OTHER"], math.isnan(raw["NEW_EVENT"]), "no-cpu" in codes(analysis)) == (
+        4,
+        True,
+        True,
+    )
+
+
+def test_a_report_is_of_one_tool(save, tmp_path):
+    save(PERF_TEXT, "perf.txt")
+    save(PERF_TEXT + block(row({"CPU_CYCLES": 5})))
+    record = read_record([tmp_path])
+    assert (counts_of(record), codes(record)) == ({"CPU_CYCLES": [5]}, {"other-tool"})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (FAPP.replace('"1000000000"', '"1E+09"'), "spreadsheet"),
+        (FAPP[: FAPP.index('"LABEL-FAPP-cpupa')], "-Icpupa"),
+        (PERF_CSV.replace("12000000000", "1.2E+10"), "spreadsheet"),
+        (PERF_CSV.replace("46175", '"46,175"'), "spreadsheet"),
+        (perf(), "has no counts"),
+        (LIKWID_CSV.replace("800000", '"800,000"'), "spreadsheet"),
+        (LIKWID_TABLES[: LIKWID_TABLES.index("Region")], "must call the markers"),
+    ],
+    ids=lambda value: value if len(value) < 25 else "",
+)
+def test_a_true_reason(read, text, message):
+    with pytest.raises(PerfHelperError, match=message):
+        read(text)
