@@ -16,7 +16,8 @@ install: all
 	ln -sf libperf_helper.so.$(VERSION) "$(lib)/$(SONAME)"
 	ln -sf $(SONAME) "$(lib)/libperf_helper.so"
 	install -m 755 scripts/sweep.sh $(O)/perf-helper-doctor "$(bin)"
-	[ ! -d $(O)/extensions ] || { cp -Rf $(O)/extensions/. "$(extensions)" && chmod -R a+rX "$(extensions)"; }
+	cp -Rf $(O)/extensions/. "$(extensions)"
+	chmod -R a+rX "$(extensions)"
 	$(FILL_IN) packaging/perf_helper.pc.in >"$(lib)/pkgconfig/perf_helper.pc"
 	$(FILL_IN) packaging/config.cmake.in >"$(cmake)/perf_helper-config.cmake"
 	$(FILL_IN) packaging/config-version.cmake.in >"$(cmake)/perf_helper-config-version.cmake"

@@ -7,7 +7,7 @@ import pytest
 
 from support import PROGRAMS, ROOT, parse_blocks, require, shell
 
-CALLS = ["initialize", "finalize", "name_section"]
+CALLS = ["initialize", "finalize", "name_section", "section_id"]
 CALLS += [f"{verb}_{kind}section" for verb in ("start", "stop") for kind in ("", "team_")]
 EXAMPLE_ROWS = [(section, thread) for section in range(3) for thread in range(2)]
 
@@ -59,7 +59,9 @@ def test_exports_soname_and_dependencies(prefix):
     library = prefix / "lib/libperf_helper.so"
     exported = set(shell(f"nm -D --defined-only -j {library}").stdout.split())
     fortran = set(re.findall(r"perf_f_\w+", (ROOT / "perf_helper_mod.f90").read_text()))
-    assert {name.rstrip("_") for name in exported} == {f"perf_{call}" for call in CALLS} | fortran
+    door = set(re.findall(r"perf_door_\w+", (ROOT / "src/door.h").read_text()))
+    calls = {f"perf_{call}" for call in CALLS}
+    assert {name.rstrip("_") for name in exported} == calls | fortran | door
     dynamic = shell(f"readelf -d {library}").stdout
     assert "soname: [libperf_helper.so.0]" in dynamic
     assert set(re.findall(r"Shared library: \[lib(\w+)", dynamic)) <= {"c", "pthread"}
@@ -109,8 +111,10 @@ def test_compiler_presets(tmp_path, preset):
     for compiler, source in ((cc, "kernels.c"), (fc, "kernels.f90")):
         shell(f"{compiler} -I. -fopenmp {ROOT}/examples/{source} {flags} -L{runtime}", tmp_path)
         assert sorted(log_of("./a.out 20 2", tmp_path, ".").rows) == EXAMPLE_ROWS
-    shell(f"{fc} -I. -fdefault-integer-8 {PROGRAMS}/early_stop.f90 {flags}", tmp_path)
-    assert_early_stop(log_of("./a.out", tmp_path, ".", status=3))
+    sources = f"{ROOT}/perf_helper_mod.f90 {PROGRAMS}/early_stop.f90"
+    for option in ("-fdefault-integer-8", "-fno-underscoring"):
+        shell(f"{fc} {option} {sources} -L. -lperf_helper", tmp_path)
+        assert_early_stop(log_of("./a.out", tmp_path, ".", status=3))
 
 
 @pytest.mark.parametrize(

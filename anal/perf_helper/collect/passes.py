@@ -144,6 +144,8 @@ class Passes:
         passlogs.require_own_logs(attempt)
         output = attempt / OUTPUT
         if not passlogs.has_sections(attempt):
+            for fault in likely_faults(self._job.command):
+                say(fault)
             if self._job.auto:
                 raise PerfHelperError(auto.why_nothing(self._job.command, output))
             raise PerfHelperError(

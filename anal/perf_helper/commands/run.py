@@ -14,7 +14,7 @@ from perf_helper.collect import auto, passlogs
 from perf_helper.collect.dealing import Dealer
 from perf_helper.collect.machine import Machine, find_machine
 from perf_helper.collect.passes import Job, Passes, PassFailed, input_offset, say
-from perf_helper.collect.planner import Plan, make_plan
+from perf_helper.collect.planner import DEFAULT_METRICS, Plan, make_plan
 from perf_helper.collect.programs import require_runnable
 from perf_helper.collect.runfolder import Identity, RunFolder, digest, identify
 from perf_helper.commands import plan
@@ -151,6 +151,8 @@ def _report(args: argparse.Namespace, folders: Sequence[Path], old_results: Sequ
         *(f"--formulas={file}" for file in args.formulas),
         *map(str, folders),
     ]
+    if args.metrics != DEFAULT_METRICS and not args.threads:
+        words.append(f"--metrics={args.metrics}")
     status = 0
     if args.no_report or not all(map(find_spec, ("pandas", "rich"))):
         say(f"Done. Where pandas is installed, run `perf-helper {shlex.join(words)}`.")
