@@ -58,7 +58,7 @@ _Static_assert((int)ENTRY_POINT_COUNT <= (int)PH_MOST_ENTRY_POINTS, "a module ke
 
 static void *entry_point(struct ph_module *module, int index, const char *name) {
     if (!module->entry_points[index])
-        module->entry_points[index] = ph_next_function(module, name);
+        module->entry_points[index] = ph_next_function(module->name, name);
     return module->entry_points[index];
 }
 

@@ -19,7 +19,7 @@ __attribute__((used)) void *ph_kmpc_note(const struct location *location, int sh
                                          const void *body, const void *caller) {
     struct ph_module *module = ph_module_of(body);
     if (!module->fork_call)
-        module->fork_call = ph_next_function(module, "__kmpc_fork_call");
+        module->fork_call = ph_next_function(module->name, "__kmpc_fork_call");
     // Shared variables are on the caller's stack, which rules out a tail call.
     ph_kmpc_origin = (struct ph_origin){body, shared_variables ? caller : NULL,
                                         location ? location->text : NULL};

@@ -104,11 +104,11 @@ static void *function_anywhere(const char *name) {
     return function;
 }
 
-void *ph_next_function(const struct ph_module *caller, const char *name) {
+void *ph_next_function(const char *caller, const char *name) {
     int saved = errno;
     void *function = dlsym(RTLD_NEXT, name);
     if (!function)
-        function = function_through(caller->name, name);
+        function = function_through(caller, name);
     if (!function) // After a tail call, the return address is in the caller's caller.
         function = function_anywhere(name);
     dlerror(); // Our failed searches are not the program's errors.

@@ -22,7 +22,7 @@ struct ph_module {
 // Code that is in no module, as from a JIT compiler, gets one named "unknown".
 struct ph_module *ph_module_of(const void *address);
 
-// The function that a call from this module would reach if --auto were not loaded, or NULL.
-void *ph_next_function(const struct ph_module *caller, const char *name);
+// The function that a call from the module of this name would reach without --auto, or NULL.
+void *ph_next_function(const char *caller, const char *name);
 
 #endif

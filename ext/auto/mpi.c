@@ -19,9 +19,13 @@ struct binding {
 // One MPI call may make others, as MPICH's Fortran calls do.
 static PER_THREAD bool inside_mpi;
 
-static int timed_call(PARAMETERS, struct binding *binding, const void *caller) {
+// Not an argument, so that each of the many wrappers is only a store and a jump.
+static PER_THREAD struct binding *called;
+
+static __attribute__((noinline)) int timed_call(PARAMETERS) {
+    struct binding *binding = called;
     if (!binding->real)
-        binding->real = ph_next_function(ph_module_of(caller), binding->symbol);
+        binding->real = ph_next_function("", binding->symbol);
     if (!binding->real) // A weak reference found us in a program without MPI.
         return -1;
     if (inside_mpi || !ph_auto_recording())
@@ -40,7 +44,8 @@ static int timed_call(PARAMETERS, struct binding *binding, const void *caller) {
 #define WRAP(function, name)                                                                       \
     EXPORTED int function(PARAMETERS) {                                                            \
         static struct binding binding = {.symbol = #function, .section = "MPI_" #name};            \
-        return timed_call(ARGUMENTS, &binding, __builtin_return_address(0));                       \
+        called = &binding;                                                                         \
+        return timed_call(ARGUMENTS);                                                              \
     }
 
 // Fortran's bindings need their own wrappers, because most go straight to PMPI. They are those of

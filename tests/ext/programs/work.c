@@ -1,0 +1,6 @@
+// For Fortran.
+#include "work.h"
+
+void do_work(int units) {
+    work(units);
+}
