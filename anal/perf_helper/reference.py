@@ -14,11 +14,8 @@ _EARLY_N2_MIDR, _LATE_N2_MIDR = 0x410FD490, 0x410FD493
 _INTRODUCTION = f"""# Metrics
 
 Generated from `anal/perf_helper/data/metrics/` by `{COMMAND}`.
-`perf-helper metrics --cpu NAME` lists one CPU's share.
-
-perf_helper has not run on Arm hardware. "Real counts" names the cores on which a formula
-reproduces a value that was published with counts from a real machine. **A formula marked "never"
-has met no hardware**: it is tested on synthetic counts alone.
+`perf-helper metrics --cpu NAME` lists one CPU's share, and [Validation](validation.md) says which
+formulas have been checked against real counts.
 
 A platform has its core's metrics, and is named only where it differs. `other` is a machine that is
 not Arm, and `arm` is an unknown Arm core. [The analyzer's manual](analyzer.md#your-own-formulas)
@@ -54,13 +51,11 @@ def _row(variants: Variants, cpus: dict[str, Cpu]) -> str:
 
     first = next(iter(variants.values()))
     caveats = [f"*{text}*" for text in briefly(lambda metric: metric.caveat)]
-    checked = {cpus[label].core or "" for label, metric in variants.items() if metric.checked}
     cells = [
         [f"`{first.name}`", first.unit],
         [first.meaning + (f" (part of `{first.parent}`)" if first.parent else ""), *caveats],
         _distinct(variants, cpus, lambda m: " or ".join(f"`{each.text}`" for each in m.formulas)),
         briefly(lambda metric: metric.source),
-        sorted(checked) or ["never"],
     ]
     return f"| {' | '.join('<br>'.join(cell) for cell in cells)} |"
 
@@ -73,8 +68,8 @@ def _lines() -> Iterator[str]:
             groups[metric.group][name][label] = metric
     yield _INTRODUCTION
     for group in sorted(groups):
-        yield f"## {group}\n\n| Metric, unit | Meaning, caveat | Formula | Source | Real counts |"
-        yield "|---|---|---|---|---|"
+        yield f"## {group}\n\n| Metric, unit | Meaning, caveat | Formula | Source |"
+        yield "|---|---|---|---|"
         yield from (_row(variants, cpus) for variants in groups[group].values())
         yield ""
 

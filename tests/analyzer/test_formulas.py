@@ -1,16 +1,16 @@
 """The built-in formulas, against worked and published values."""
 
-import re
 from pathlib import Path
 
 import pytest
 
 from analyzer import worked_values as worked
-from analyzer.synthetic import block, codes, metric, row
+from analyzer.synthetic import block, metric, row
 from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import cpu_names, find_cpu
 from perf_helper.model.events import event_table
 from perf_helper.reference import COMMAND, reference_page
+from sysfs_trees import grace_tree
 
 
 @pytest.fixture
@@ -24,29 +24,27 @@ def derive_all(analyse):
         }
         times = {"seconds": worked.SECONDS, "self_seconds": 0.0015, "host_seconds": 0.0025}
         sve_bits = 128 if name == "generic" and midr else None
-        log = block(
-            row(counts, calls=4, **times), cpu=name, midr=midr, pair_ns=5000, sve_bits=sve_bits
-        )
+        times.update(shortest=0.0001, longest=0.0009)
+        own = row(counts, calls=4, node=0, path=1, **times)
+        log = block(own, cpu=name, midr=midr, pair_ns=5000, sve_bits=sve_bits)
         return analyse(log).metrics.set_index("metric")["value"].to_dict()
 
     return derive
 
 
-@pytest.mark.parametrize(("name", "midr"), worked.OWN)
+@pytest.mark.parametrize(("name", "midr"), worked.EXPECTED)
 def test_every_formula_gives_its_worked_value(derive_all, name, midr):
-    own = worked.table(worked.OWN[name, midr])
-    values = derive_all(name, midr)
-    assert set(own) <= set(values)
-    assert values == pytest.approx(
-        {key: {**worked.COMMON, **own}[key] for key in values}, nan_ok=True
-    )
+    expected = worked.table(worked.EXPECTED[name, midr])
+    assert derive_all(name, midr) == pytest.approx(expected, nan_ok=True)
 
 
 def test_every_cpu_has_worked_values():
-    assert {name for name, _ in worked.OWN} == set(cpu_names())
+    assert {name for name, _ in worked.EXPECTED} == set(cpu_names())
 
 
-@pytest.mark.parametrize(("name", "midr"), [key for key in worked.OWN if "neoverse" in key[0]][1:])
+@pytest.mark.parametrize(
+    ("name", "midr"), [key for key in worked.EXPECTED if "neoverse" in key[0]][1:]
+)
 def test_topdown_adds_up_without_stall_slot(derive_all, name, midr):
     values = derive_all(name, midr, without=["STALL_SLOT"])
     parts = ("retiring", "bad_speculation", "frontend_bound", "backend_bound")
@@ -71,108 +69,75 @@ def test_formulas_use_only_verified_events_of_their_core(name):
             assert all(event_table(cpu).events[event].verified for event in formula.events)
 
 
+def traffic(cpu, counts):
+    """Millions of events that a host counted in a millisecond."""
+    counts = {event: value * worked.MILLION for event, value in counts.items()}
+    return block(row(counts, host_seconds=0.001), cpu=cpu)
+
+
+def cmn(node, **events):
+    codes = {"requests": 0xD, "retries": 0xC}
+    return {f"arm_cmn/type={node},eventid={codes[key]}/": value for key, value in events.items()}
+
+
+def fabric(*masks):
+    return {f"amd_df/event={31 + 64 * n},umask={mask}/": 1 for n in range(12) for mask in masks}
+
+
+REMOTE = {"arm_cmn/type=0x103,eventid=0x56/": 2}
+GRACE = {"nvidia_scf_pmu/cmem_rd_data/": 1, "nvidia_scf_pmu/cmem_wr_total_bytes/": 8}
+MEMORY_CAVEATS = ("retried", "counts twice", "other socket's memory", "GPUs")
+
+
 @pytest.mark.parametrize(
-    ("name", "absent"),
+    ("cpu", "counts", "gbs", "caveats"),
     [
-        ("a72", "gflops mem_gbs mem_read_gbs frontend_stalled_cycles retiring"),
-        ("a64fx", "l1d_cache_miss_ratio retiring ll_cache_read_mpki"),
-        ("graviton2", "gflops retiring mem_gbs"),
-        ("graviton3", "mem_read_gbs dp_gflops fp64_percentage energy_j"),
-        ("neoverse-v2", "mem_gbs backend_mem_bound"),
-        ("generic", "l1d_cache_mpki gflops"),
+        ("graviton3", cmn(5, requests=5, retries=1), 4 * 64, []),
+        ("graviton3", cmn(5, requests=5), 5 * 64, ["retried"]),
+        ("graviton4", {**cmn(512, requests=5, retries=1), **REMOTE}, 4 * 64 - 2 * 32, []),
+        ("graviton4", cmn(512, requests=5, retries=1), 4 * 64, ["counts twice"]),
+        ("graviton4", cmn(512, requests=5), 5 * 64, ["retried", "counts twice"]),
+        ("zen4", fabric("0xffe", "0xfff"), 24 * 64, []),
+        ("zen4", fabric("0x7fe", "0x7ff"), 24 * 64, ["other socket's memory"]),
+        ("grace", GRACE, 32 + 8, ["GPUs"]),
     ],
 )
-def test_nothing_is_derived_that_a_cpu_cannot_give(name, absent):
-    assert not set(absent.split()) & set(load_catalog(find_cpu(name)).metrics)
+def test_memory_traffic_says_what_its_events_get_wrong(analyse, cpu, counts, gbs, caveats):
+    found = metric(analyse(traffic(cpu, counts)), "mem_gbs")
+    assert found.value == pytest.approx(gbs)
+    assert [words for words in MEMORY_CAVEATS if words in found.note] == caveats
 
 
-# Counts from real machines: CPU, MIDR, seconds, passes, and the values that their authors gave.
-PUBLISHED = {
-    "Linux kernel mailing list, N2 metrics patch v7, top-down": (
-        *("neoverse-n2", "0x410fd490", 0.455229807),
-        """CPU_CYCLES=3408960257 STALL_SLOT=19576079610 OP_SPEC=877673452 OP_RETIRED=876324270;
-        CPU_CYCLES=3406548064 STALL_SLOT_FRONTEND=7961814801;
-        CPU_CYCLES=3415528440 STALL_SLOT_BACKEND=11746647747""",
-        "retiring=5.1",
-    ),
-    "Linux kernel mailing list, N2 metrics patch v7, branches": (
-        *("neoverse-n2", "0x410fd490", 1.000794467),
-        "INST_RETIRED=901495 BR_RETIRED=201603 BR_MIS_PRED_RETIRED=9004",
-        "branch_mpki=10.0 branch_misprediction_ratio=0.045",
-    ),
-    "arm-developer-tools/windowsperf, README": (
-        *("neoverse-n1", None, 3.303),
-        """INST_SPEC=4734051866 LD_SPEC=1787545156; INST_SPEC=4734051866 ST_SPEC=665908289;
-        INST_SPEC=4734051866 DP_SPEC=1809734797; INST_SPEC=4173505464 ASE_SPEC=872144;
-        INST_SPEC=4173505464 VFP_SPEC=0; INST_SPEC=4141998024 CRYPTO_SPEC=0;
-        INST_SPEC=4141998024 BR_IMMED_SPEC=373516721 BR_INDIRECT_SPEC=28900861""",
-        """load_percentage=37.759 store_percentage=14.066 integer_dp_percentage=38.228
-        simd_percentage=0.021 branch_percentage=9.716""",
-    ),
-    "harikrishnan94/ClickHouse": (
-        *("neoverse-v2", None, 30.004),
-        """CPU_CYCLES=997307137126 INST_RETIRED=1368540638201 STALL_FRONTEND=51052638639
-        STALL_BACKEND=679496709454; CPU_CYCLES=999001363331 L1D_CACHE_REFILL=15717630443""",
-        "ipc=1.372 frontend_stalled_cycles=5.1 backend_stalled_cycles=68.1",
-    ),
-    "zulianp/sfem": (
-        *("gracecpu", None, None),
-        """INST_SPEC=52556643401 ASE_SPEC=14043015229 VFP_SPEC=1457039854 LD_SPEC=16704821013
-        ST_SPEC=7583615237 CPU_CYCLES=31062286013 INST_RETIRED=52059696679""",
-        """ipc=1.68 simd_percentage=26.7 scalar_fp_percentage=2.8 load_percentage=31.8
-        store_percentage=14.4""",
-    ),
-    "NVIDIA/grace-cpu-benchmarking-guide, FMA": (
-        *("gracecpu", None, 0.48413632),
-        "CPU_CYCLES=1607949685 INST_RETIRED=6704065953",
-        "ipc=4.17",
-    ),
-}
+def test_effective_instructions_serve_only_where_no_others_were_counted(analyse):
+    counts = {"CPU_CYCLES": 100, "EFFECTIVE_INST_SPEC": 80, "LD_SPEC": 20}
+    effective = analyse(block(row(counts), cpu="a64fx"))
+    plain = analyse(block(row({**counts, "INST_RETIRED": 90, "INST_SPEC": 100}), cpu="a64fx"))
+    for name, fallback, usual in (("ipc", 0.8, 0.9), ("mix_load", 25, 20)):
+        assert metric(effective, name).value == fallback
+        assert "EFFECTIVE_INST_SPEC" in metric(effective, name).note
+        assert (metric(plain, name).value, metric(plain, name).note) == (usual, "")
 
 
-@pytest.mark.parametrize("source", PUBLISHED)
-def test_published_values(analyse, source):
-    cpu, midr, seconds, passes, expected = PUBLISHED[source]
-    rows = [row(worked.table(counts), seconds=seconds) for counts in passes.split(";")]
-    analysis = analyse("".join(block(each, cpu=cpu, midr=midr) for each in rows))
-    for name, digits in re.findall(r"(\w+)=(\S+)", expected):
-        assert f"{metric(analysis, name).value:.{len(digits.split('.')[1])}f}" == digits
+def test_shared_busy_rates_are_of_the_cmgs_in_use(analyse):
+    """Two threads in each of two CMGs, whose two L2 pipes are busy for 30% and 50%."""
+    rows = [
+        row({"CPU_CYCLES": 1000, "L2_PIPE_VAL": busy}, thread=number, node=node, team=1)
+        for number, (node, busy) in enumerate([(4, 600), (4, 600), (5, 1000), (5, 1000)])
+    ]
+    found = metric(analyse(block(*rows, cpu="a64fx")), "l2_busy_percentage")
+    assert (found.value, found.status) == (40, "ok")
 
 
-def test_only_published_values_count_as_checked():
-    published = {
-        (find_cpu(cpu).core, name)
-        for cpu, *_, expected in PUBLISHED.values()
-        for name in worked.table(expected)
-    }
-    catalogs = [load_catalog(find_cpu(name)) for name in cpu_names()]
-    assert published == {
-        (c.cpu.core, m.name) for c in catalogs for m in c.select("all") if m.checked
-    }
+def test_a_machine_is_listed_by_its_platform(host, checkout, tmp_path, monkeypatch, command):
+    monkeypatch.setenv("PERF_SYSFS", str(grace_tree(tmp_path)))
+    assert "SCF_READ_BEATS" in command("metrics", "mem_gbs")[1]
+    assert "nvidia_scf_pmu/cmem_rd_data/" in command("events", "scf")[1]
 
 
-def test_part_of_the_a64fx_tree_leaves_the_rest_empty(analyse):
-    # From lighttransport/gemm.
-    counts = {"CPU_CYCLES": 7398873, "LD_COMP_WAIT": 17472, "LD_COMP_WAIT_L2_MISS": 438}
-    tree = analyse(block(row(counts, seconds=0.003393), cpu="fugaku")).select("cycle_accounting")
-    assert set(tree.dropna(subset=["value"])["metric"]) == {"wait_load", "wait_memory"}
-
-
-def test_impossible_clock(analyse):
-    # From LIKWID's bug tracker.
-    counts = {"CPU_CYCLES": 114714, "INST_RETIRED": 77278, "BUS_READ_TOTAL_MEM": 48}
-    analysis = analyse(block(row(counts, seconds=4e-06), cpu="fugaku"))
-    assert "28.7 GHz. The timing cannot be trusted" in str(analysis.notices[0])
-    assert metric(analysis, "cmg_read_gbs").status == "suspect"
-    assert metric(analysis, "ipc").status == "ok"
-
-
-def test_a72_copy_in_l1_gives_no_bandwidth(analyse):
-    # From LIKWID's bug tracker, on a Raspberry Pi 4.
-    counts = {"MEM_ACCESS_RD": 1324355000, "MEM_ACCESS_WR": 1330633000, "LD_SPEC": 1328546000}
-    analysis = analyse(block(row(counts, seconds=1.780789), cpu="a72"))
-    assert analysis.metrics.query("unit == 'GB/s'")["value"].isna().all()
-    assert "cpu-limits" in codes(analysis)
+def test_a_metric_of_other_cpus_names_them(command):
+    status, _, error = command("metrics", "--cpu", "neoverse-v2", "mem_read_gbs")
+    assert status != 0
+    assert "These CPUs have it: a64fx, grace, zen4." in error
 
 
 def test_reference_page_is_current():

@@ -55,86 +55,112 @@ SVE_PRF_CONTIG_SPEC=0.128 DCZVA_SPEC=0.136 SVE_MOVPRFX_SPEC=0.144 LDST_SPEC=2.95
 EXC_FIQ=0.000001 cycles=4 instructions=5 cache-references=0.4 cache-misses=0.06 branches=0.7
 branch-misses=0.014 stalled-cycles-frontend=0.2 stalled-cycles-backend=1.4
 nvidia_scf_pmu/cmem_rd_data/=0.5 nvidia_scf_pmu/cmem_wr_total_bytes/=4
-arm_cmn/type=0x5,eventid=0xd/=0.5 arm_cmn/type=0x200,eventid=0xd/=0.25
+arm_cmn/type=0x5,eventid=0xd/=0.6 arm_cmn/type=0x5,eventid=0xc/=0.1
+arm_cmn/type=0x200,eventid=0xd/=0.35 arm_cmn/type=0x200,eventid=0xc/=0.05
+arm_cmn/type=0x103,eventid=0x56/=0.1
+L1_PIPE0_VAL=1.5 L1_PIPE1_VAL=1.3 L2_PIPE_VAL=1.2 EXA_VAL=0.48 EXB_VAL=0.68 EAGA_VAL=1.12
+EAGB_VAL=1.24 L1D_CACHE_REFILL_PRF=0.11 L1D_CACHE_REFILL_HWPRF=0.08 L2D_CACHE_REFILL_HWPRF=0.056
+BUS_WRITE_TOTAL_CMG0=0.25 BUS_WRITE_TOTAL_CMG1=0.01 BUS_WRITE_TOTAL_CMG2=0.02
+BUS_WRITE_TOTAL_CMG3=0.03 IMP_STALL_BACKEND_IQ_LS=0.08 IMP_STALL_BACKEND_IQ_SX=0.03
+IMP_STALL_BACKEND_IQ_MX=0.02 IMP_STALL_BACKEND_IQ_VX=0.06
 amd_umc/event=0xa,rdwrmask=1/=0.5 amd_umc/event=0xa,rdwrmask=2/=0.125
 """)
 
-# For a 64-byte line and 128-bit SVE. The thread makes 4 calls at 5 us a pair, spends 1.5 ms
-# outside nested sections, and its host's counters run for 2.5 ms.
-COMMON = table("""
-seconds=0.002 self_seconds=0.0015 calls=4 imbalance=1 rank_imbalance=1 thread_imbalance=1
-shortest_call_seconds=nan longest_call_seconds=nan wait_seconds=nan mpi_seconds=nan mpi_calls=nan
- overhead_percentage=1 ghz=2 ipc=1.25
-frontend_stalled_cycles=25 backend_stalled_cycles=50 memory_stalled_cycles=24
+# What each kind of CPU must give, and nothing else. Lines have 64 bytes, and SVE 128 bits, unless
+# a later value says otherwise. The thread makes 4 calls at 5 us a pair, spends 1.5 ms outside
+# nested sections, and its host's counters run for 2.5 ms. Only --auto measures waits.
+_ANY = """
+seconds=0.002 self_seconds=0.0015 calls=4 imbalance=1 overhead_percentage=1 ghz=2 ipc=1.25
+cpu_utilization=75 page_faults_per_second=150000 context_switches_per_second=5000
+migrations_per_second=1000 rank_imbalance=1 thread_imbalance=1 shortest_call_seconds=0.0001
+longest_call_seconds=0.0009 wait_seconds=nan mpi_seconds=nan mpi_calls=nan
+"""
+_ARM = f"""{_ANY}
+l1d_cache_mpki=40 l1i_cache_mpki=3 l1i_cache_miss_ratio=0.015 l2_cache_mpki=25
+l2_cache_miss_ratio=0.25 l1d_tlb_mpki=10 l1i_tlb_mpki=0.8 branch_mpki=7
+branch_misprediction_ratio=0.07 load_percentage=25 store_percentage=12 integer_dp_percentage=30
+scalar_fp_percentage=4 simd_percentage=6 branch_percentage=11 crypto_percentage=0.2
+barrier_percentage=1.6
+"""
+_STALLS = " frontend_stalled_cycles=25 backend_stalled_cycles=50 "
+_ARM_8_2 = f"""{_ARM} {_STALLS}
+l1d_cache_miss_ratio=0.1 ll_cache_read_mpki=6 ll_cache_read_miss_ratio=0.3
+ll_cache_read_hit_ratio=0.7 l1d_tlb_miss_ratio=0.02 l1i_tlb_miss_ratio=0.005 l2_tlb_mpki=1.8
+l2_tlb_miss_ratio=0.15 dtlb_mpki=1.5 dtlb_walk_ratio=0.003 itlb_mpki=0.4 itlb_walk_ratio=0.0025
+"""
+_TRAFFIC = " l1d_refill_gbs=6.4 l1d_writeback_gbs=2.24 l2_refill_gbs=4 l2_writeback_gbs=0.8 "
+_FLOPS = """
+gflops=5 sve_flop_percentage=60 fp_ops_per_cycle=2.5 sve_fp_ops_per_cycle=1.5
+"""
+_PAPI = " PAPI_TOT_CYC=4e6 PAPI_TOT_INS=5e6 PAPI_BR_MSP=4e4 PAPI_L1_ICA=1e6 PAPI_L1_ICM=15e3 "
+_A76 = _ARM_8_2 + _TRAFFIC + "l3_refill_gbs=1.12 "
+_N1 = _ARM_8_2 + _TRAFFIC + "ll_demand_read_gbs=0.96 "
+_SVE_NEOVERSE = f"""{_N1} {_FLOPS}
+memory_stalled_cycles=24 nonsve_fp_ops_per_cycle=1 sve_predicate_percentage=25
+sve_predicate_full_percentage=75 sve_predicate_partial_percentage=20
+sve_predicate_empty_percentage=5 neon_all_percentage=9 sve_all_percentage=17
+"""
+_ARM_9 = _SVE_NEOVERSE + "fp16_percentage=0.7 fp32_percentage=7 fp64_percentage=14 "
+_THIRD_NEOVERSE = f"""{_ARM_9}
 frontend_core_bound=40 frontend_core_flush_bound=25 frontend_core_flow_bound=55
 frontend_mem_bound=50 frontend_mem_cache_bound=80 frontend_cache_l1i_bound=75
 frontend_cache_l2i_bound=25 frontend_mem_tlb_bound=12 backend_core_bound=15
 backend_core_rename_bound=70 backend_busy_bound=9 backend_mem_bound=80 backend_mem_cache_bound=75
 backend_cache_l1d_bound=20 backend_cache_l2d_bound=80 backend_mem_tlb_bound=5
-backend_mem_store_bound=20 gflops=5 sve_flop_percentage=60 fp_ops_per_cycle=2.5
-sve_fp_ops_per_cycle=1.5 nonsve_fp_ops_per_cycle=1 sve_predicate_percentage=25
-sve_predicate_full_percentage=75 sve_predicate_partial_percentage=20
-sve_predicate_empty_percentage=5 l1d_refill_gbs=6.4 l1d_writeback_gbs=2.24 l2_refill_gbs=4
-l2_writeback_gbs=0.8 l3_refill_gbs=1.12 ll_demand_read_gbs=0.96 l1d_cache_mpki=40
-l1d_cache_miss_ratio=0.1 l1i_cache_mpki=3 l1i_cache_miss_ratio=0.015 l2_cache_mpki=25
-l2_cache_miss_ratio=0.25 ll_cache_read_mpki=6 ll_cache_read_miss_ratio=0.3
-ll_cache_read_hit_ratio=0.7 l1d_tlb_mpki=10 l1d_tlb_miss_ratio=0.02 l1i_tlb_mpki=0.8
-l1i_tlb_miss_ratio=0.005 l2_tlb_mpki=1.8 l2_tlb_miss_ratio=0.15 dtlb_mpki=1.5
-dtlb_walk_ratio=0.003 itlb_mpki=0.4 itlb_walk_ratio=0.0025 branch_mpki=7
-branch_misprediction_ratio=0.07 branch_direct_ratio=0.8 branch_indirect_ratio=0.18
-branch_return_ratio=0.06 load_percentage=25 store_percentage=12 integer_dp_percentage=30
-scalar_fp_percentage=4 simd_percentage=6 neon_all_percentage=9 sve_all_percentage=17
-branch_percentage=11 crypto_percentage=0.2 barrier_percentage=1.6 fp16_percentage=0.7
-fp32_percentage=7 fp64_percentage=14 cpu_utilization=75 page_faults_per_second=150000
-context_switches_per_second=5000 migrations_per_second=1000
-PAPI_TOT_CYC=4e6 PAPI_TOT_INS=5e6 PAPI_BR_MSP=4e4 PAPI_L1_ICA=1e6 PAPI_L1_ICM=15e3
-""")
-
-_NOT_ARM = """
+backend_mem_store_bound=20 l2_stalled_cycles=6 load_store_queue_stalled_cycles=2
+integer_queue_stalled_cycles=1.25 vector_queue_stalled_cycles=1.5
+branch_direct_ratio=0.8 branch_indirect_ratio=0.18 branch_return_ratio=0.06
+"""
+_NOT_ARM = f"""{_ANY}
 frontend_stalled_cycles=5 backend_stalled_cycles=35 cache_mpki=12 cache_miss_ratio=0.15
 branch_mpki=2.8 branch_misprediction_ratio=0.02
 """
 # Of 32 M slots, 48.75% are used; 1% of cycles see a misprediction; 90% of operations retire.
-_V1 = """
+_V1 = f"""{_SVE_NEOVERSE}
 retiring=43.875 bad_speculation=8.875 frontend_bound=14.75 backend_bound=31.25
 gflops=8 sve_flop_percentage=75 fp_ops_per_cycle=4 sve_fp_ops_per_cycle=3
 """
-_V2 = "retiring=43.875 bad_speculation=8.875 frontend_bound=17.75 backend_bound=28.25 "
-_EARLY_N2 = "retiring=34.2 bad_speculation=7.8 frontend_bound=9 backend_bound=47"
+_V2 = _ARM_9 + "retiring=43.875 bad_speculation=8.875 frontend_bound=17.75 backend_bound=28.25 "
+_V3 = _THIRD_NEOVERSE + "retiring=53.1 bad_speculation=8.4 frontend_bound=12.5 backend_bound=25 "
+_EARLY_N2 = _ARM_9 + "retiring=34.2 bad_speculation=7.8 frontend_bound=9 backend_bound=47"
+# Of 0.6 M requests to memory, 0.1 M are retries, which leaves 32 MB.
 _GRAVITON3 = _V1 + "mem_gbs=12.8 arithmetic_intensity=0.5"
 
-# (cpu, midr): values beside or instead of COMMON.
-OWN = {
+# By CPU and MIDR.
+EXPECTED = {
     ("generic", None): _NOT_ARM,
-    ("generic", "0x510f8000"): "",
+    ("generic", "0x510f8000"): _ARM_8_2 + _FLOPS,
     ("zen4", None): _NOT_ARM + "mem_gbs=16 mem_read_gbs=12.8 mem_write_gbs=3.2",
-    ("cortex-a76", None): "",
-    ("cortex-a78", None): "",
-    ("neoverse-n1", None): "",
-    ("graviton2", None): "",
+    ("cortex-a76", None): _A76,
+    ("cortex-a78", None): _A76 + "memory_stalled_cycles=24",
+    ("neoverse-n1", None): _N1,
+    ("graviton2", None): _N1 + "mem_gbs=12.8",
     ("neoverse-v1", None): _V1,
     ("graviton3", None): _GRAVITON3,
     ("graviton3e", None): _GRAVITON3,
     ("neoverse-v2", None): _V2,
+    # 64 x (0.35 - 0.05) - 32 x 0.1 = 16 MB
     ("graviton4", None): _V2 + "mem_gbs=6.4 arithmetic_intensity=0.625",
     ("grace", None): _V2 + "mem_gbs=8 mem_read_gbs=6.4 mem_write_gbs=1.6 arithmetic_intensity=0.5",
     # Of 20 M slots, 18% are used, or 38% once the erratum's 4 M stalls are taken off.
-    ("neoverse-n2", "0x410fd493"): """
+    ("neoverse-n2", "0x410fd493"): f"""{_ARM_9}
         retiring=16.2 bad_speculation=5.8 frontend_bound=29 backend_bound=47""",
     ("neoverse-n2", "0x410fd492"): _EARLY_N2,
     ("neoverse-n2", "0x6d0fd490"): _EARLY_N2,
     # Flushes take 2.5% of cycles.
-    ("neoverse-n3", None): """
+    ("neoverse-n3", None): f"""{_THIRD_NEOVERSE}
         retiring=16.2 bad_speculation=4.3 frontend_bound=27.5 backend_bound=50
         integer_dp_percentage=29.5 branch_percentage=13""",
-    ("neoverse-v3", None): "retiring=53.1 bad_speculation=8.4 frontend_bound=12.5 backend_bound=25",
-    ("cortex-a72", None): """
+    ("neoverse-v3", None): _V3,
+    ("graviton5", None): _V3 + "mem_gbs=12.8 arithmetic_intensity=0.3125",
+    ("cortex-a72", None): f"""{_ARM} {_TRAFFIC} {_PAPI} l1d_cache_miss_ratio=0.1
         branch_mpki=8 branch_misprediction_ratio=0.05 PAPI_TOT_IIS=8e6 PAPI_FP_INS=32e4
         PAPI_VEC_INS=48e4 PAPI_LD_INS=21e5 PAPI_SR_INS=99e4 PAPI_BR_INS=104e4 PAPI_L1_DCM=19e4
         PAPI_L1_DCR=13e5 PAPI_L1_DCW=6e5 PAPI_L1_DCA=19e5 PAPI_L2_DCM=125e3 PAPI_L2_DCH=375e3
         PAPI_L2_DCR=33e4 PAPI_L2_DCW=17e4 PAPI_L2_LDM=11e4 PAPI_L2_STM=14e3""",
     # 28 M FLOP; 0.1 M corrected L2 misses; a million 256-byte lines are 128 GB/s.
-    ("a64fx", None): """
+    ("a64fx", None): f"""{_ARM} {_STALLS} {_PAPI}
+        l2_tlb_mpki=1.8 l2_tlb_miss_ratio=0.15 nonsve_fp_ops_per_cycle=1 sve_predicate_percentage=25
         memory_stalled_cycles=13 commit_full=9 commit_3=5 commit_2=11 commit_1=15 commit_0=60
         wait_load=30 wait_memory=13 wait_memory_integer=3 wait_memory_fp=10 wait_l2=7
         wait_l2_integer=2 wait_l2_fp=5 wait_l1=6 wait_l1_integer=1.5 wait_l1_fp=4.5
@@ -168,5 +194,12 @@ OWN = {
         PAPI_L2_TCM=1e5 PAPI_L2_DCH=4e5 PAPI_L2_TCH=4e5 PAPI_PRF_DM=65e3 PAPI_TLB_DM=9e3
         PAPI_TLB_IM=1e3 PAPI_TLB_TL=1e4 PAPI_STL_ICY=3e6 PAPI_RES_STL=2e6 PAPI_MEM_SCY=52e4
         PAPI_STL_CCY=24e5 PAPI_FUL_CCY=36e4 PAPI_BRU_IDL=1e5 PAPI_FXU_IDL=14e4 PAPI_FPU_IDL=34e4
-        PAPI_LSU_IDL=12e5 PAPI_HW_INT=31 PAPI_SYC_INS=128e3""",
+        PAPI_LSU_IDL=12e5 PAPI_HW_INT=31 PAPI_SYC_INS=128e3
+        active_lanes_percentage=70.8333333333 active_gflops=9.91666666667 l1_busy_percentage=35
+        l2_busy_percentage=15 memory_busy_percentage=6.25 exa_busy_percentage=12
+        exb_busy_percentage=17 eaga_busy_percentage=28 eagb_busy_percentage=31
+        l1d_demand_percentage=45 l1d_hardware_prefetch_percentage=40
+        l1d_software_prefetch_percentage=15 l2_demand_percentage=35
+        l2_hardware_prefetch_percentage=52 l2_software_prefetch_percentage=13 other_cmg_gbs=7.68
+        power_w=44 core_power_w=4 l2_power_w=8 memory_power_w=32""",
 }

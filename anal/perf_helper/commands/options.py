@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from perf_helper.collect.machine import find_machine
+from perf_helper.errors import PerfHelperError
 from perf_helper.model.cpus import GENERIC, Cpu, core_of_midr, find_cpu
 
 _MIDR_FILE = Path("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1")
@@ -27,13 +29,20 @@ def add_log_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_listed_cpu_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--cpu", help="a CPU's name (default: this machine's core)")
+    parser.add_argument("--cpu", help="a CPU's name (default: this machine's)")
 
 
 def listed_cpu(name: str | None) -> Cpu:
-    """The CPU whose tables to list. Reading sysfs spares this the C library."""
+    """The CPU whose tables to list. Only the C library tells platforms that share a core apart."""
     if name:
         return find_cpu(name)
+    try:
+        return find_machine(None, None).cpu
+    except PerfHelperError:
+        return _this_core()
+
+
+def _this_core() -> Cpu:
     if not _MIDR_FILE.exists():
         return find_cpu(GENERIC)
     midr = int(_MIDR_FILE.read_text(), 16)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model import formula
-from perf_helper.model.cpus import CONSTANTS, Cpu
+from perf_helper.model.cpus import CONSTANTS, Cpu, cpu_names, find_cpu
 from perf_helper.model.datafiles import DATA, read_ini
 from perf_helper.model.events import event_table, is_known_anywhere, is_raw_code
 from perf_helper.model.formula import Expression
@@ -33,7 +34,8 @@ VARIABLES = (
 )
 _KEYS = (
     *("formula", "unit", "meaning", "group", "also", "cpus", "source", "caveat", "range"),
-    *("parent", "avoid", "guard", "guard_note", "checked"),
+    *("parent", "avoid", "guard", "guard_note"),
+    "checked",  # only for the file's readers
 )
 _Keys = dict[str, str]
 
@@ -46,6 +48,7 @@ class Formula:
     text: str
     events: frozenset[str]  # by the names that the library takes
     variables: frozenset[str]
+    remarks: tuple[str, ...]  # from data/remarks.ini
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,6 @@ class Metric:
     parent: str  # the metric that this one is a part of
     guard: Formula | None  # the metric is withheld where this gives 0
     guard_note: str
-    checked: bool  # against counts from real hardware of this kind
 
 
 @dataclass(frozen=True)
@@ -90,15 +92,27 @@ class Catalog:
                 if word.lower() in ("all", metric.name.lower(), metric.group, *metric.also)
             }
             if not found:
-                close = get_close_matches(word, [*self.metrics, *self.groups], n=1, cutoff=0.8)
-                raise PerfHelperError(
-                    f"{self.cpu.name} has no metric or group {word!r}. "
-                    + (f"Did you mean {close[0]}? " if close else "")
-                    + f"Its groups are {', '.join(self.groups)}; "
-                    f"`perf-helper metrics --cpu {self.cpu.name}` lists its metrics."
-                )
+                raise PerfHelperError(self._why_unknown(word))
             chosen |= found
         return [metric for metric in self.metrics.values() if metric.name in chosen]
+
+    def _why_unknown(self, word: str) -> str:
+        others = (load_catalog(find_cpu(name)) for name in cpu_names())
+        owners = [
+            other.cpu.name
+            for other in others
+            if word.lower() in map(str.lower, [*other.metrics, *other.groups])
+        ]
+        close = get_close_matches(word, [*self.metrics, *self.groups], n=1, cutoff=0.8)
+        if owners:
+            hint = f"These CPUs have it: {', '.join(owners)}. "
+        else:
+            hint = f"Did you mean {close[0]}? " if close else ""
+        return (
+            f"{self.cpu.name} has no metric or group {word!r}. {hint}"
+            f"The groups of {self.cpu.name} are {', '.join(self.groups)}; "
+            f"`perf-helper metrics --cpu {self.cpu.name}` lists its metrics."
+        )
 
 
 def split_names(text: str) -> list[str]:
@@ -119,6 +133,24 @@ def load_catalog(cpu: Cpu, formula_files: Sequence[str | Path] = ()) -> Catalog:
 @cache
 def _built_in_files() -> list[tuple[Path, dict[str, _Keys]]]:
     return [(path, read_ini(path)) for path in sorted((DATA / "metrics").glob("*.ini"))]
+
+
+@cache
+def _remark_table() -> dict[str, _Keys]:
+    return read_ini(DATA / "remarks.ini")
+
+
+def _remarks(cpu: Cpu, labels: list[str]) -> tuple[str, ...]:
+    def has(patterns: str) -> bool:
+        return any(fnmatch.filter(labels, pattern) for pattern in patterns.split())
+
+    return tuple(
+        keys["say"]
+        for keys in _remark_table().values()
+        if has(keys["uses"])
+        and not has(keys.get("lacks", ""))
+        and cpu.matches(keys.get("cpus", ""))
+    )
 
 
 @dataclass(frozen=True)
@@ -191,7 +223,6 @@ class _Builder:
             parent=keys.get("parent", ""),
             guard=next(iter(self._formulas(keys.get("guard", ""))), None),
             guard_note=keys.get("guard_note", "its guard formula gives 0"),
-            checked=bool(keys.get("checked")) and self.cpu.matches(keys["checked"]),
         )
 
     def _formulas(self, text: str) -> list[Formula]:
@@ -200,7 +231,8 @@ class _Builder:
             names = frozenset(formula.names(expression))
             variables = names.intersection(VARIABLES)
             shown = formula.to_text(expression, self._spell)
-            formulas.append(Formula(expression, shown, names - variables, variables))
+            remarks = _remarks(self.cpu, [self._spell(name) for name in names])
+            formulas.append(Formula(expression, shown, names - variables, variables, remarks))
         return formulas
 
     def _spell(self, name: str) -> str:
