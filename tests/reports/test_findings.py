@@ -1,23 +1,34 @@
 """Findings and peaks, on synthetic logs."""
 
+from collections import Counter
+
 import pytest
 
-from analyzer.synthetic import block, row
-from perf_helper.advice.findings import find_findings, hot_sections, load_rules
+from analyzer.synthetic import block, path, process, row
+from perf_helper.advice.figures import Figures
+from perf_helper.advice.findings import find_findings, hot_sections
+from perf_helper.advice.rules import load_rules
 from perf_helper.analysis.peaks import Limit, find_roofs
-from perf_helper.model.catalog import load_catalog
-from perf_helper.model.cpus import cpu_names, find_cpu
+from perf_helper.model.cpus import cpu_names
+from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.formula import names, parse
 
-CONTEXT = {"threads", "slowest", "slowest_ratio", "gbs_of_peak", "gflops_of_peak"}
-CONTEXT |= {"gbs_peak", "gflops_peak"}
 SELFTEST = """# perf_helper selftest format=1 cpu=a64fx
 # perf_helper peak threads=1 gflops=60 gbs=50
 # perf_helper peak threads=48 gflops=2400 gbs=800
 """
 
 
+def found(analysis, **options):
+    return find_findings(analysis, find_roofs(analysis), **options)
+
+
 def findings(analysis):
-    return {each.rule: each.text for each in find_findings(analysis, find_roofs(analysis))}
+    return {each.rule: each.text for each in found(analysis)}
+
+
+def gains(analysis):
+    return [(each.section, each.rule, pytest.approx(each.seconds)) for each in found(analysis)]
 
 
 def streaming(lines):
@@ -54,6 +65,37 @@ def test_no_thread_is_blamed_when_another_is_slow_in_each_pass(analyse):
     assert list(findings(analyse(log))) == ["wandering_slow_thread"]
 
 
+def ranks(*times_of_ranks, **keys):
+    return "".join(block(*threads(times, **keys), rank=n) for n, times in enumerate(times_of_ranks))
+
+
+@pytest.mark.parametrize("team", [None, 1])
+def test_the_slow_rank_is_named_and_gets_advice_on_ranks(analyse, team):
+    (finding,) = found(analyse(ranks([0.1, 0.1], [0.1, 0.1], [0.1, 0.1], [0.4, 0.4], team=team)))
+    assert finding.text == "Rank 3 takes 2.3 times the mean of the ranks."  # 0.4 / 0.175
+    assert finding.seconds == pytest.approx(0.4 - 0.175)
+    assert "ranks" in finding.next_step
+    assert "schedule" not in finding.next_step
+
+
+def test_uneven_threads_in_even_ranks_blame_no_rank(analyse):
+    assert findings(analyse(ranks([3, 3], [1, 3]))) == {
+        "slow_thread": "Rank 1 thread 1 takes 1.5 times its rank's mean."
+    }
+
+
+def test_no_rank_is_blamed_when_another_is_slow_in_each_pass(analyse):
+    assert list(findings(analyse(ranks([3], [1]) + ranks([1], [3])))) == ["wandering_slow_rank"]
+
+
+def test_one_slow_call(analyse):
+    def calls(longest):
+        return analyse(process(row(calls=10, seconds=4, path=1, shortest=0.1, longest=longest)))
+
+    assert findings(calls(3.1)) == {"slow_call": "One call of 10 takes 3.1 s of the 4 s."}
+    assert list(findings(calls(1.2))) == ["none"]
+
+
 def test_share_of_sve(analyse):
     counts = {"CPU_CYCLES": 1000, "FP_SCALE_OPS_SPEC": 20, "FP_FIXED_OPS_SPEC": 920}
     log = block(row(counts), cpu="a64fx")  # 20 x 512 / 128 = 80 of 1,000
@@ -71,8 +113,6 @@ UNTRUSTED = {
     "out of range": block(row({**STALLED, "STALL_BACKEND_MEM": 160})),
     "cut off": block(row(STALLED)).replace("# perf_helper end\n", ""),
     "left open": block(row(STALLED, open=1)),
-    "across passes": block(row({"CPU_CYCLES": 100, "FP_SCALE_OPS_SPEC": 1}))
-    + block(row({"CPU_CYCLES": 100, "FP_FIXED_OPS_SPEC": 98})),
 }
 
 
@@ -80,6 +120,21 @@ UNTRUSTED = {
 def test_no_finding_rests_on_a_flagged_metric(analyse, case):
     ((rule, text),) = findings(analyse(UNTRUSTED[case])).items()
     assert rule == "none" and "Flagged" in text
+
+
+@pytest.mark.parametrize(
+    ("fixed", "cycles", "expected"),
+    [
+        (900, 1000, {"little_sve": "10% of FLOPs use SVE (estimated)."}),
+        (900 * 1.5, 1500, {"little_sve": "10% of FLOPs use SVE (estimated)."}),  # 20% at most
+        (125, 1000, {"little_sve": "44% of FLOPs use SVE (estimated)."}),
+        (125 * 1.5, 1500, {"none": "Nothing stands out in what was measured."}),  # 64% at most
+    ],
+)
+def test_an_estimate_serves_if_the_rule_holds_between_its_bounds(analyse, fixed, cycles, expected):
+    scalable = block(row({"CPU_CYCLES": 1e6, "FP_SCALE_OPS_SPEC": 50e3}))  # 256 bits: twice that
+    other = block(row({"CPU_CYCLES": cycles * 1e3, "FP_FIXED_OPS_SPEC": fixed * 1e3}))
+    assert findings(analyse(scalable + other)) == expected
 
 
 def test_no_finding_rests_on_an_event_that_failed_the_self_test(analyse, save):
@@ -97,16 +152,72 @@ def test_hot_sections_go_by_their_own_time(analyse):
     assert hot_sections(analyse(log)) == [3, 2]
 
 
-def test_every_rule_can_speak_on_some_cpu():
-    spoken = set()
-    for cpu in map(find_cpu, cpu_names()):
-        known = set(load_catalog(cpu).metrics) | CONTEXT
-        for rule in load_rules(cpu):
-            assert rule.keys["topic"] and rule.keys["next"]
-            if rule.needs <= known:
-                assert "{" not in rule.keys["say"].format_map(dict.fromkeys(rule.needs, 1.0))
+def stalled(percent, seconds, ids, **keys):
+    counts = {"CPU_CYCLES": seconds * 1e9, "STALL_BACKEND_MEM": percent * seconds * 1e7}
+    return row(counts, section=int(str(ids).split("/")[-1]), seconds=seconds, path=ids, **keys)
+
+
+def test_findings_go_by_the_time_that_they_could_win(analyse):
+    log = process(stalled(30, 5, 1), stalled(90, 2, 2), stalled(0, 3, 3))
+    assert gains(analyse(log))[:2] == [(2, "memory_bound", 1.8), (1, "memory_bound", 1.5)]
+    assert found(analyse(log))[2].rule == "none"
+
+
+def test_a_caller_does_not_repeat_a_nested_finding(analyse):
+    log = process(stalled(48, 10, 1), stalled(60, 8, "1/2"))  # all 4.8 s of stalls are nested
+    assert [(each.section, each.rule) for each in found(analyse(log))] == [
+        (2, "memory_bound"),
+        (1, "none"),
+    ]
+
+
+def test_a_caller_keeps_its_own_part_of_a_cause(analyse):
+    log = process(stalled(60, 10, 1), stalled(60, 6, "1/2"))
+    assert gains(analyse(log)) == [(2, "memory_bound", 3.6), (1, "memory_bound", 2.4)]
+
+
+def test_each_caller_is_relieved_of_its_own_calls(analyse):
+    shared = stalled(100, 5, 3)[1]
+    log = process(
+        stalled(80, 5, 1),  # 4 s nested, and no stall of its own
+        stalled(80, 5, 2),  # 1 s nested, and 3 s of its own
+        row(shared, section=3, seconds=5, calls=2),
+        path("1/3", seconds=4),
+        path("2/3", seconds=1),
+    )
+    assert gains(analyse(log))[:2] == [(3, "memory_bound", 5), (2, "memory_bound", 3)]
+
+
+def test_cold_sections_speak_only_where_a_finding_adds_up(analyse):
+    def rules(cold):
+        rows = (stalled(50, 0.01, 2 + number) for number in range(cold))
+        return Counter(each.rule for each in found(analyse(process(stalled(0, 5, 1), *rows))))
+
+    assert rules(2) == {"none": 1}
+    assert rules(90) == {"none": 1, "memory_bound": 90}
+
+
+def test_a_cold_section_has_its_findings_on_request(analyse):
+    analysis = analyse(process(stalled(0, 5, 1), stalled(50, 0.01, 2)))
+    assert [each.rule for each in found(analysis, sections=[2])] == ["memory_bound"]
+
+
+def test_every_rule_is_whole_and_can_speak_on_some_cpu(analyse):
+    spoken, used, known_anywhere = set(), set(), set()
+    for cpu in cpu_names():
+        analysis = analyse(block(*threads([1, 2], node=0), cpu=cpu), peak_gbs=1, peak_gflops=1)
+        figures = Figures(analysis, find_roofs(analysis))
+        known = {*analysis.catalog.metrics, *figures.other_names}
+        known_anywhere |= known | set(analysis.catalog.groups)
+        for rule in load_rules(analysis.cpu):
+            assert rule.keys["topic"] and rule.keys["title"] and rule.keys["next"]
+            assert " " in rule.keys["measure"].format_map(dict.fromkeys(rule.needs, 1.0))
+            used.update(names(parse(rule.keys["wins"])), rule.keys.get("deeper", "").split())
+            used.update(*(names(each.left) for each in rule.exceptions))
+            if known.issuperset(rule.needs):
                 spoken.add(rule.name)
-    assert spoken == {rule.name for rule in load_rules(cpu)}
+    assert spoken == set(read_ini(DATA / "findings.ini"))
+    assert used <= known_anywhere
 
 
 def on_hosts(hosts, threads):

@@ -12,6 +12,7 @@ from support import ROOT
 
 RELEASED = ROOT / "tests/released/a69126e"
 OVERHEAD_ROW = 4
+DISTURBED_SECTION = ("sweep.log", 1)  # one pass of 17 took 14% longer
 # How many rows that release printed for a section.
 ROWS = {"a64fx": 177, "cortex-a72": 54, "cortex-a76": 47, "cortex-a78": 48, "generic": 17}
 ROWS.update({"neoverse-n1": 47, "neoverse-n2": 66, "neoverse-n3": 86, "neoverse-v1": 63})
@@ -19,23 +20,20 @@ ROWS.update({"neoverse-v2": 66, "neoverse-v3": 86, "grace": 70, "zen4": 20})
 ROWS.update(graviton2=47, graviton3=65, graviton3e=65, graviton4=68)
 
 
-def number(text):
-    return text if text == "n/a" else pytest.approx(float(text), rel=1e-12)
-
-
 @pytest.mark.parametrize(
     ("name", "rows"), [("sweep.log", 177), ("ranks.log", 177), ("run-folder", 17)]
 )
 def test_noheader_gives_the_same_column(command, name, rows):
-    """Only overhead may have grown, as it now includes that of nested sections."""
+    """Overhead now includes that of nested sections, and a disturbed pass is left out."""
     then = (RELEASED / name).with_suffix(".noheader").read_text().split()
     now = command("report", "--noheader", RELEASED / name)[1].split()
     assert len(now) == len(then)
     for line, (old, new) in enumerate(zip(then, now)):
+        tolerance = 0.01 if (name, line // rows) == DISTURBED_SECTION else 1e-12
         if line % rows == OVERHEAD_ROW:
-            assert float(old) * (1 - 1e-12) <= float(new) <= 100
+            assert float(old) * (1 - tolerance) <= float(new) <= 100
         elif old != "n/a":  # a gap may have been filled since
-            assert float(new) == number(old), line
+            assert float(new) == pytest.approx(float(old), rel=tolerance), line
 
 
 @pytest.mark.parametrize("cpu", cpu_names())

@@ -1,22 +1,29 @@
-"""What to fix in each hot section, by the rules of data/findings.ini."""
+"""What to fix in each section, and how much time that could win."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from string import Formatter
-from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from perf_helper.advice.figures import Figures
+from perf_helper.advice.rules import load_rules
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.peaks import Roof
-from perf_helper.model import formula
-from perf_helper.model.cpus import Cpu
-from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.arrays import Floats, Mask, known
 from perf_helper.model.notices import some_of
 
 HOT_SHARE = 0.05
+# Cold sections have a finding if it could win this share of the time in all of them together.
+SCATTERED_SHARE = 0.01
 MOST_FINDINGS = 3
+# A caller keeps a finding if this much of the cause lies outside its nested sections.
+_LEAST_OWN_PART = 0.1
+_DEEPER = "tuning"
 
 
 @dataclass(frozen=True)
@@ -25,102 +32,146 @@ class Finding:
     rule: str
     text: str
     next_step: str
-
-
-@dataclass(frozen=True)
-class Rule:
-    name: str
-    keys: Mapping[str, str]
-    conditions: tuple[tuple[formula.Expression, str, float], ...]
-
-    @property
-    def needs(self) -> set[str]:
-        cited = {name for _, name, _, _ in Formatter().parse(self.keys["say"]) if name}
-        return cited.union(*(formula.names(left) for left, _, _ in self.conditions))
-
-    def holds(self, figures: Mapping[str, Any]) -> bool:
-        def value_of(term: float | str) -> Any:
-            return figures[term] if isinstance(term, str) else term
-
-        return self.needs <= set(figures) and all(
-            (formula.evaluate(left, value_of) < limit) == (comparison == "<")
-            for left, comparison, limit in self.conditions
-        )
-
-
-def load_rules(cpu: Cpu) -> list[Rule]:
-    rules = []
-    for name, section in read_ini(DATA / "findings.ini").items():
-        keys = cpu.own_keys(section)
-        parts = (re.split("(<|>=)", condition.strip()) for condition in keys["when"].split(","))
-        conditions = ((formula.parse(left), sign, float(limit)) for left, sign, limit in parts)
-        rules.append(Rule(name, keys, tuple(conditions)))
-    return rules
+    title: str  # without figures, so that it can stand for many sections
+    seconds: float  # the most that a cure could win, or NaN. Those of one section overlap.
 
 
 def hot_sections(analysis: Analysis) -> list[int]:
     """By falling time outside nested sections: the first, and all with a real share."""
     sections = analysis.sections.set_index("section")
-    own = analysis.by_section.wide(["self_seconds"])[0]["self_seconds"]
-    own.index = own.index.get_level_values("section")
-    own = own.fillna(sections["seconds"]).dropna().sort_values(ascending=False, kind="stable")
+    own = _own_seconds(sections).dropna().sort_values(ascending=False, kind="stable")
     if own.empty:
         return list(sections.index[sections["passes"] > 0])
     return list(own.index[: max(1, (own >= HOT_SHARE * analysis.marked_seconds).sum())])
 
 
-def find_findings(analysis: Analysis, roofs: Mapping[int, Roof]) -> list[Finding]:
-    """At least one for each hot section, hottest first."""
-    rules, metrics = load_rules(analysis.cpu), analysis.by_section.metrics
-    sections = {row.section: row for row in analysis.sections.itertuples()}
+def find_findings(
+    analysis: Analysis, roofs: Mapping[int, Roof], sections: Iterable[int] | None = None
+) -> list[Finding]:
+    """By falling `seconds`, with at least one for each of `sections`.
+
+    Those are the hot sections by default, and then others are added where a finding adds up.
+    """
+    figures = Figures(analysis, roofs)
+    by_section = section_findings(figures)
+    chosen = hot_sections(analysis) if sections is None else list(sections)
     findings = []
-    for number in hot_sections(analysis):
-        own = metrics[metrics["section"] == number]
-        trusted = own[own["status"] == "ok"]
-        figures = dict(zip(trusted["metric"], trusted["value"]))
-        figures.update(_context(analysis, sections[number], figures, roofs[number]))
-        flagged = own.loc[own["status"].isin(["estimate", "suspect"]), "metric"]
-        unused = [name for name in flagged if any(name in rule.needs for rule in rules)]
-        findings += _apply(rules, number, figures) or [_no_finding(analysis, number, unused)]
-    return findings
+    for number in chosen:
+        findings += by_section.pop(number, [])[:MOST_FINDINGS] or [_no_finding(figures, number)]
+    if sections is None:
+        findings += _scattered(by_section.values(), SCATTERED_SHARE * analysis.marked_seconds)
+    return sorted(findings, key=_urgency)
 
 
-def _context(
-    analysis: Analysis, section: Any, figures: Mapping[str, float], roof: Roof
-) -> dict[str, Any]:
-    """The figures that are not metrics. Each is there only if what it rests on is trusted."""
-    context = {"threads": section.threads}
-    if "imbalance" in figures:
-        place = analysis.place(section.slowest_rank, section.slowest_thread)
-        context.update(slowest=place.capitalize(), slowest_ratio=section.slowest_ratio)
-    for key, metric, limit, unit in (
-        ("gbs", "mem_gbs", roof.gbs, "GB/s"),
-        ("gflops", "gflops", roof.gflops, "GFLOP/s"),
-    ):
-        if limit and metric in figures:
-            context[f"{key}_of_peak"] = 100 * figures[metric] / limit.value
-            context[f"{key}_peak"] = f"{limit.value:,.0f} {unit}, {limit.source}"
-    return context
+def section_findings(figures: Figures) -> dict[int, list[Finding]]:
+    """Every finding of every section that has one, by falling `seconds`."""
+    nesting = _Nesting(figures)
+    finished = np.zeros(figures.size, bool)
+    spoken: dict[str, Mask] = defaultdict(lambda: np.zeros(figures.size, bool))
+    findings = defaultdict(list)
+    for rule in load_rules(figures.analysis.cpu):
+        holds = rule.holds(figures) & ~spoken[rule.keys["topic"]] & ~finished
+        if not holds.any():
+            continue
+        spoken[rule.keys["topic"]] |= holds
+        if rule.keys.get("final"):
+            finished |= holds
+        seconds, inherited = nesting.own_gain(rule.share(figures), holds)
+        step = rule.keys["next"] + _look_deeper(figures.analysis, rule.keys.get("deeper", ""))
+        needs, title = rule.needs, rule.keys["title"]
+        for place in np.flatnonzero(holds & ~inherited).tolist():
+            text = rule.keys["say"].format_map(figures.at(place, needs))
+            if any(figures.is_flagged(place, name) for name in needs):
+                text = f"{text.removesuffix('.')} (estimated)."
+            number = int(figures.sections.index[place])
+            findings[number].append(
+                Finding(number, rule.name, text, step, title, float(seconds[place]))
+            )
+    return {number: sorted(own, key=_urgency) for number, own in findings.items()}
 
 
-def _apply(rules: list[Rule], section: int, figures: Mapping[str, Any]) -> list[Finding]:
-    by_topic: dict[str, Finding] = {}
-    for rule in rules:
-        if rule.keys["topic"] not in by_topic and rule.holds(figures):
-            text = rule.keys["say"].format_map(figures)
-            by_topic[rule.keys["topic"]] = Finding(section, rule.name, text, rule.keys["next"])
-            if rule.keys.get("final"):
-                break
-    return list(by_topic.values())[:MOST_FINDINGS]
+def _urgency(finding: Finding) -> float:
+    return math.inf if math.isnan(finding.seconds) else -finding.seconds
 
 
-def _no_finding(analysis: Analysis, section: int, flagged: list[str]) -> Finding:
-    text = "Nothing stands out in what was measured."
-    if flagged:
-        text = f"No finding. Flagged, and so not used: {some_of(flagged)}."
+def _own_seconds(sections: pd.DataFrame) -> pd.Series[float]:
+    return sections["self_seconds"].fillna(sections["seconds"])
+
+
+class _Nesting:
+    """Metrics include nested sections, whose part of a cause is not their caller's to cure."""
+
+    def __init__(self, figures: Figures) -> None:
+        sections, tree = figures.sections, figures.analysis.tree
+        self.seconds = sections["seconds"].to_numpy(float)
+        self.own_seconds = _own_seconds(sections).to_numpy(float)
+        calls = [
+            (figures.places[path[-2]], figures.places[path[-1]], seconds)
+            for path, seconds in zip(tree["path"], tree["seconds"].fillna(0))
+            if len(path) > 1 and path[-2] in figures.places and path[-2] != path[-1]
+        ]
+        callers, callees, self.call_seconds = np.array(calls).reshape(-1, 3).T
+        self.callers, self.callees = callers.astype(int), callees.astype(int)
+
+    def own_gain(self, share: Floats, holds: Mask) -> tuple[Floats, Mask]:
+        """The seconds to win in each section's own code, and where the cause is not there."""
+        size = len(share)
+        nested_share = share[self.callees]
+        nested_share = np.where(known(nested_share), nested_share, share[self.callers])
+        whole = share * self.seconds
+        rest = whole - np.bincount(self.callers, nested_share * self.call_seconds, size)
+        # The caller's own code must show at least half as much of the cause as its metrics do.
+        least = np.maximum(0.5 * share * self.own_seconds, _LEAST_OWN_PART * whole)
+        repeats = np.bincount(self.callers, holds[self.callees], size) > 0
+        inherited = np.where(known(rest), rest < least, repeats)
+        return np.clip(rest, 0, self.own_seconds), inherited
+
+
+def _scattered(cold: Iterable[list[Finding]], least_seconds: float) -> list[Finding]:
+    by_rule = defaultdict(list)
+    for own in cold:
+        for finding in own[:MOST_FINDINGS]:
+            by_rule[finding.rule].append(finding)
+    return [
+        finding
+        for findings in by_rule.values()
+        if np.nansum([each.seconds for each in findings]) > least_seconds
+        for finding in findings
+    ]
+
+
+def _look_deeper(analysis: Analysis, wanted: str) -> str:
+    """A sentence that names those of these groups that the CPU has and the run left out."""
+    catalog, log = analysis.catalog, analysis.log
+    asked = {*log.counts, *log.event_keys}
+
+    def is_left_out(group: str) -> bool:
+        return group in catalog.groups and any(
+            not any(formula.events <= asked for formula in metric.formulas)
+            for metric in catalog.select(group)
+        )
+
+    groups = ",".join(filter(is_left_out, wanted.split()))
+    return f" To look deeper, run with --metrics summary,{groups}." if groups else ""
+
+
+def _no_finding(figures: Figures, section: int) -> Finding:
+    analysis, place = figures.analysis, figures.places[section]
+    needed = (name for rule in load_rules(analysis.cpu) for name in rule.needs)
+    unused = [
+        name
+        for name in dict.fromkeys(needed)
+        if figures.is_flagged(place, name) and not figures.has(name)[place]
+    ]
+    nests = (figures.sections["parent"] == section).any()
+    text = (
+        f"Nothing stands out {'outside its nested sections' if nests else 'in what was measured'}."
+    )
+    if unused:
+        text = f"No finding. Flagged, and so not used: {some_of(unused)}."
         step = "Read the notes on those values."
     elif any(notice.code in ("not-counted", "plan") for notice in analysis.notices):
         step = "The events that could not be counted may say more; see the notes."
     else:
-        step = "Count more events, or mark smaller parts of it."
-    return Finding(section, "none", text, step)
+        step = "Mark smaller parts of it." + _look_deeper(analysis, _DEEPER)
+    return Finding(section, "none", text, step, "No finding", math.nan)

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
+from perf_helper.analysis.agreement import disagreement
 from perf_helper.analysis.tables import Analysis
+from perf_helper.model.arrays import Floats
 from perf_helper.model.datafiles import DATA, read_ini
-from perf_helper.model.notes import MISSING
+from perf_helper.model.notes import MISSING, OK
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart.
 COLOURS = ("#117733", "#CC6677", "#DDCC77", "#332288", "#88CCEE", "#882255", "#44AA99", "#999933")
 GREY = "#CCCCCC"
-TOLERANCE = 10  # points by which parts from different passes may miss 100
+# The points by which parts may miss 100. The disagreement of the passes widens the first figure.
+LEAST_TOLERANCE, MOST_TOLERANCE = 5, 20
+SLIGHT = 1  # a part of fewer points cannot spoil the picture, whatever its flags
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,16 @@ class Breakdown:
                 for part in self.parts
             }
         )
-        whole = (shares.clip(lower=0).sum(axis=1, skipna=False) - 100).abs() <= TOLERANCE
-        return shares.where(whole, axis=0), statuses.max(axis=1).where(whole, MISSING)
+        whole = (shares.clip(lower=0).sum(axis=1, skipna=False) - 100).abs() <= _tolerance(analysis)
+        worst = statuses.where(values.abs() >= SLIGHT, OK).max(axis=1)
+        return shares.where(whole, axis=0), worst.where(whole, MISSING)
+
+
+def _tolerance(analysis: Analysis) -> Floats:
+    totals = analysis.doubts.totals
+    noise = disagreement(totals.input(totals.cycles_name), totals.best(totals.present))
+    points: Floats = LEAST_TOLERANCE + 100 * np.nan_to_num(noise)
+    return points.clip(max=MOST_TOLERANCE)
 
 
 def choose_breakdown(analysis: Analysis) -> Breakdown | None:

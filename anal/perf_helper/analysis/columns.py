@@ -11,6 +11,7 @@ import pandas as pd
 
 from perf_helper.analysis.engine import Result
 from perf_helper.model.arrays import Floats, Ints, Mask, known, mean_where
+from perf_helper.model.bounds import Bounded
 from perf_helper.model.notes import STATUSES, Note
 
 SPREAD = ("min", "max", "stdev")
@@ -22,6 +23,7 @@ class Column:
     numbers: Mapping[str, Floats]  # value, samples and SPREAD
     codes: Ints  # for each group, an index into `notes`
     notes: Sequence[Note]
+    bounded: Bounded | None = None  # the values with their bounds, if any has a value
     only: Mask | None = None  # the groups for which a report lists it, if not all
 
     @property
@@ -38,11 +40,13 @@ def make_column(labels: Mapping[str, str], result: Result, **others: Floats) -> 
     gap = np.broadcast_to(np.nan, result.values.shape)
     numbers = {"value": gap, **others, "samples": np.broadcast_to(0, gap.shape)}
     numbers.update(dict.fromkeys(SPREAD, gap))
+    bounded = None
     if known(result.values).any():  # most metrics have no value, and so need no memory
         numbers.update(value=result.values, samples=known(result.samples).sum(axis=1))
         if result.samples.shape[1] > 1:
             numbers.update(_spread(result.samples))
-    return Column(labels, numbers, *result.notes.distinct())
+        bounded = result.bounded
+    return Column(labels, numbers, *result.notes.distinct(), bounded)
 
 
 def tidy(keys: pd.DataFrame, columns: Sequence[Column], names: Sequence[str]) -> pd.DataFrame:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from perf_helper.analysis.combine import LEAST_NOISE, Combination, across_passes, within_passes
 from perf_helper.analysis.times import TIME_VARIABLES
 from perf_helper.analysis.totals import Totals
 from perf_helper.analysis.trust import Doubts
-from perf_helper.model.arrays import Floats, Mask, in_any_pass, known, mean_where
+from perf_helper.model.arrays import Floats, Mask, known, mean_where
+from perf_helper.model.bounds import Bounded
 from perf_helper.model.catalog import Formula, Metric
 from perf_helper.model.events import is_raw_code
-from perf_helper.model.formula import evaluate, names
+from perf_helper.model.formula import names
 from perf_helper.model.notes import Causes, Notes
 from perf_helper.model.reasons import Reason
 
@@ -24,44 +25,83 @@ _ROUNDING = 1e-9
 class Result:
     """One metric or count, in every group."""
 
-    values: Floats
+    bounded: Bounded
     samples: Floats  # groups by passes: the value from each pass or repeat alone
     notes: Notes
 
+    @property
+    def values(self) -> Floats:
+        return self.bounded.values
+
+
+@dataclass(frozen=True)
+class _Origin:
+    """How some groups came by their values."""
+
+    formula: Formula
+    groups: Mask
+    combination: Combination
+    is_combined: bool
+
 
 def derive(metric: Metric, totals: Totals, doubts: Doubts) -> Result:
-    size = totals.shape[0]
-    values, samples = np.full(size, np.nan), np.full(totals.shape, np.nan)
-    origins = []
-    waiting = totals.everywhere
-    # Any alternative that one pass holds whole beats the best one pieced together.
-    for combined, method in ((False, _within_passes), (True, _across_passes)):
-        for formula in metric.formulas:
-            if waiting.any() and all(name in totals.inputs for name in names(formula.expression)):
-                possible, own_values, own_samples = method(formula, totals)
-                groups = waiting & possible
-                values[groups], samples[groups] = own_values[groups], own_samples[groups]
-                origins.append((formula, groups, combined))
-                waiting = waiting & ~groups
-
-    notes = Notes(size)
+    origins, waiting = _choose_origins(metric, totals)
+    notes = Notes(totals.shape[0])
     _explain_missing(metric, totals, waiting, notes)
     withheld = waiting
-    for groups, reason in _unsound(metric, totals, values, origins):
+    for groups, reason in _unsound(metric, totals, origins):
         notes.add(groups & ~withheld, reason, "missing")
         withheld = withheld | groups
-    values[withheld], samples[withheld] = np.nan, np.nan
-    for formula, groups, combined in origins:
-        doubts.annotate(notes, formula, groups & ~withheld, combined)
-    outside = (values < metric.low - _ROUNDING) | (values > metric.high + _ROUNDING)
-    notes.add(outside, Reason("out-of-range", f"{metric.low:g} to {metric.high:g}"), "suspect")
-    return Result(values, samples, notes)
+
+    bounded = Bounded.exact(np.full(totals.shape[0], np.nan))
+    samples = np.full(totals.shape, np.nan)
+    for origin in origins:
+        groups, combination = origin.groups & ~withheld, origin.combination
+        bounded = combination.result.where(groups, bounded)
+        samples[groups] = combination.samples[groups]
+        doubts.annotate(notes, origin.formula, groups, combination.passes, origin.is_combined)
+        for remark in origin.formula.remarks:
+            notes.add(groups, Reason("remark", remark))
+        _check_range(metric, combination, groups, notes)
+    return Result(bounded, samples, notes)
+
+
+def _choose_origins(metric: Metric, totals: Totals) -> tuple[list[_Origin], Mask]:
+    """Also gives the groups that no formula serves."""
+    origins, waiting = [], totals.everywhere
+    # Any alternative that one pass holds whole beats the best one pieced together.
+    for is_combined, method in ((False, within_passes), (True, across_passes)):
+        for formula in metric.formulas:
+            if waiting.any() and all(name in totals.inputs for name in names(formula.expression)):
+                combination = method(formula, totals)
+                groups = waiting & combination.possible
+                if groups.any():
+                    origins.append(_Origin(formula, groups, combination, is_combined))
+                    waiting = waiting & ~groups
+    return origins, waiting
+
+
+def _check_range(metric: Metric, combination: Combination, groups: Mask, notes: Notes) -> None:
+    """Only a value that noise cannot have put outside its range is suspect."""
+    values, low, high = combination.result
+    excess = np.maximum(metric.low - values, values - metric.high)
+    outside = groups & (excess > _ROUNDING)
+    if not outside.any():
+        return
+    excused = (high >= metric.low) & (low <= metric.high)
+    if np.isfinite(metric.high - metric.low):
+        # Rare events vary far more than passes do, but not by more than that share of the whole.
+        excused |= excess <= np.fmax(combination.noise, LEAST_NOISE) * (metric.high - metric.low)
+    limits = f"{metric.low:g} to {metric.high:g}"
+    notes.add(outside & excused, Reason("noise", limits))
+    notes.add(outside & ~excused, Reason("out-of-range", limits), "suspect")
 
 
 def average_count(name: str, totals: Totals, doubts: Doubts) -> Result:
     """An event's raw count, averaged over the passes that have it."""
     samples = totals.counts.get(name, totals.input(name))
-    values = mean_where(samples, totals.best(known(samples)))
+    passes = totals.best(known(samples))
+    values = mean_where(samples, passes)
     counted, notes = known(values), Notes(len(values))
     notes.add_first(_after_unfinished(totals, ~counted, notes), totals.reasons(name), "")
     unusable = counted & (known(samples) & ~known(totals.input(name))).any(axis=1)
@@ -73,80 +113,24 @@ def average_count(name: str, totals: Totals, doubts: Doubts) -> Result:
         notes.add(counted, Reason("undocumented", totals.log.cpu.core or "this CPU"), "suspect")
     if "scale" in keys:
         notes.add(counted, Reason("scale", f"{keys['scale']} {keys.get('unit', 'units')}"))
-    doubts.annotate_inputs(notes, counted, [name])
-    return Result(values, samples, notes)
+    doubts.annotate_inputs(notes, counted, [name], passes)
+    return Result(Bounded.exact(values), samples, notes)
 
 
-def _compute(formula: Formula, inputs: Mapping[str, Floats], like: Floats | Mask) -> Floats:
-    with np.errstate(all="ignore"):
-        values = evaluate(
-            formula.expression,
-            lambda term: inputs[term] if isinstance(term, str) else np.float64(term),
-        )
-    return np.broadcast_to(np.where(np.isfinite(values), values, np.nan), like.shape)
-
-
-def _within_passes(formula: Formula, totals: Totals) -> tuple[Mask, Floats, Floats]:
-    """Average each input over the passes that hold all of them."""
-    inputs = {name: totals.input(name) for name in names(formula.expression)}
-    whole = totals.present.copy()
-    for matrix in inputs.values():
-        whole &= known(matrix)
-    whole = totals.best(whole)
-    possible = in_any_pass(whole)
-    means = {name: mean_where(matrix, whole) for name, matrix in inputs.items()}
-    samples = np.where(whole, _compute(formula, inputs, whole), np.nan)
-    return possible, _compute(formula, means, possible), samples
-
-
-def _across_passes(formula: Formula, totals: Totals) -> tuple[Mask, Floats, Floats]:
-    inputs = _normalised_inputs(formula, totals, totals.present)
-    possible = totals.everywhere
-    for values in inputs.values():
-        possible &= known(values)
-    samples = np.full(totals.shape, np.nan)
-    repeats = np.array([each.repeat for each in totals.log.passes])
-    for repeat in range(repeats.max() + 1):
-        own = _normalised_inputs(formula, totals, totals.present & (repeats == repeat))
-        samples[:, repeat] = _compute(formula, own, possible)
-    return possible, _compute(formula, inputs, possible), samples
-
-
-def _normalised_inputs(formula: Formula, totals: Totals, passes: Mask) -> dict[str, Floats]:
-    """Scale each event from its own pass's length to the mean length of the passes involved."""
-    events = formula.events - {totals.cycles_name}
-    involved = np.zeros(totals.shape, bool)
-    for name in events:
-        involved |= passes & known(totals.input(name))
-
-    def typical(name: str) -> Floats:
-        mean = mean_where(totals.input(name), involved)
-        return np.where(known(mean), mean, mean_where(totals.input(name), passes))
-
-    inputs = {name: typical(name) for name in (formula.events | formula.variables) - events}
-    for name in events:
-        # A host's count follows its own timer, where the formula divides by that.
-        timed = totals.log.event(name).scope == "host" and "host_seconds" in formula.variables
-        length = "host_seconds" if timed else totals.cycles_name
-        with np.errstate(all="ignore"):
-            scale = typical(length)[:, None] / totals.input(length)
-        scaled = totals.input(name) * np.where(np.isfinite(scale), scale, 1)
-        inputs[name] = mean_where(scaled, passes)
-    return inputs
-
-
-def _unsound(
-    metric: Metric, totals: Totals, values: Floats, origins: list[tuple[Formula, Mask, bool]]
-) -> Causes:
+def _unsound(metric: Metric, totals: Totals, origins: list[_Origin]) -> Causes:
     """Where every input is there, and still the result means nothing."""
     unsound = []
-    for formula, groups, _ in origins:
+    for origin in origins:
+        formula = origin.formula
         if formula.events == {totals.cycles_name} and formula.variables & TIME_VARIABLES:
-            unsound.append((groups & totals.times.from_cycles, Reason("no-measured-time")))
+            unsound.append((origin.groups & totals.times.from_cycles, Reason("no-measured-time")))
     if metric.guard and origins:
-        possible, guard, _ = _within_passes(metric.guard, totals)
-        unsound.append((possible & (guard == 0), Reason("guard", metric.guard_note)))
-    return [*unsound, (~known(values), Reason("zero-divisor"))]
+        guard = within_passes(metric.guard, totals).result.values
+        unsound.append((guard == 0, Reason("guard", metric.guard_note)))
+    for origin in origins:
+        undefined = ~known(origin.combination.result.values)
+        unsound.append((origin.groups & undefined, Reason("zero-divisor")))
+    return unsound
 
 
 def _after_unfinished(totals: Totals, groups: Mask, notes: Notes) -> Mask:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from perf_helper.analysis.counts import IMPOSSIBLE_ZERO
+from perf_helper.analysis.totals import Totals
 from perf_helper.analysis.trust import OVERHEAD_LIMIT, Doubts
 from perf_helper.model.arrays import Mask, in_any_pass, mean_where
 from perf_helper.model.catalog import Catalog
@@ -17,6 +18,7 @@ from perf_helper.model.record import Record
 from perf_helper.readers.selftest import SelfTest
 
 _SLIGHT_SHARE = 0.001  # of the wall time: overhead below it is noted on the value only
+_NAMED_SHARE = 0.05  # of the longest section. Short ones are disturbed all the time.
 
 
 def notice(key: str, *details: object, sections: tuple[int, ...] = ()) -> Notice:
@@ -74,6 +76,7 @@ def _candidates(doubts: Doubts) -> Iterator[tuple[Mask, str, str]]:
     yield doubts.missed, "missed-stop", f"{missed.max():,.0f}"
     yield doubts.one_thread, "one-thread", ""
     yield doubts.unreached_seconds > 0, "unreached", f"{doubts.unreached_seconds.sum():.3g}"
+    yield from _disturbed(totals)
     for what, disagree in doubts.disagree.items():
         yield disagree, "passes-disagree", what
     fastest = doubts.top_ghz[doubts.impossible_clock].max(initial=0)
@@ -102,3 +105,29 @@ def _candidates(doubts: Doubts) -> Iterator[tuple[Mask, str, str]]:
         yield doubts.threaded & ~doubts.team, "wait-policy barrier", ""
     time_key = "no-time" if totals.ghz else "no-time no-clock"
     yield totals.times.from_cycles, time_key, f"{totals.ghz or 0:g}"
+
+
+def _disturbed(totals: Totals) -> Iterator[tuple[Mask, str, str]]:
+    """One notice for each set of disturbed passes, with the times of its longest section."""
+    seconds = totals.input("elapsed_seconds")
+    usual = np.nan_to_num(mean_where(seconds, totals.best(totals.present)))
+    named = in_any_pass(totals.disturbed) & (usual >= _NAMED_SHARE * usual.max())
+    for passes in np.unique(totals.disturbed[named], axis=0):
+        groups = named & (totals.disturbed == passes).all(axis=1)
+        longest = np.argmax(usual * groups)
+        times = (
+            f"{_pass_name(totals.log, number)} ({seconds[longest, number]:.3g} s)"
+            for number in np.flatnonzero(passes).tolist()
+        )
+        yield groups, "disturbed", f"{some_of(times)}, against the usual {usual[longest]:.3g} s"
+
+
+def _pass_name(log: Record, number: int) -> str:
+    own = log.passes[number]
+    rarest = min(
+        sorted(own.events),
+        key=lambda event: sum(event in each.events for each in log.passes),
+        default="no events",
+    )
+    repeated = sum(each.events == own.events for each in log.passes) > 1
+    return f"{f'repeat {own.repeat + 1} of ' if repeated else ''}the pass with {rarest}"

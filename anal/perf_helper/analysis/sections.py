@@ -121,4 +121,5 @@ def _slowest(totals: Totals) -> pd.DataFrame:
         tables.append(
             worst.set_index(positions.index).drop(columns="section").add_prefix(f"{kind}_")
         )
-    return pd.concat(tables, axis=1)
+    ranks = seconds.groupby([threads["section"], threads["rank"]]).max().groupby("section")
+    return pd.concat(tables, axis=1).assign(slowest_rank_ratio=ranks.max() / ranks.mean())

@@ -180,7 +180,13 @@ class Analysis:
 
     @cached_property
     def _wall(self) -> pd.Series[float]:
-        return wall_times(self.paths).mean()
+        """Without the passes that the longest section does without, so that it fits inside."""
+        totals = self.by_section.doubts.totals
+        longest = np.nan_to_num(
+            mean_where(totals.input("elapsed_seconds"), totals.present)
+        ).argmax()
+        disturbed = np.flatnonzero(totals.disturbed[longest]).tolist()
+        return wall_times(self.paths).drop(index=disturbed, errors="ignore").mean()
 
     @property
     def wall_seconds(self) -> float:

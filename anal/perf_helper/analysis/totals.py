@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from perf_helper.analysis.agreement import disturbed_passes
 from perf_helper.analysis.counts import event_total, explain_absence, explain_gaps, screen
 from perf_helper.analysis.groups import Groups, group_rows
 from perf_helper.analysis.paths import Paths
@@ -20,6 +21,8 @@ from perf_helper.model.notes import Causes
 from perf_helper.model.reasons import Reason
 from perf_helper.model.record import Record
 
+DISTURBED = Reason("only-disturbed")
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -29,7 +32,7 @@ class Totals:
     counts: dict[str, Floats]  # as logged
     inputs: dict[str, Floats]  # events fit to use, and variables
     unfit: dict[str, Causes]  # why an event's totals are not among the inputs
-    flaws: dict[Reason, Mask]  # cells that cover less than the whole job
+    flaws: dict[Reason, Mask]  # cells to do without where others remain, the gravest first
 
     @property
     def log(self) -> Record:
@@ -51,6 +54,11 @@ class Totals:
     def present(self) -> Mask:
         """The cells that have a call, finished or not."""
         return self.groups.tally(self.groups.timed) > 0
+
+    @property
+    def disturbed(self) -> Mask:
+        """The cells whose pass took far longer than the group's others."""
+        return self.flaws[DISTURBED]
 
     @cached_property
     def finished(self) -> Mask:
@@ -88,10 +96,12 @@ def add_up(paths: Paths, by: str, ghz: float | None, failed: Mapping[str, str]) 
         fit, unfit[name] = screen(groups, name, counts[name], failed)
         if fit is not None:
             inputs[name] = fit
-    return Totals(groups, times, ghz, counts, inputs, unfit, _flaws(groups))
+    return Totals(
+        groups, times, ghz, counts, inputs, unfit, _flaws(groups, inputs["elapsed_seconds"])
+    )
 
 
-def _flaws(groups: Groups) -> dict[Reason, Mask]:
+def _flaws(groups: Groups, seconds: Floats) -> dict[Reason, Mask]:
     record, flaws = groups.record, {}
     ends = np.array([each.ended_early for each in record.passes])
     for end in sorted(set(ends.tolist()) - {""}):
@@ -100,4 +110,6 @@ def _flaws(groups: Groups) -> dict[Reason, Mask]:
         lacking = pd.crosstab(record.absent["section"], record.absent["pass"])
         cells = lacking.reindex(index=groups.keys["section"], columns=range(len(ends)))
         flaws[Reason("lacks-rank")] = (cells > 0).to_numpy()
-    return flaws
+    for flawed in flaws.values():
+        seconds = np.where(flawed, np.nan, seconds)
+    return {**flaws, DISTURBED: disturbed_passes(seconds)}

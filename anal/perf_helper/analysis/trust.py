@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from perf_helper.analysis.agreement import disagreement
 from perf_helper.analysis.times import ELAPSED_VARIABLES, TIME_VARIABLES
 from perf_helper.analysis.totals import Totals
 from perf_helper.analysis.uncounted import counts_one_thread, unreached_seconds
-from perf_helper.model.arrays import Floats, Mask, in_any_pass, known, mean_where
+from perf_helper.model.arrays import Mask, in_any_pass, mean_where
 from perf_helper.model.catalog import Formula
 from perf_helper.model.formula import evaluate, names
 from perf_helper.model.notes import Notes
@@ -31,13 +32,13 @@ class Doubts:
         groups, log = totals.groups, totals.log
         cycles, thread_seconds = totals.input(totals.cycles_name), totals.input("thread_seconds")
         from_cycles, best = totals.times.from_cycles, totals.best(totals.present)
-        compared = {
+        self._compared = {
             "cycles": cycles,
             "time": np.where(from_cycles[:, None], np.nan, totals.input("elapsed_seconds")),
             "calls": totals.input("calls"),
             "threads": totals.input("threads"),
         }
-        self.disagree = {what: _disagree(values, best) for what, values in compared.items()}
+        self.disagree = {what: self._disagree(what, best) for what in self._compared}
         with np.errstate(all="ignore"):
             self.top_ghz = np.fmax.reduce(cycles / thread_seconds / 1e9, axis=1)
             overhead = totals.input("pair_seconds") / thread_seconds
@@ -64,22 +65,23 @@ class Doubts:
         sound = totals.times.from_cpu_time & (shows | (not self.spinning))
         self.hidden_balance = self.team & self.threaded & ~sound
 
-    def annotate(self, notes: Notes, formula: Formula, groups: Mask, combined: bool) -> None:
-        """Note the doubts about `formula`, in the groups that used it."""
+    def annotate(
+        self, notes: Notes, formula: Formula, groups: Mask, passes: Mask, combined: bool
+    ) -> None:
+        """Note the doubts about `formula`, in the groups that computed it from `passes`."""
         totals, variables = self.totals, formula.variables
         if combined:
             notes.add(groups, Reason("combined"), "estimate")
-        # A ratio within each pass holds whatever their lengths; a plain mean of them does not.
-        averaged = {**_MEANS, totals.cycles_name: "cycles"}.get(str(formula.expression))
-        for what, disagree in self.disagree.items():
-            if combined or what == averaged or (what == "threads" and not formula.events):
-                status = "suspect" if combined else "estimate"
-                notes.add(groups & disagree, Reason("passes-disagree"), status, what)
+        for what in self._must_agree(formula, combined):
+            status = "suspect" if combined else "estimate"
+            notes.add(
+                groups & self._disagree(what, passes), Reason("passes-disagree"), status, what
+            )
         if variables & TIME_VARIABLES:
             reason = Reason("time-from-cycles", f"{totals.ghz or 0:g}")
             notes.add(groups & totals.times.from_cycles, reason, "estimate")
             notes.add(groups & self.impossible_clock, Reason("impossible-clock"), "suspect")
-        if "threads" in variables:
+        if "threads" in variables and not formula.events:
             notes.add(groups & self.team & self.threaded, Reason("team-waits"), "suspect")
         if "thread_imbalance" in variables:
             notes.add(groups & self.threaded & totals.times.from_cpu_time, Reason("from-cpu-time"))
@@ -89,10 +91,10 @@ class Doubts:
             notes.add(groups & self.costly, Reason("costly"))
         if "sve_bits" in variables and totals.log.guessed_sve:
             notes.add(groups, Reason("guessed-sve", f"{totals.log.cpu.constant('sve_bits'):g}"))
-        self.annotate_inputs(notes, groups, names(formula.expression), _is_sum(formula))
+        self.annotate_inputs(notes, groups, names(formula.expression), passes, _is_sum(formula))
 
     def annotate_inputs(
-        self, notes: Notes, groups: Mask, inputs: Iterable[str], is_sum: bool = True
+        self, notes: Notes, groups: Mask, inputs: Iterable[str], passes: Mask, is_sum: bool = True
     ) -> None:
         """The doubts about whatever rests on `inputs`. A ratio survives a lack of threads."""
         totals, inputs = self.totals, sorted(inputs)
@@ -111,9 +113,8 @@ class Doubts:
                 reason = Reason("multiplexed", f"{coverage.values.min(initial=1):.0%}")
                 notes.add(groups & totals.groups.any_row(coverage.rows), reason, "estimate", name)
         for reason, flawed in totals.flaws.items():
-            used = np.any([totals.best(known(totals.input(name))) for name in inputs], axis=0)
             status = lacking if reason.code == "lacks-rank" else "estimate"
-            notes.add(groups & in_any_pass(used & flawed), reason, status)
+            notes.add(groups & in_any_pass(passes & flawed), reason, status)
         notes.add(groups & self.cut_off, Reason("cut-off"), "suspect")
         notes.add(groups & self.open, Reason("open"), "estimate")
         notes.add(groups & self.missed, Reason("missed-stop"))
@@ -122,12 +123,18 @@ class Doubts:
         else:
             notes.add(groups & self.unfinished, Reason("finished-calls"))
 
+    def _disagree(self, what: str, passes: Mask) -> Mask:
+        result: Mask = disagreement(self._compared[what], passes) > PASS_TOLERANCE
+        return result
 
-def _disagree(values: Floats, cells: Mask) -> Mask:
-    values = np.where(cells, values, np.nan)
-    least, most = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    result: Mask = known(least) & (most > least * (1 + PASS_TOLERANCE))
-    return result
+    def _must_agree(self, formula: Formula, combined: bool) -> list[str]:
+        """A ratio within each pass holds whatever their lengths; a plain mean of them does not."""
+        cycles = self.totals.cycles_name
+        if combined:
+            by_time = formula.variables & TIME_VARIABLES or cycles not in self.totals.inputs
+            return [what for what in self._compared if what != "time" or by_time]
+        averaged = {**_MEANS, cycles: "cycles"}.get(str(formula.expression))
+        return [*filter(None, [averaged]), *([] if formula.events else ["threads"])]
 
 
 def _is_sum(formula: Formula) -> bool:

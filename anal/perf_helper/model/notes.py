@@ -22,17 +22,18 @@ class Note:
     text: str
     status: int  # index into STATUSES
     reasons: tuple[Reason, ...]
+    doubts: frozenset[str]  # the codes of those that make the status other than ok
 
 
 class Notes:
     def __init__(self, size: int) -> None:
         self.status = np.zeros(size, np.int8)  # index into STATUSES
-        self._entries: list[tuple[Mask, Reason, str]] = []
+        self._entries: list[tuple[Mask, Reason, str, str]] = []
 
     def add(self, groups: Mask, reason: Reason, status: str = "ok", subject: str = "") -> None:
         """Subjects that share a reason are listed together: `A, B: not counted`."""
         if groups.any():
-            self._entries.append((groups, reason, subject))
+            self._entries.append((groups, reason, status, subject))
             np.maximum(self.status, groups * np.int8(STATUSES.index(status)), out=self.status)
 
     def add_first(self, groups: Mask, causes: Causes, subject: str) -> None:
@@ -43,7 +44,7 @@ class Notes:
 
     def distinct(self) -> tuple[Ints, list[Note]]:
         """For each group an index into the distinct notes, and those notes."""
-        partial = [groups for groups, _, _ in self._entries if not groups.all()]
+        partial = [groups for groups, *_ in self._entries if not groups.all()]
         if not partial:
             return np.broadcast_to(0, self.status.shape), [self._note(0)]
         codes = np.zeros(len(self.status), np.int64)
@@ -55,11 +56,13 @@ class Notes:
 
     def _note(self, group: int) -> Note:
         subjects: dict[Reason, list[str]] = {}
-        for groups, reason, subject in self._entries:
+        doubts: set[str] = set()
+        for groups, reason, status, subject in self._entries:
             if groups[group]:
+                doubts.update([] if status == "ok" else [reason.code])
                 subjects.setdefault(reason, []).extend([subject] if subject else [])
         texts = (
             f"{some_of(names)}: {reason}" if names else str(reason)
             for reason, names in subjects.items()
         )
-        return Note("; ".join(texts), int(self.status[group]), tuple(subjects))
+        return Note("; ".join(texts), int(self.status[group]), tuple(subjects), frozenset(doubts))

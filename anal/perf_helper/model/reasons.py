@@ -38,6 +38,7 @@ _NOTES = {
     # A value in doubt
     "combined": "combined across passes",
     "passes-disagree": "passes disagree by over 5%",
+    "only-disturbed": "counted only in a disturbed pass",
     "out-of-range": "outside its possible range of {}",
     "time-from-cycles": "time is estimated from cycles at {} GHz",
     "impossible-clock": "the clock is impossible, so the timing cannot be trusted",
@@ -53,6 +54,8 @@ _NOTES = {
     "undocumented": "undocumented on {}",
     # Good to know
     "missed-stop": "without the calls whose stop was missed",
+    "noise": "outside its range of {} by no more than noise",
+    "remark": "{}",
     "one-thread": "counts one thread, while others worked too",
     "from-cpu-time": "from each thread's CPU time, as team calls make wall times equal",
     "costly": "above 2%: measuring disturbs this section",
@@ -71,7 +74,8 @@ _TEAM_WAITS = "with the team calls, every thread's time includes waiting, which 
 
 # The notices on sections and whole logs, by code. A word after the code tells wordings apart.
 NOTICES = {
-    "passes-disagree": ("passes disagree by over 5% in {}. Distrust what is combined across them."),
+    "passes-disagree": "passes disagree by over 5% in {}. Values that combine them are flagged.",
+    "disturbed": "disturbed, and left out where other passes have the same counts: {}.",
     "impossible-clock": (
         "cycles over time gives an impossible {} GHz. The timing cannot be trusted."
     ),

@@ -1,0 +1,105 @@
+"""What the rules of findings may use: trusted metrics, and facts about each section."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perf_helper.analysis import Analysis
+from perf_helper.analysis.peaks import Roof
+from perf_helper.model import formula
+from perf_helper.model.arrays import Mask, known
+from perf_helper.model.bounds import Bounded, compute_bounded
+from perf_helper.model.notes import MISSING, OK
+
+# The doubts that a finding can bear: they either widen a value's bounds, or leave it true of the
+# part of the run that was measured.
+_BOUNDED = {"combined", "passes-disagree", "only-disturbed"}
+_BEARABLE = _BOUNDED | {"multiplexed", "ended-early", "unfinished"}
+_DERIVED = {
+    "gbs_of_peak": "100 * mem_gbs / gbs_limit",
+    "gflops_of_peak": "100 * gflops / gflops_limit",
+}
+
+
+class Figures:
+    """Each is an array with a place for every section, in the order of `sections`."""
+
+    def __init__(self, analysis: Analysis, roofs: Mapping[int, Roof]) -> None:
+        self.analysis = analysis.by_section
+        self.sections = analysis.sections.set_index("section").sort_index()
+        self.size = len(self.sections)
+        self.places = {number: place for place, number in enumerate(self.sections.index.tolist())}
+        rows = zip(self.places, self.sections.itertuples())
+        facts = [_facts(analysis, section, roofs[number]) for number, section in rows]
+        self._facts = pd.DataFrame(facts)
+        self._numbers: dict[str, Bounded] = {}
+        self._statuses: dict[str, Any] = {}
+
+    @property
+    def other_names(self) -> list[str]:
+        """The figures that are not metrics."""
+        return [*self._facts, *_DERIVED]
+
+    def number(self, name: str) -> Bounded:
+        """NaN where it is missing or not to be trusted."""
+        if name not in self._numbers:
+            self._numbers[name] = self._find(name)
+        return self._numbers[name]
+
+    def compute(self, expression: formula.Expression) -> Bounded:
+        inputs = {name: self.number(name) for name in formula.names(expression)}
+        return compute_bounded(expression, inputs)
+
+    def has(self, name: str) -> Mask:
+        if name in self._facts:
+            return self._facts[name].notna().to_numpy()
+        return known(self.number(name).values)
+
+    def at(self, place: int, names: Iterable[str]) -> dict[str, Any]:
+        """These figures of one section, for a rule's text."""
+        return {
+            name: self._facts[name].iat[place]
+            if name in self._facts
+            else self.number(name).values[place]
+            for name in names
+        }
+
+    def is_flagged(self, place: int, name: str) -> bool:
+        """Whether the report shows it with a doubt."""
+        self.number(name)
+        return name in self._statuses and self._statuses[name][place] not in (OK, MISSING)
+
+    def _find(self, name: str) -> Bounded:
+        if name in self._facts:
+            return Bounded.exact(pd.to_numeric(self._facts[name], errors="coerce").to_numpy(float))
+        if name in _DERIVED:
+            return self.compute(formula.parse(_DERIVED[name]))
+        nothing = Bounded.exact(np.full(self.size, np.nan))
+        column = self.analysis.column(name) if name in self.analysis.catalog.metrics else None
+        if column is None or column.bounded is None:
+            return nothing
+        self._statuses[name] = column.statuses
+        bearable = np.array([note.doubts <= _BEARABLE for note in column.notes])[column.codes]
+        return column.bounded.where(bearable & known(column.bounded.low), nothing)
+
+
+def _facts(analysis: Analysis, section: Any, roof: Roof) -> dict[str, Any]:
+    """The figures of one section that are not metrics. Leave out what is not known."""
+    facts: dict[str, Any] = {"threads": section.threads}
+    if pd.notna(section.uneven_thread):
+        facts["slow_thread"] = analysis.place(
+            section.uneven_rank, section.uneven_thread
+        ).capitalize()
+        facts["slow_thread_ratio"] = section.uneven_ratio
+        facts["slow_rank"] = analysis.place(section.slowest_rank).capitalize()
+        facts["slow_rank_ratio"] = section.slowest_rank_ratio
+        facts["the_mean"] = "its rank's mean" if section.ranks > 1 else "the mean"
+    for key, limit, unit in (("gbs", roof.gbs, "GB/s"), ("gflops", roof.gflops, "GFLOP/s")):
+        if limit:
+            facts[f"{key}_limit"] = limit.value
+            facts[f"{key}_peak"] = f"{limit.value:,.0f} {unit}, {limit.source}"
+    return facts

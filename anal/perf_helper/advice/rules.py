@@ -1,0 +1,80 @@
+"""The rules of data/findings.ini, judged for all sections at once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from string import Formatter
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_helper.advice.figures import Figures
+from perf_helper.model import formula
+from perf_helper.model.arrays import Floats, Mask, known
+from perf_helper.model.cpus import Cpu
+from perf_helper.model.datafiles import DATA, read_ini
+
+
+class Condition(NamedTuple):
+    left: formula.Expression
+    comparison: str  # < or >=
+    limit: float
+
+    def holds(self, figures: Figures) -> Mask:
+        """Where it is true, wherever between their bounds the figures lie."""
+        _, low, high = figures.compute(self.left)
+        result: Mask = high < self.limit if self.comparison == "<" else low >= self.limit
+        return result
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    keys: Mapping[str, str]
+    conditions: tuple[Condition, ...]
+    exceptions: tuple[Condition, ...]
+
+    @property
+    def needs(self) -> list[str]:
+        """The figures that its conditions and its text rest on."""
+        tested = (name for each in self.conditions for name in formula.names(each.left))
+        cited = (name for _, name, _, _ in Formatter().parse(self.keys["say"]) if name)
+        return list(dict.fromkeys([*tested, *cited]))
+
+    def can_judge(self, figures: Figures) -> Mask:
+        return np.asarray(np.all([figures.has(name) for name in self.needs], axis=0))
+
+    def holds(self, figures: Figures) -> Mask:
+        holds = self.can_judge(figures)
+        if holds.any():
+            for condition in self.conditions:
+                holds &= condition.holds(figures)
+            for exception in self.exceptions:
+                holds &= ~exception.holds(figures)
+        return holds
+
+    def share(self, figures: Figures) -> Floats:
+        """The part of each section's time, from 0 to 1, that a cure could win at most."""
+        percent = np.full(figures.size, np.nan)
+        for alternative in formula.expand(formula.parse(self.keys["wins"]), lambda name: [name]):
+            percent = np.where(known(percent), percent, figures.compute(alternative).values)
+        return np.asarray(np.clip(percent / 100, 0, 1))
+
+
+@cache
+def load_rules(cpu: Cpu) -> list[Rule]:
+    rules = []
+    for name, section in read_ini(DATA / "findings.ini").items():
+        keys = cpu.own_keys(section)
+        if keys["when"]:
+            conditions, exceptions = (_parse(keys.get(key, "")) for key in ("when", "unless"))
+            rules.append(Rule(name, keys, conditions, exceptions))
+    return rules
+
+
+def _parse(text: str) -> tuple[Condition, ...]:
+    parts = (re.split("(<|>=)", each.strip()) for each in text.split(",") if each)
+    return tuple(Condition(formula.parse(left), sign, float(limit)) for left, sign, limit in parts)
