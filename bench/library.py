@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import platform
 import re
+import statistics
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +16,9 @@ from arm import emulator
 
 ROOT = Path(__file__).resolve().parents[1]
 HOST_ROUNDS = 25
+MEDIAN_OF = 7
 Shell = Callable[[str], str]
+Target = tuple[str, float, float]  # what, as measured, at most
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,13 @@ def number(pattern: str, text: str) -> float | None:
     return float(found[-1]) if found else None
 
 
+def figure(key: str, text: str) -> float:
+    value = number(rf"^{key}=(.*)", text)
+    if value is None:
+        raise SystemExit(f"a benchmark printed no {key}: {text}")
+    return value
+
+
 def time_pair(
     shell: Shell, tool: str, events: Sequence[Event], pairs: int, threads: int = 1
 ) -> Cost | None:
@@ -88,20 +99,20 @@ def print_table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) 
         print(f"| {' | '.join(row)} |", flush=True)
 
 
-def print_startup(title: str, shell: Shell, events: Sequence[Event]) -> None:
-    def row(threads: int) -> list[str]:
-        settings = f"PERF_OUTPUT=/dev/null PERF_EVENTS={','.join(event.ours for event in events)}"
+def print_startup(title: str, shell: Shell, events: Sequence[Event]) -> dict[int, float]:
+    """Returns the cost of perf_finalize for each number of threads."""
+    settings = f"PERF_OUTPUT=/dev/null PERF_EVENTS={','.join(event.ours for event in events)}"
+    rows, finalize = [], {}
+    for threads in (1, 48, 480):
         text = shell(f"{settings} OMP_WAIT_POLICY=passive ./startup {threads} 2>&1")
         if "perf_helper: " in text:
             print(text)
-        values = [
-            number(rf"^{key}=(.*)", text)
-            for key in ("initialize", "first_calls", "finalize", "kib")
-        ]
-        return [str(threads), *("n/a" if value is None else f"{value:,.0f}" for value in values)]
-
+        values = [figure(key, text) for key in ("initialize", "first_calls", "finalize", "kib")]
+        rows.append([str(threads), *(f"{value:,.0f}" for value in values)])
+        finalize[threads] = figure("finalize", text)
     head = ["Threads", "perf_initialize", "First calls", "perf_finalize", "KiB a thread"]
-    print_table(title, head, map(row, (1, 48, 480)))
+    print_table(title, head, rows)
+    return finalize
 
 
 def build(folder: Path, cc: str, papi_flags: str = "") -> None:
@@ -112,40 +123,23 @@ def build(folder: Path, cc: str, papi_flags: str = "") -> None:
     subprocess.run(["sh", "-ec", script], cwd=ROOT, check=True)
 
 
-def print_targets(costs: dict[tuple[str, int], Cost | None]) -> None:
-    user, syscall, papi, none = (
-        costs[key]
-        for key in (("perf_helper", 6), ("perf_helper:syscall", 6), ("papi", 6), ("perf_helper", 0))
-    )
-    if not (user and user.added and syscall and syscall.added and papi and none):
-        raise SystemExit("a measurement for the targets is missing")
-    targets = [
-        ("User-space reads, per pair", user.ns, 440),
-        ("User-space reads, added", user.added, 200),
-        ("System call, over two PAPI_read calls", syscall.ns / papi.ns, 0.87),
-        ("System call, added", syscall.added, 80),
-        ("`none`, per pair", none.ns, 80),
-    ]
-    print_table(
-        "Targets, for six events:",
-        ["Figure", "Measured", "At most", "Result"],
-        (
-            [name, f"{value:.3g}", f"{most:g}", "met" if value <= most else "MISSED"]
-            for name, value, most in targets
-        ),
-    )
+def median_cost(shell: Shell, tool: str) -> float:
+    """Of six events. On Linux 6.12 single runs jump by thousands of instructions."""
+    costs = (time_pair(shell, tool, ARM[:6], 100) for _ in range(MEDIAN_OF))
+    return statistics.median(cost.ns for cost in costs if cost)
 
 
-def bench_emulated(folder: Path) -> None:
-    papi = emulator.PACKAGES / "usr/lib/aarch64-linux-gnu"
-    build(folder, emulator.CC, f"-I{emulator.PACKAGES}/usr/include -L{papi} -Wl,-rpath-link,{papi}")
-    files = [folder / name for name in ("pair", "startup", "libperf_helper.so.0")]
-    image = emulator.make_image(folder, [*files, *papi.glob("libp*.so.*")])
-    guest = emulator.Guest("a64fx", image)
+@contextmanager
+def booted(image: Path, kernel: Path) -> Iterator[Shell]:
+    guest = emulator.Guest("a64fx", image, kernel=kernel)
+    try:
+        guest.run("sysctl -w kernel.perf_event_paranoid=2 kernel.perf_user_access=1")
+        yield lambda script: guest.run(f"ln -s /work/* .; {script}").stdout
+    finally:
+        guest.close()
 
-    def shell(script: str) -> str:
-        return guest.run(f"ln -s /work/pair /work/startup .; {script}").stdout
 
+def print_pairs(shell: Shell) -> list[Target]:
     tools = {
         "perf_helper": "perf_helper, user-space reads",
         "perf_helper:syscall": "perf_helper, system call",
@@ -153,32 +147,66 @@ def bench_emulated(folder: Path) -> None:
         "papi": "Two bare `PAPI_read` calls",
         "papi-regions": "PAPI's high-level regions",
     }
-    try:
-        shell("sysctl -w kernel.perf_event_paranoid=2 kernel.perf_user_access=1")
-        costs = {
-            (tool, count): time_pair(shell, tool, ARM[:count], 100)
-            for tool in tools
-            for count in ((0, 1, 6, 9) if tool.startswith("perf_helper") else (1, 6, 9))
-        }
+    costs = {
+        (tool, count): time_pair(shell, tool, ARM[:count], 100)
+        for tool in tools
+        for count in ((0, 1, 6, 9) if tool.startswith("perf_helper") else (1, 6, 9))
+    }
 
-        def cell(cost: Cost | None) -> str:
-            if cost is None:
-                return "n/a"
-            return f"{cost.ns:,.0f}" + ("" if cost.added is None else f" ({cost.added:,.0f})")
+    def cell(cost: Cost | None) -> str:
+        if cost is None:
+            return "n/a"
+        return f"{cost.ns:,.0f}" + ("" if cost.added is None else f" ({cost.added:,.0f})")
 
-        print_table(
-            "Emulated A64FX: instructions per pair, kernel included (and added to its own section)."
-            "\nThese are not hardware cycles.",
-            ["Method", "`none`", "1 event", "6 events", "9 events"],
-            (
-                [label, *(cell(costs.get((tool, count))) for count in (0, 1, 6, 9))]
-                for tool, label in tools.items()
-            ),
-        )
-        print_targets(costs)
-        print_startup("Emulated A64FX, six events: thousands of instructions.", shell, ARM[:6])
-    finally:
-        guest.close()
+    print_table(
+        "Emulated A64FX: instructions per pair, kernel included (and added to its own section)."
+        "\nThese are not hardware cycles.",
+        ["Method", "`none`", "1 event", "6 events", "9 events"],
+        (
+            [label, *(cell(costs.get((tool, count))) for count in (0, 1, 6, 9))]
+            for tool, label in tools.items()
+        ),
+    )
+    user, syscall, bare, papi = (costs[tool, 6] for tool in list(tools)[:4])
+    if not (user and user.added and syscall and bare and papi):
+        raise SystemExit("a measurement for the targets is missing")
+    return [
+        ("A pair with user-space reads", user.ns, 270),
+        ("The part of it that is added to the section", user.added, 100),
+        ("A pair by system call, over two bare reads", syscall.ns / bare.ns, 1.02),
+        ("The same over two `PAPI_read` calls, on Linux 6.1", syscall.ns / papi.ns, 0.83),
+    ]
+
+
+def bench_emulated(folder: Path) -> None:
+    papi = emulator.PACKAGES / "usr/lib/aarch64-linux-gnu"
+    build(folder, emulator.CC, f"-I{emulator.PACKAGES}/usr/include -L{papi} -Wl,-rpath-link,{papi}")
+    script = f"""make -s O={folder} CC={emulator.CC} FC={emulator.FC} module
+        {emulator.FC} -O2 bench/by_name.f90 -I{folder} -L{folder} -lperf_helper -o {folder}/by_name"""
+    subprocess.run(["sh", "-ec", script], cwd=ROOT, check=True)
+    files = [folder / name for name in ("pair", "startup", "by_name", "libperf_helper.so.0")]
+    image = emulator.make_image(folder, [*files, *papi.glob("libp*.so.*")])
+
+    with booted(image, emulator.KERNEL) as shell:
+        targets = print_pairs(shell)
+        title = "Emulated A64FX, six events: thousands of instructions."
+        finalize = print_startup(title, shell, ARM[:6])
+        fortran = shell("PERF_EVENTS=none ./by_name")
+    for kernel in ROOT.glob("build/arm64-linux-6.12/boot/vmlinuz-*"):
+        with booted(image, kernel) as shell:
+            ratio = median_cost(shell, "perf_helper:syscall") / median_cost(shell, "papi")
+        targets.append(("The same on Linux 6.12", ratio, 0.86))
+    extra = figure("by_name", fortran) - figure("by_id", fortran)
+    targets.append(("A pair by name in Fortran, more than one by id", extra, 60))
+    targets.append(("`perf_finalize`, 480 threads over 48", finalize[480] / finalize[48], 10.5))
+    print_table(
+        "Targets, for six events:",
+        ["Figure", "Measured", "At most", "Result"],
+        (
+            [name, f"{value:.4g}", f"{most:g}", "met" if value <= most else "MISSED"]
+            for name, value, most in targets
+        ),
+    )
 
 
 def bench_host(folder: Path) -> None:

@@ -30,12 +30,16 @@ build/oldest/installed:
 	    'pandas==1.5.*' 'numpy<2' matplotlib jinja2 rich hypothesis playwright pytest pytest-xdist
 	touch $@
 
-$(O)/build/kernels: examples/kernels.c $(O)/libperf_helper.a
+$(O)/build/solver: examples/solver.c $(O)/libperf_helper.a
 	$(CC) $(PRESET_CFLAGS) $(CFLAGS) $(OPENMP) -I. $^ -pthread $(LDFLAGS) -o $@
 
-demo: all $(O)/perf-helper-selftest $(O)/build/kernels $(VENV)/installed
-	scripts/sweep.sh $(O)/build/kernels $$(nproc) >$(O)/build/demo.log
-	$(PY) anal/anal.py $(O)/build/demo.log
+# The report repeats the library's messages, so they are shown only if the run fails.
+demo:
+	@echo "Building, and profiling examples/solver.c. The first time, this also makes $(VENV)." >&2
+	@$(MAKE) -s all $(O)/perf-helper-selftest $(O)/build/solver $(VENV)/installed
+	@scripts/sweep.sh $(O)/build/solver $$(nproc) >$(O)/build/demo.log 2>$(O)/build/demo.messages || \
+	    { cat $(O)/build/demo.messages >&2; exit 1; }
+	@$(PY) anal/anal.py $(O)/build/demo.log
 
 dependencies:
 	@scripts/install-dependencies.sh || \
@@ -67,6 +71,7 @@ lint: dependencies
 
 BENCH ?= library analyzer
 bench: dependencies all
+	-scripts/install-dependencies.sh --second-kernel
 	for name in $(BENCH); do PYTHONPATH=anal:tests $(PY) bench/$$name.py || exit; done
 
 build/fuzz/events: tests/programs/fuzz_events.c $(HEADERS) $(wildcard src/*.c)

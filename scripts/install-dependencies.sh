@@ -1,10 +1,11 @@
 #!/bin/sh
 # Installs what the tests, lint and benchmarks need and this Debian machine lacks.
 # Exits non-zero if it could not; the tests that need a missing tool then skip.
+# With --second-kernel it fetches only the Linux 6.12 that the benchmarks also boot.
 set -eu
 cd "$(dirname "$0")/.."
 
-HOST_PACKAGES="busybox chromium clang clang-format clang-tidy cmake cpio dash
+HOST_PACKAGES="binutils busybox chromium clang clang-format clang-tidy cmake cpio dash
 debian-installer-12-netboot-arm64 flang-19 g++ gcc-aarch64-linux-gnu gfortran
 gfortran-aarch64-linux-gnu libc6-dev-arm64-cross libclang-rt-dev libmpich-dev libomp-dev
 libopenmpi-dev libpapi-dev libpfm4-dev locales mpich openmpi-bin pkg-config python3-venv
@@ -43,25 +44,34 @@ guest_apt() {
         -oDir::State::status=/dev/null -oDir::Cache="$GUEST.apt/cache" "$@"
 }
 
+# usage: unpack_guest_packages FOLDER PACKAGE...
 unpack_guest_packages() {
-    [ ! -d "$GUEST" ] || return 0
-    echo "Downloading arm64 packages for the emulator: $GUEST_PACKAGES" >&2
+    folder=$1
+    shift
+    [ ! -d "$folder" ] || return 0
+    echo "Downloading arm64 packages for the emulator: $*" >&2
     mkdir -p "$GUEST.apt/lists/partial" "$GUEST.apt/cache" && cd "$GUEST.apt" || return
     # A third-party source without arm64 fails the update, but not the download.
     guest_apt update || true
-    # shellcheck disable=SC2086
-    guest_apt download $GUEST_PACKAGES || return
+    guest_apt download "$@" || return
     for archive in ./*.deb; do
         dpkg -x "$archive" root || return
     done
-    mv root "$GUEST" && rm -rf "$GUEST.apt"
+    mv root "$folder" && rm -rf "$GUEST.apt"
 }
 
 if ! command -v apt-get >/dev/null; then
     echo "This is not Debian, so these cannot be installed: $HOST_PACKAGES" >&2
     exit 1
 fi
+if [ "${1-}" = --second-kernel ]; then
+    # The name of the image changes with each update, so take what the metapackage depends on.
+    unpack_guest_packages "$GUEST-linux-6.12" \
+        '?and(?name(^linux-image-6\.12\.),?reverse-depends(?exact-name(linux-image-6.12-cloud-arm64)))'
+    exit
+fi
 status=0
 install_host_packages || status=1
-unpack_guest_packages || status=1
+# shellcheck disable=SC2086
+unpack_guest_packages "$GUEST" $GUEST_PACKAGES || status=1
 exit $status

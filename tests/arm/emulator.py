@@ -76,11 +76,11 @@ def make_image(folder: Path, files: Iterable[Path]) -> Path:
 class Guest:
     """One virtual CPU gives exact counts; with two, each picks up some of the other's."""
 
-    def __init__(self, cpu: str, image: Path, cpus: int = 1) -> None:
+    def __init__(self, cpu: str, image: Path, cpus: int = 1, kernel: Path = KERNEL) -> None:
         machine = f"-M virt,gic-version=3 -cpu {CPUS[cpu]} -smp {cpus} -m 1024 -icount shift=0"
         console = "-display none -monitor none -serial stdio -nic none -no-reboot"
         command = ["qemu-system-aarch64", *machine.split(), *console.split()]
-        command += ["-kernel", KERNEL, "-initrd", image]
+        command += ["-kernel", kernel, "-initrd", image]
         command += ["-append", "console=ttyAMA0 quiet loglevel=0 panic=-1"]
         self.qemu = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._answer(120)
