@@ -171,7 +171,7 @@ int perf_start_team_section(int id) {
     uint64_t began = ph_ticks();
     struct ph_path *path = on_team(start_team_member, &call) ? enter_open_call(id) : NULL;
     if (path) {
-        path->process_cpu_began = ph_clock(CLOCK_PROCESS_CPUTIME_ID);
+        path->call.process_cpu_began = ph_clock(CLOCK_PROCESS_CPUTIME_ID);
         path->team_ticks += call.opened_counters ? 0 : ph_ticks() - began;
     }
     return leave(call.result);
@@ -184,13 +184,14 @@ int perf_stop_team_section(int id) {
     uint64_t began = ph_ticks(), process_cpu = ph_clock(CLOCK_PROCESS_CPUTIME_ID);
     struct ph_path *path = enter_open_call(id);
     const struct ph_thread *thread = ph_self.thread;
-    bool probed = path && path->probed && path->by_team && !path->unrecorded;
+    bool probed = path && path->call.probed && path->call.by_team && !path->call.unrecorded;
     if (!path && !ph_in_parallel())
         return stop_slowly(id);
+    process_cpu -= probed ? path->call.process_cpu_began : 0;
     leave(0);
     if (on_team(stop_team_member, &call) && probed && enter_slowly(false) == thread) {
         uint64_t counted_cpu = atomic_exchange(&path->section->counted_cpu_ns, 0);
-        path->other_cpu_ns += (int64_t)(process_cpu - path->process_cpu_began - counted_cpu);
+        path->other_cpu_ns += (int64_t)(process_cpu - counted_cpu);
         path->probed_ticks = path->ticks;
         path->team_ticks += ph_ticks() - began;
     }

@@ -4,9 +4,10 @@ VENV := .venv
 PY := $(VENV)/bin/python
 PIP_INSTALL = pip install --quiet --disable-pip-version-check $(INSTALL_FLAGS)
 FUZZ_SECONDS ?= 300
-C_FILES = $(wildcard *.[ch] src/*.[ch] tools/*.[ch] examples/*.c bench/*.c tests/*/*.[ch])
+C_FILES = $(wildcard *.[ch] src/*.[ch] tools/*.[ch] examples/*.c bench/*.c tests/*/*.[ch] \
+    ext/*.h ext/*/*.[ch] ext/*/*/*.h tests/ext/programs/*.[ch])
 C_SOURCES = $(filter %.c,$(C_FILES))
-LINT_FLAGS = $(SOURCE_FLAGS) -Werror $(shell pkg-config --cflags mpich)
+LINT_FLAGS = $(SOURCE_FLAGS) $(EXT_INCLUDES) -Werror $(shell pkg-config --cflags mpich)
 ARM_SOURCES = perf_helper.c $(wildcard src/*.c tools/*.c)
 # The files whose own code differs on arm64, with the headers that they bring in.
 ARM_SPECIFIC = perf_helper.c $(shell grep -l __aarch64__ src/*.c tools/*.c)
@@ -55,12 +56,12 @@ test-oldest: build/oldest/installed
 	build/oldest/bin/python -m pytest $(PYTEST_FLAGS) tests/analyzer tests/reports -k 'not libpfm'
 
 lint: dependencies
-	clang-format --dry-run -Werror $(C_FILES)
+	clang-format --dry-run -Werror $(C_FILES) $(wildcard tests/*/*.cpp)
 	$(CC) $(LINT_FLAGS) -fopenmp -fsyntax-only $(C_SOURCES)
 	aarch64-linux-gnu-gcc $(LINT_FLAGS) -fsyntax-only $(ARM_SOURCES)
 	@mkdir -p build/lint
 	gfortran -std=f2008 -Wall -Wextra -Werror -fopenmp -fsyntax-only -Jbuild/lint \
-	    perf_helper_mod.f90 $(wildcard examples/*.f90 tests/*/*.f90)
+	    perf_helper_mod.f90 $(wildcard bench/*.f90 examples/*.f90 tests/*/*.f90)
 	echo $(C_SOURCES) | xargs -P 2 -n 8 sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) -fopenmp' -
 	echo $(ARM_SPECIFIC) | xargs -P 2 -n 2 \
 	    sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) --target=aarch64-linux-gnu' -

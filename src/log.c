@@ -158,12 +158,12 @@ static void judge_open_calls(const struct ph_thread *thread) {
     bool ends = out.occasion == PH_ORDERLY_END;
     for (struct ph_path *path = thread->paths; path; path = path->next)
         path->open = path->missed = false;
-    for (struct ph_path *call = thread->innermost; call->outer; call = call->outer) {
-        call->open = call->section;
-        call->missed =
-            call->open && (call->reentered == call->began || call->orphaned || call->origin);
-        for (struct ph_path *inner = call->first_child; inner; inner = inner->next_sibling)
-            call->missed |= ends && call->calls && inner->calls && inner->born >= call->began;
+    for (struct ph_path *path = thread->innermost; path->outer; path = path->outer) {
+        path->open = path->section;
+        path->missed =
+            path->open && (path->call.reentered || path->call.orphaned || path->call.origin);
+        for (struct ph_path *child = path->first_child; child; child = child->next_sibling)
+            path->missed |= ends && path->calls && child->calls && child->born >= path->began;
     }
     // A re-entry is a call of its own if the call around it never stopped.
     for (struct ph_path *path = thread->paths; path; path = path->next)
@@ -199,7 +199,7 @@ static bool is_unfinished(const struct ph_path *path) {
 // Lists each path under its section, and under the section whose self values leave it out.
 static void gather(const struct ph_thread *thread) {
     for (struct ph_path *path = thread->paths; path; path = path->next) {
-        if (!path->section || !(path->calls || path->open || path->pairs))
+        if (!path->section || !(path->calls || path->open || path->reentries))
             continue;
         path->next_of_section = path->section->paths;
         path->section->paths = path;
@@ -274,7 +274,7 @@ static void put_path_details(struct ph_path *path) {
         put_seconds("first", path->first > began ? path->first - began : 0);
         put_seconds("last", (is_unfinished(path) ? out.now : path->began) - began);
     }
-    put_number("reentries", path->counts ? 0 : (long)path->pairs);
+    put_number("reentries", path->counts ? 0 : (long)path->reentries);
     put_number("serial", path->is_serial);
     if (path->team_ticks)
         put_seconds("team_seconds", path->team_ticks);
@@ -307,7 +307,7 @@ static void put_nesting(const struct ph_thread *thread, const struct ph_section 
     long missed = 0, parent = -1;
     for (struct ph_path *path = section->paths; path; path = path->next_of_section) {
         open |= path->open;
-        missed += path->missed ? 1 + path->unrecorded : 0;
+        missed += path->missed ? 1 + path->call.unrecorded : 0;
         team |= path->is_team;
         overlaps |= path->overlaps;
         if (!(path->counts && path->calls) && !is_unfinished(path))
@@ -399,7 +399,7 @@ static void put_row(const struct ph_thread *thread, struct ph_section *section) 
 static void put_path_line(const struct ph_thread *thread, struct ph_path *path) {
     struct sum sum = {0};
     add(&sum, thread, path);
-    if (!sum.calls && !is_unfinished(path) && (path->counts || !path->pairs))
+    if (!sum.calls && !is_unfinished(path) && (path->counts || !path->reentries))
         return;
     begin_record();
     put_path(path);

@@ -14,7 +14,9 @@
 #define CORE(symbol, name, counters, code_bits) PH_INDEX_##symbol,
 enum {
 #include "cores.def"
+    PH_CORES
 };
+_Static_assert(PH_CORES < 32, "a mask of cores is an int");
 #undef CORE
 #define CORE(symbol, name, counters, code_bits) symbol = 1 << PH_INDEX_##symbol,
 enum {

@@ -193,71 +193,65 @@ struct ph_path *ph_path_to(struct ph_thread *thread, struct ph_section *section)
 // Open calls.
 
 // The open call will not complete on this path, so what was first met inside it is no child of it.
-static void abandon(struct ph_path *call) {
-    for (struct ph_path *inner = call->first_child; inner; inner = inner->next_sibling) {
-        if (inner->born >= call->began) {
-            inner->stray = true;
-            inner->key = SLOW_KEY;
+static void abandon(struct ph_path *path) {
+    for (struct ph_path *child = path->first_child; child; child = child->next_sibling) {
+        if (child->born >= path->began) {
+            child->stray = true;
+            child->key = SLOW_KEY;
         }
     }
 }
 
-// Moves the open calls from above `removed` up to `call` onto the paths that lack `removed`.
-static void move_calls(struct ph_thread *thread, struct ph_path *call, struct ph_path *removed,
+// Moves the open calls from above `removed` up to `path` onto the paths that lack `removed`.
+static void move_calls(struct ph_thread *thread, struct ph_path *path, struct ph_path *removed,
                        bool outlived) {
-    if (call == removed)
+    if (path == removed)
         return;
-    move_calls(thread, call->outer, removed, outlived);
-    if (call->section && outlived)
-        abandon(call);
-    struct ph_path *moved = call->section ? ph_path_to(thread, call->section) : NULL;
+    move_calls(thread, path->outer, removed, outlived);
+    struct ph_path *moved = path->section ? ph_path_to(thread, path->section) : NULL;
+    if (moved && outlived) {
+        abandon(path);
+        path->call.origin = path->call.origin ? path->call.origin : path;
+    }
     if (moved) {
-        memcpy(moved->snapshot, call->snapshot, snapshot_bytes(thread));
+        memcpy(moved->snapshot, path->snapshot, snapshot_bytes(thread));
         moved->key = SLOW_KEY;
-        moved->began = call->began;
-        moved->first = call->began < moved->first ? call->began : moved->first;
-        moved->origin = outlived && !call->origin ? call : call->origin;
-        moved->within = call->within;
-        moved->reentered = call->reentered;
-        moved->unrecorded = call->unrecorded;
-        moved->gap = call->gap ? call->gap : moved->gap;
-        moved->cpu_began = call->cpu_began;
-        moved->probed = call->probed;
-        moved->by_team = call->by_team;
-        moved->orphaned = call->orphaned;
-        moved->is_team |= call->by_team;
-        moved->is_serial = call->is_serial;
+        moved->call = path->call;
+        moved->began = path->began;
+        moved->first = path->began < moved->first ? path->began : moved->first;
+        moved->within = path->within;
+        moved->gap = path->gap ? path->gap : moved->gap;
+        moved->is_team |= path->call.by_team;
+        moved->is_serial = path->is_serial;
         thread->innermost = moved;
         if (moved->is_serial)
             ph_serial = moved;
     }
-    call->origin = NULL;
-    call->unrecorded = 0;
-    call->orphaned = call->probed = call->by_team = false;
+    path->call = (struct ph_call){0};
 }
 
-static void remove_call(struct ph_thread *thread, struct ph_path *call, bool outlived) {
+static void remove_call(struct ph_thread *thread, struct ph_path *path, bool outlived) {
     struct ph_path *innermost = thread->innermost;
-    thread->innermost = call->outer;
-    if (thread->place == 0 && ph_serial != call->context)
-        ph_serial = call->context;
-    move_calls(thread, innermost, call, outlived);
+    thread->innermost = path->outer;
+    path->call = (struct ph_call){0};
+    if (thread->place == 0 && ph_serial != path->context)
+        ph_serial = path->context;
+    move_calls(thread, innermost, path, outlived);
 }
 
 static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
     struct ph_section *section = open->section;
     // Deep recursion and a long series of missed stops can both spare the latest re-entry.
-    bool is_latest = open->is_reentry && open->reentered != open->began;
+    bool is_latest = open->is_reentry && !open->call.reentered;
     if (is_latest && thread->innermost->reentry_depth >= REENTRY_DEPTH) {
         struct ph_path *earlier = ph_open_call(open->outer, section);
-        earlier->unrecorded++;
-        open->orphaned = false;
+        earlier->call.unrecorded++;
         abandon(open);
         remove_call(thread, open, false);
         open = earlier;
     }
     open->key = SLOW_KEY;
-    open->reentered = open->began;
+    open->call.reentered = true;
     struct ph_path *divider = thread->innermost->section ? ph_path_to(thread, NULL) : NULL;
     if (divider && ph_serial == thread->innermost)
         ph_serial = divider;
@@ -266,27 +260,27 @@ static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
 
     struct ph_path *path = ph_path_to(thread, section);
     if (!path) {
-        open->unrecorded++;
+        open->call.unrecorded++;
         return NULL;
     }
-    if (!ph_is_within_open_call(thread,
-                                path)) { // The call around the earlier ones completed: recursion.
+    // If the call around its earlier ones has completed, those were recursion.
+    if (!ph_is_within_open_call(thread, path)) {
         memset(path->totals, 0, totals_bytes(thread));
         path->calls = path->ticks = path->longest = 0;
         path->shortest = UINT64_MAX;
         path->within = open->began;
     }
-    path->pairs++;
+    path->reentries++;
     return path;
 }
 
 // A probe compares the CPU time of the process with that of the threads that a call counts.
 // The team calls read the process's clock themselves, once all their threads are inside.
 static void begin_probe(struct ph_thread *thread, struct ph_path *path) {
-    path->probed = true;
-    path->cpu_began = ph_clock(thread->cpu_clock);
-    if (!path->by_team)
-        path->process_cpu_began = ph_clock(CLOCK_PROCESS_CPUTIME_ID);
+    path->call.probed = true;
+    path->call.cpu_began = ph_clock(thread->cpu_clock);
+    if (!path->call.by_team)
+        path->call.process_cpu_began = ph_clock(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 struct ph_path *ph_path_starting(struct ph_thread *thread, int id, bool by_team, int *result) {
@@ -304,7 +298,7 @@ struct ph_path *ph_path_starting(struct ph_thread *thread, int id, bool by_team,
     if (path->stray)
         path->born = ph_ticks();
     path->stray = false;
-    path->by_team = by_team;
+    path->call.by_team = by_team;
     path->is_team |= by_team;
     path->is_serial = thread->place == 0 && (by_team || !ph_in_parallel());
     if (path->is_serial)
@@ -326,10 +320,10 @@ struct ph_path *ph_path_stopping(struct ph_thread *thread, int id, int *result) 
         ph_bad_id(id);
     } else if (!path && thread->refused_starts > 0) {
         thread->refused_starts--;
-    } else if (!path || path->orphaned) {
+    } else if (!path || path->call.orphaned) {
         ph_misuse(PH_NOT_STARTED, id);
-    } else if (path->unrecorded > 0) {
-        path->unrecorded--;
+    } else if (path->call.unrecorded > 0) {
+        path->call.unrecorded--;
         *result = 0;
     } else {
         return path;
@@ -341,22 +335,20 @@ void ph_path_stopped(struct ph_thread *thread, struct ph_path *path) {
     struct ph_section *section = path->section;
     if (thread->reads_host && !path->is_reentry)
         ph_host_mark(&section->host, false);
-    if (path->probed && path->by_team) {
-        section->counted_cpu_ns += ph_clock(thread->cpu_clock) - path->cpu_began;
-    } else if (path->probed) {
+    if (path->call.probed && path->call.by_team) {
+        section->counted_cpu_ns += ph_clock(thread->cpu_clock) - path->call.cpu_began;
+    } else if (path->call.probed) {
         path->other_cpu_ns =
-            (int64_t)(ph_clock(CLOCK_PROCESS_CPUTIME_ID) - path->process_cpu_began);
-        path->other_cpu_ns -= (int64_t)(ph_clock(thread->cpu_clock) - path->cpu_began);
+            (int64_t)(ph_clock(CLOCK_PROCESS_CPUTIME_ID) - path->call.process_cpu_began);
+        path->other_cpu_ns -= (int64_t)(ph_clock(thread->cpu_clock) - path->call.cpu_began);
         path->probed_ticks = path->ticks;
     }
     // The sections that it outlived overlap it, and so does the one around them.
-    for (struct ph_path *crossed = path->origin; crossed; crossed = crossed->outer) {
+    for (struct ph_path *crossed = path->call.origin; crossed; crossed = crossed->outer) {
         path->overlaps = crossed->overlaps = true;
         if (crossed == path->outer)
             break;
     }
-    path->origin = NULL;
-    path->probed = path->by_team = false;
     // A stray path must be born again at its next start.
     if (!path->is_reentry && !path->stray && !thread->reads_host)
         path->key = section->id;
@@ -373,16 +365,16 @@ PH_COLD void ph_read_slowly(struct ph_thread *thread, struct ph_path *path, uint
 }
 
 void ph_paths_leave(struct ph_thread *thread) {
-    for (struct ph_path *call; (call = thread->innermost)->by_team;) {
+    while (thread->innermost->call.by_team) {
         uint64_t now = ph_ticks();
         if (thread->group.count)
-            ph_read_slowly(thread, call, thread->stop_snapshot);
-        ph_add_call(thread, call, now);
-        ph_path_stopped(thread, call);
+            ph_read_slowly(thread, thread->innermost, thread->stop_snapshot);
+        ph_add_call(thread, thread->innermost, now);
+        ph_path_stopped(thread, thread->innermost);
     }
-    for (struct ph_path *call = thread->innermost; call->outer; call = call->outer) {
-        call->orphaned = true;
-        call->key = SLOW_KEY;
+    for (struct ph_path *open = thread->innermost; open->outer; open = open->outer) {
+        open->call.orphaned = true;
+        open->key = SLOW_KEY;
     }
     if (thread->place == 0)
         ph_serial = NULL;

@@ -30,6 +30,15 @@ struct ph_section *ph_section(int id); // NULL for a bad id.
 struct ph_section *ph_section_named(const char *name, size_t length); // Made on first use.
 int ph_bad_id(int id);                                                // Notes it, and returns -1.
 
+// What the rare cases know of an open call. Any of it sends the stop the slow way, which clears it.
+struct ph_call {
+    struct ph_path *origin; // Where it began, if it has outlived the call around it.
+    long unrecorded;        // Re-entries that have no path, and await their stops.
+    uint64_t cpu_began, process_cpu_began;
+    bool reentered, by_team, probed;
+    bool orphaned; // The thread that started it has ended.
+};
+
 struct ph_path {
     // Start and stop look for this. It is the section's id, unless the path needs the slow way.
     long key;
@@ -40,23 +49,18 @@ struct ph_path {
     uint64_t calls, ticks, shortest, longest;
     uint64_t began; // Of the open call. Between calls, when the last one ended.
 
+    struct ph_call call;
     struct ph_section *section; // NULL for the root and for dividers.
     struct ph_path *parent;     // In the call tree: `outer` or `context`.
     struct ph_path *next, *next_sibling, *_Atomic first_child; // Children may be on any thread.
-    struct ph_path *origin; // Where the open call began, if it has outlived its outer one.
-    uint64_t first, born;   // The first start; the same, but a stray path is born again.
-    uint64_t within;        // A re-entry's totals are those inside the call that began then.
-    uint64_t pairs;         // All starts of a re-entry.
-    uint64_t team_ticks, probed_ticks, cpu_began, process_cpu_began;
+    uint64_t first, born; // The first start; the same, but a stray path is born again.
+    uint64_t within;      // A re-entry's totals are those inside the call that began then.
+    uint64_t reentries, team_ticks, probed_ticks;
     int64_t other_cpu_ns;
     int depth, reentry_depth;
-    long unrecorded;     // Re-entries of the open call that have no path, and await their stops.
-    uint64_t reentered;  // Equals `began` once the open call has been re-entered.
     enum ph_message gap; // Why its counts are withheld.
     bool is_reentry, is_serial, is_team, overlaps;
     bool stray;                // Met only inside calls of its parent that did not complete there.
-    bool by_team, probed;      // Of the open call.
-    bool orphaned;             // The thread that started the open call has ended.
     bool open, missed, counts; // The log's scratch space, as are these.
     struct ph_path *next_of_section, *next_of_inner;
     uint64_t snapshot[]; // The counters at the start of the open call.

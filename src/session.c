@@ -79,8 +79,8 @@ static bool vacate(struct ph_thread *holder) {
     if (!holder->owner)
         return true;
     bool idle = holder->place > 0 && take(holder);
-    for (struct ph_path *call = idle ? holder->innermost : NULL; call; call = call->outer)
-        idle = idle && (call->by_team || !call->outer);
+    for (struct ph_path *open = idle ? holder->innermost : NULL; open; open = open->outer)
+        idle = idle && (open->call.by_team || !open->outer);
     holder->owner->thread = holder;
     if (idle) {
         holder->owner->displaced = true;
@@ -294,8 +294,10 @@ static void *keep_flushing(void *unused) {
 // Under the lock, so the thread starts with every signal blocked.
 static void start_flushing(void) {
     char *setting = getenv("PERF_FLUSH"), *end;
-    if (!setting || !*setting)
+    if (!setting || !*setting) {
+        *phase.snapshot = '\0'; // Spares the file system an unlink.
         return;
+    }
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
     flusher.seconds = strtod_l(setting, &end, plain);
     freelocale(plain);

@@ -83,6 +83,10 @@ def guest_image(tmp_path_factory):
     shell(f"{emulator.FC} examples/kernels.f90 {link}/kernels_fortran")
     shell(f"{emulator.FC} -fdefault-integer-8 {PROGRAMS}/early_stop.f90 {link}/early_stop")
     shell(f"{emulator.FC} {PROGRAMS}/by_name.f90 {link}/by_name")
+    unmarked = f"-O2 -g -fopenmp {ROOT}/tests/ext/programs"
+    shell(f"{emulator.CC} {unmarked}/known.c -o known_c", folder)
+    shell(f"{emulator.FC} {unmarked}/known.f90 {unmarked}/work.c -o known_fortran", folder)
+    shell("cp extensions/libperf_helper_auto.so .", folder)
     released = (ROOT / "tests/released").glob("*/*.arm64")
     files = [*released] + [file for file in folder.iterdir() if file.is_file()]
     return emulator.make_image(folder, [*files, ROOT / "scripts/sweep.sh"])

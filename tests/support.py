@@ -60,7 +60,8 @@ def require(*tools):
 def build(folder, cc="cc", fc="gfortran", flags="-O2"):
     """The library, its programs, `steps` and `stand_in.so`."""
     make = f"make -s -j2 O={folder} CC={cc} FC={fc} CFLAGS='{flags} -Werror'"
-    shell(f"{make} all {folder}/perf-helper-selftest")
+    everything = f"all {folder}/perf-helper-selftest"
+    shell(f"{make} {'libraries' if 'sanitize' in flags else everything}")
     compile_c = f"{cc} {flags} -D_GNU_SOURCE -Wall -Wextra -Werror -I."
     link = f"-L{folder} -Wl,-rpath,{folder} -Wl,-z,now -lperf_helper"
     shell(f"{compile_c} -fopenmp {PROGRAMS}/steps.c {PROGRAMS}/mishaps.c {link} -o {folder}/steps")

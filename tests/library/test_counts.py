@@ -58,8 +58,8 @@ def test_wall_time_on_the_host_lies_between_the_sleep_and_the_whole_run(host):
 
 def test_logged_pair_cost_is_that_of_a_pair(a72):
     batches = range(10, 18)  # the guest kernel's own work lengthens some of them
-    run = a72.steps(" ".join(f"start:{n} pairs:500 stop:{n}" for n in batches) + " finalize")
-    each = min(float(run.log.rows[n, 0]["seconds"]) for n in batches) * 1e9 / 500
+    run = a72.steps(" ".join(f"start:{n} pairs:2000 stop:{n}" for n in batches) + " finalize")
+    each = min(float(run.log.rows[n, 0]["seconds"]) for n in batches) * 1e9 / 2000
     assert int(run.log.header["pair_ns"]) == pytest.approx(each, rel=0.1)
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import ROOT, shell
 from sysfs_trees import arm_tree, opened
 
 ONE = "start:1 work:100 stop:1 finalize"
@@ -190,3 +191,17 @@ def test_names_are_resolved_for_each_core(host, tmp_path, midr, typed, printed, 
     assert list(run.log.events) == [printed]
     assert [call["config"] for call in opened(run)] == ([] if code is None else [code])
     assert ("undocumented" in run.log.events[printed]) == printed.startswith("0x")
+
+
+def test_the_events_of_a_core_beyond_the_sixteenth(host, tmp_path):
+    cores = (ROOT / "anal/perf_helper/data/cores.def").read_text()
+    fillers = "".join(f'CORE(FILLER{number}, "filler", 6, 16)\n' for number in range(16))
+    (tmp_path / "cores.def").write_text(fillers + cores)
+    shell(f"make -s O={tmp_path} CPPFLAGS='-iquote {tmp_path}' CFLAGS=-O0 libraries")
+    run = host.steps(
+        ONE,
+        PERF_SYSFS=arm_tree(tmp_path / "sys", 0x461F0010),
+        PERF_EVENTS="L2D_CACHE_REFILL_PRF",
+        LD_PRELOAD=f"{tmp_path}/libperf_helper.so:{host.folder}/stand_in.so",
+    )
+    assert [call["config"] for call in opened(run)] == [0x59]

@@ -82,3 +82,9 @@ def test_the_manual_lists_every_message():
     ) - {""}
     manual = (ROOT / "docs/messages.md").read_text()
     assert set(re.findall(r"^\| `([a-z-]+)` \|", manual, flags=re.MULTILINE)) == codes
+
+
+def test_hydras_rank_wins_over_what_its_proxy_got_from_slurm(host):
+    inherited = {"PMIX_RANK": 0, "SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": 1}
+    header = host.steps(ONE, PMI_RANK=3, PMI_SIZE=4, **inherited).log.header
+    assert (header["rank"], header["ranks"]) == ("3", "4")
