@@ -11,7 +11,7 @@ import pytest
 from analyzer.synthetic import block, row
 from analyzer.worked_values import table
 from perf_helper.advice.changes import finding_changes
-from reports.test_findings import findings, found
+from reports.test_findings import findings, found, streaming
 
 # In percent: l1, integer and fp of cycles; lanes and lanes_b of lanes; the others of instructions.
 KERNELS = {
@@ -112,6 +112,8 @@ def test_changes_are_told_in_the_findings_terms(analyse):
     assert changes(before, before)["spills"].state == "remains"
     assert changes(before, kernel(KERNELS["elecur"][1], slice(3)))["spills"].state == "unmeasured"
     assert changes(before, block(row(), cpu="grace"))["spills"].state == "unmeasured"
+    # A rule that gives way to a more telling one has not been cured.
+    assert changes(streaming(3.2e9), streaming(0.81e9))["memory_bound"].state == "remains"
 
 
 TOP_DOWN = "STALL_SLOT_BACKEND=320 STALL_BACKEND_MEM=2 BR_MIS_PRED=0;"

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from perf_helper.advice.figures import Figures
 from perf_helper.advice.findings import section_findings
-from perf_helper.advice.rules import Rule, load_rules
+from perf_helper.advice.rules import load_rules
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.peaks import find_roofs
 
@@ -21,22 +22,38 @@ class FindingChange:
     text: str
 
 
+class _Reading(NamedTuple):
+    """One rule in one section."""
+
+    holds: bool
+    figure: str
+    meaning: str  # what the figure is of
+
+    def __str__(self) -> str:
+        return f"{self.figure} {self.meaning}"
+
+
 class _Run:
     def __init__(self, analysis: Analysis) -> None:
         self.figures = Figures(analysis, find_roofs(analysis))
-        self.rules = {rule.name: rule for rule in load_rules(analysis.cpu)}
         self.findings = section_findings(self.figures)
+        self._verdicts = {
+            rule.name: (rule, rule.can_judge(self.figures), rule.holds(self.figures))
+            for rule in load_rules(analysis.cpu)
+        }
 
-    def found(self, section: int) -> list[str]:
-        return [finding.rule for finding in self.findings.get(section, [])]
-
-    def measure(self, section: int, name: str) -> tuple[str, str] | None:
-        """The figure by which a rule goes, and what it is of. None if the rule cannot be judged."""
-        rule, place = self.rules.get(name), self.figures.places[section]
-        if rule is None or not rule.can_judge(self.figures)[place]:
+    def read(self, section: int, name: str) -> _Reading | None:
+        """None if this run cannot judge the rule."""
+        if name not in self._verdicts:
+            return None
+        rule, can_judge, holds = self._verdicts[name]
+        place = self.figures.places[section]
+        if not can_judge[place]:
             return None
         figure, _, meaning = rule.keys["measure"].partition(" ")
-        return figure.format_map(self.figures.at(place, rule.needs)), meaning
+        return _Reading(
+            holds[place], figure.format_map(self.figures.at(place, rule.needs)), meaning
+        )
 
 
 def finding_changes(
@@ -46,18 +63,17 @@ def finding_changes(
     earlier, later = _Run(before), _Run(after)
     changes = []
     for old, new in pairs.items():
-        had, has = earlier.found(old), later.found(new)
-        for name in dict.fromkeys([*had, *has]):
-            rule: Rule = (earlier if name in had else later).rules[name]
-            state = "new" if name not in had else "remains" if name in has else "gone"
-            first, second = earlier.measure(old, name), later.measure(new, name)
-            if first and second:
-                start = first[0] if first[1] == second[1] else " ".join(first)
-                detail = f"{state}, from {start} to {' '.join(second)}"
-            elif first:
-                state, detail = "unmeasured", f"{' '.join(first)} before, and not measured after"
-            elif second:
-                state, detail = "unmeasured", f"{' '.join(second)} after, and not measured before"
-            title = rule.keys["title"]
-            changes.append(FindingChange(old, name, title, state, f"{title}: {detail}."))
+        findings = [*earlier.findings.get(old, []), *later.findings.get(new, [])]
+        for rule, title in {each.rule: each.title for each in findings}.items():
+            state, detail = _compare(earlier.read(old, rule), later.read(new, rule))
+            changes.append(FindingChange(old, rule, title, state, f"{title}: {detail}."))
     return changes
+
+
+def _compare(before: _Reading | None, after: _Reading | None) -> tuple[str, str]:
+    if after is None:
+        return "unmeasured", f"{before} before, and not measured after"
+    if before is None:
+        return "unmeasured", f"{after} after, and not measured before"
+    state = "new" if not before.holds else "remains" if after.holds else "gone"
+    return state, f"{state}, from {before.figure} to {after}"

@@ -22,6 +22,9 @@ _BEARABLE = _BOUNDED | {"multiplexed", "ended-early", "unfinished"}
 _DERIVED = {
     "gbs_of_peak": "100 * mem_gbs / gbs_limit",
     "gflops_of_peak": "100 * gflops / gflops_limit",
+    "gathers_and_scatters": "mix_load_gather + mix_store_scatter",
+    "spills_and_fills": "mix_store_spill + mix_load_fill",
+    "loads_and_stores": "load_percentage + store_percentage",
 }
 
 

@@ -29,13 +29,13 @@ class Roof:
 def find_roofs(analysis: Analysis) -> dict[int, Roof]:
     """By section: the user's peaks, else the self-test's, else the CPU's published ones."""
     ghz = _peak_clock(analysis)
-    places = analysis.log.rows[["pass", "section", "host", "node"]].drop_duplicates()
-    threads = dict(zip(analysis.sections["section"], analysis.sections["threads"]))
+    footprints = _footprints(analysis.log.rows)
     roofs = {}
-    for section, count in threads.items():
-        hosts, nodes = _footprint(places[places["section"] == section])
+    for section, threads in zip(analysis.sections["section"], analysis.sections["threads"]):
+        hosts, nodes = footprints[section]
         roofs[section] = Roof(
-            _flop_limit(analysis, count, hosts, ghz), _memory_limit(analysis, count, hosts, nodes)
+            _flop_limit(analysis, threads, hosts, ghz),
+            _memory_limit(analysis, threads, hosts, nodes),
         )
     return roofs
 
@@ -47,11 +47,14 @@ def _peak_clock(analysis: Analysis) -> float:
     return max([nominal, *clocks["ghz"][statuses["ghz"] == OK]]) if nominal else 0
 
 
-def _footprint(places: pd.DataFrame) -> tuple[int, int | None]:
-    """Hosts and NUMA nodes in one pass: another pass may have been given other hosts."""
-    by_pass = places.groupby("pass")
-    nodes = None if (places["node"] == NONE).any() else int(by_pass.size().max())
-    return int(by_pass["host"].nunique().max()), nodes
+def _footprints(rows: pd.DataFrame) -> dict[int, tuple[int, int]]:
+    """Each section's hosts and NUMA nodes (0 if unknown) in one pass, as others may get others."""
+    places = rows[["section", "pass", "host", "node"]].drop_duplicates()
+    by_pass = places.groupby(["section", "pass"])
+    hosts = by_pass["host"].nunique().groupby("section").max()
+    nodes = by_pass.size().groupby("section").max()
+    nodes.loc[places.loc[places["node"] == NONE, "section"].unique()] = 0
+    return dict(zip(hosts.index.tolist(), zip(hosts.tolist(), nodes.tolist())))
 
 
 def _flop_limit(analysis: Analysis, threads: int, hosts: int, ghz: float) -> Limit | None:
@@ -63,7 +66,7 @@ def _flop_limit(analysis: Analysis, threads: int, hosts: int, ghz: float) -> Lim
     return measured or (Limit(published, PUBLISHED) if published else None)
 
 
-def _memory_limit(analysis: Analysis, threads: int, hosts: int, nodes: int | None) -> Limit | None:
+def _memory_limit(analysis: Analysis, threads: int, hosts: int, nodes: int) -> Limit | None:
     given, constant = analysis.given_peaks[1], analysis.cpu.constant
     if given:
         return Limit(given * hosts, GIVEN)
