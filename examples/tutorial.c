@@ -1,43 +1,52 @@
-// The slow program of docs/tutorial.md. -DBALANCE and -DREUSE switch on its two fixes.
-#include <perf_helper.h>
-
+// The slow program of docs/tutorial.md. -DBALANCE and -DREUSE switch on its two fixes, and
+// -DMARKERS the markers of the last step.
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FORCES, SMOOTH };
+#ifdef MARKERS
+#include <perf_helper.h>
+#define START(name) perf_start_section(perf_section_id(name))
+#define STOP(name) perf_stop_section(perf_section_id(name))
+#else
+#define START(name)
+#define STOP(name)
+#endif
+
+#ifdef BALANCE
+#define SCHEDULE dynamic, 16
+#else
+#define SCHEDULE static
+#endif
+
 enum { STEPS = 10, BODIES = 10000, CELLS = 6000000 };
 
 // Each body meets only those before it, so later bodies cost more.
 static double forces(const double *position) {
     double energy = 0;
-#pragma omp parallel reduction(+ : energy)
-    {
-        perf_start_section(FORCES);
-#ifdef BALANCE
-#pragma omp for schedule(dynamic, 16) nowait
-#else
-#pragma omp for schedule(static) nowait
-#endif
-        for (int i = 0; i < BODIES; i++)
-            for (int j = 0; j < i; j++)
-                energy += (position[i] - position[j]) * (position[i] - position[j]);
-        perf_stop_section(FORCES);
-    }
+#pragma omp parallel for schedule(SCHEDULE) reduction(+ : energy)
+    for (int i = 0; i < BODIES; i++)
+        for (int j = 0; j < i; j++)
+            energy += (position[i] - position[j]) * (position[i] - position[j]);
     return energy;
 }
 
 static void smooth(double *field, double *scratch) {
 #pragma omp parallel
     {
-        perf_start_section(SMOOTH);
-#pragma omp for schedule(static)
+#pragma omp for
         for (int i = 1; i < CELLS - 1; i++)
             scratch[i] = (field[i - 1] + field[i] + field[i + 1]) / 3;
-#pragma omp for schedule(static) nowait
+#pragma omp for
         for (int i = 1; i < CELLS - 1; i++)
             field[i] = scratch[i];
-        perf_stop_section(SMOOTH);
     }
+}
+
+static double total(const double *field) {
+    double sum = 0;
+    for (int i = 0; i < CELLS; i++)
+        sum += field[i];
+    return sum;
 }
 
 static double *new_field(void) {
@@ -48,27 +57,28 @@ static double *new_field(void) {
 }
 
 static double *ramp(double *field) {
-#pragma omp parallel for schedule(static)
+#pragma omp parallel for
     for (int i = 0; i < CELLS; i++)
         field[i] = i;
     return field;
 }
 
 int main(void) {
-    double *field = ramp(new_field()), *scratch = ramp(new_field()), energy = 0;
-    perf_initialize();
-    perf_name_section(FORCES, "forces");
-    perf_name_section(SMOOTH, "smooth");
+    double *field = ramp(new_field()), *scratch = ramp(new_field()), energy = 0, mass = 0;
     for (int step = 0; step < STEPS; step++) {
+        START("step");
         energy += forces(field);
 #ifndef REUSE
         free(scratch);
         scratch = new_field();
 #endif
         smooth(field, scratch);
+        START("total");
+        mass += total(field);
+        STOP("total");
+        STOP("step");
     }
-    perf_finalize();
-    printf("energy = %.6g\n", energy);
+    printf("energy = %.6g, mass = %.6g\n", energy, mass);
     free(scratch);
     free(field);
     return 0;

@@ -3,7 +3,8 @@
 
 EXT := $(O)/extensions
 MARKER_TOOLS := likwid fapp papi
-EXT_INCLUDES := -Iext $(addprefix -Iext/,$(MARKER_TOOLS))
+# For lint. Not ext/papi, since the benchmarks need the real papi.h.
+EXT_INCLUDES := -Iext -Iext/likwid -Iext/fapp -DLIKWID_PERFMON
 EXT_HEADERS := $(wildcard ext/*.h ext/*/*.h ext/*/*/*.h ext/*/*.def)
 marker_library = $(EXT)/$(1)/libperf_helper_$(1).so
 

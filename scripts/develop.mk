@@ -61,7 +61,8 @@ lint: dependencies
 	aarch64-linux-gnu-gcc $(LINT_FLAGS) -fsyntax-only $(ARM_SOURCES)
 	@mkdir -p build/lint
 	gfortran -std=f2008 -Wall -Wextra -Werror -fopenmp -fsyntax-only -Jbuild/lint \
-	    perf_helper_mod.f90 $(wildcard bench/*.f90 examples/*.f90 tests/*/*.f90)
+	    perf_helper_mod.f90 $(wildcard bench/*.f90 examples/*.f90 tests/*/*.f90) \
+	    ext/likwid/likwid.f90 tests/ext/programs/known.f90
 	echo $(C_SOURCES) | xargs -P 2 -n 8 sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) -fopenmp' -
 	echo $(ARM_SPECIFIC) | xargs -P 2 -n 2 \
 	    sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) --target=aarch64-linux-gnu' -
@@ -70,7 +71,7 @@ lint: dependencies
 	$(VENV)/bin/ruff check --quiet .
 	$(VENV)/bin/mypy
 
-BENCH ?= library analyzer
+BENCH ?= library auto analyzer
 bench: dependencies all
 	-scripts/install-dependencies.sh --second-kernel
 	for name in $(BENCH); do PYTHONPATH=anal:tests $(PY) bench/$$name.py || exit; done

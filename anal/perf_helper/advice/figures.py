@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perf_helper.advice.waiting import waiting_facts
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.peaks import Roof
 from perf_helper.model import formula
@@ -38,7 +39,7 @@ class Figures:
         self.places = {number: place for place, number in enumerate(self.sections.index.tolist())}
         rows = zip(self.places, self.sections.itertuples())
         facts = [_facts(analysis, section, roofs[number]) for number, section in rows]
-        self._facts = pd.DataFrame(facts)
+        self._facts = pd.DataFrame(facts).join(waiting_facts(analysis, self.places))
         self._numbers: dict[str, Bounded] = {}
         self._statuses: dict[str, Any] = {}
 

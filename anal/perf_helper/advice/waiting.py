@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -9,21 +10,29 @@ import pandas as pd
 from perf_helper.analysis import Analysis
 from perf_helper.model.notices import some_of
 from perf_helper.model.record import TIME_ONLY
-from perf_helper.model.regions import MPI, SERIAL
+from perf_helper.model.regions import SERIAL
 
+_FIGURES = [
+    *("late_ranks", "late_rank_seconds", "waiting_rank_seconds", "late_rank_ratio"),
+    *("serial_percentage", "team_size"),
+]
 # The ranks whose time in MPI is within this part of the range above the least are the late ones.
 _LATE_PART = 0.25
+_START_UP = ["MPI_Init", "MPI_Init_thread"]  # which the launcher makes uneven, not the program
 
 
-def waiting_facts(analysis: Analysis) -> dict[int, dict[str, Any]]:
-    """For the sections that have any."""
-    return {**_late_ranks(analysis.log.rows), **_serial(analysis)}
+def waiting_facts(analysis: Analysis, sections: Iterable[int]) -> pd.DataFrame:
+    """One row for each of these sections, with NaN where a figure does not apply."""
+    facts = {**_late_ranks(analysis.log.rows), **_serial(analysis)}
+    return pd.DataFrame([facts.get(section, {}) for section in sections], columns=_FIGURES)
 
 
 def _late_ranks(rows: pd.DataFrame) -> dict[int, dict[str, Any]]:
     """The rank that the others wait for is the one that spends least time in MPI."""
     rows = rows[rows["mpi_seconds"].notna()]
-    rows = rows[~rows["name"].astype(str).str.startswith(f"{MPI}Init")]
+    rows = rows[~rows["name"].isin(_START_UP)]
+    if rows.empty:
+        return {}
     by_pass = rows.groupby(["section", "rank", "pass"])["mpi_seconds"].sum()
     by_rank = by_pass.groupby(["section", "rank"]).mean().unstack()
     calls = by_rank.index.isin(rows.loc[rows["gap"] == TIME_ONLY, "section"])

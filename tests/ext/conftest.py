@@ -1,0 +1,48 @@
+import shutil
+
+import pytest
+
+from perf_helper import load
+from support import ROOT, shell
+
+
+def first_word(name):
+    """A region's function, without its file and line."""
+    return name.split(" (")[0]
+
+
+class Bench:
+    """Builds and runs the programs in a scratch folder, against one build of the libraries."""
+
+    def __init__(self, built, folder):
+        self.built, self.folder, self.log = built, folder, folder / "log"
+        self.flags = f"-I{ROOT} -L{built} -Wl,-rpath,{built}"
+        shutil.copytree(ROOT / "tests/ext/programs", folder, dirs_exist_ok=True)
+
+    def shell(self, script, **settings):
+        return shell(script, self.folder, **settings)
+
+    def run(self, command, **settings):
+        settings = {"PERF_EVENTS": "task-clock", "OMP_WAIT_POLICY": "passive", **settings}
+        return self.shell(command, check=False, PERF_OUTPUT=self.log, **settings)
+
+    def auto(self, command, **settings):
+        preload = self.built / "extensions/libperf_helper_auto.so"
+        return self.run(command, LD_PRELOAD=preload, **settings)
+
+    def values(self, metric, by="section"):
+        """By function, or by function and rank or thread."""
+        table = load(self.log, by=by).select([metric])
+        names = [first_word(name) for name in table["name"]]
+        return dict(zip(names if by == "section" else zip(names, table[by]), table["value"]))
+
+    def tree(self):
+        analysis = load(self.log)
+        names = {key: first_word(names[0]) for key, names in analysis.log.names.items()}
+        paths = analysis.tree["path"]
+        return {"/".join(names.get(key, str(key)) for key in path) for path in paths}
+
+
+@pytest.fixture
+def bench(host, tmp_path):
+    return Bench(host.folder, tmp_path)

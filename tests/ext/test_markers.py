@@ -1,0 +1,55 @@
+"""Programs written for LIKWID, fapp and PAPI, built with `perf-helper flags` and nothing else."""
+
+import pytest
+
+from perf_helper.cli import main
+from support import require
+
+STEPS = {"whole": 1, "step": 3}
+# The calls of each section on each of two threads, and the deepest call path.
+EXPECTED = {
+    "likwid": (STEPS, "whole/step"),
+    "papi": (STEPS, "whole/step"),
+    "fapp": ({"fipp": 1, "old": 1, "solve 1": 1, "solve -2": 3}, "fipp/old/solve 1/solve -2"),
+}
+OWN_LIBRARY = {"likwid": "-llikwid", "papi": "-lpapi", "fapp": "-lfjprof"}
+
+
+@pytest.fixture
+def flags(checkout, capsys):
+    def printed(*options):
+        assert main(["flags", *options]) == 0
+        return capsys.readouterr().out.strip()
+
+    return printed
+
+
+@pytest.mark.parametrize("tool", EXPECTED)
+@pytest.mark.parametrize(
+    ("compiler", "ending"), [("gcc", "c"), ("g++ -x c++", "c"), ("gfortran", "f90")]
+)
+def test_markers_become_sections_on_every_thread(bench, flags, tool, compiler, ending):
+    require(compiler.split()[0])
+    # The makefile still names the other tool's library, which is installed too in PAPI's case.
+    libraries = f"-Wl,--as-needed {OWN_LIBRARY[tool]} {flags(f'--{tool}')}"
+    bench.shell(f"{compiler} -fopenmp -Wall -Werror for_{tool}.{ending} {libraries}")
+    done = bench.run("./a.out", OMP_NUM_THREADS=2)
+    assert done.returncode == 0
+    messages = [line.split()[2] for line in done.stderr.splitlines()]
+    assert messages == (["LIKWID_MARKER_GET"] if tool == "likwid" else [])
+    calls, deepest = EXPECTED[tool]
+    expected = {(name, thread): n for name, n in calls.items() for thread in (0, 1)}
+    assert bench.values("calls", by="thread") == expected
+    assert deepest in bench.tree()
+
+
+def test_regions_nest_below_fapps_markers(bench, flags):
+    bench.shell(f"gcc -g -fopenmp for_fapp.c {flags('--fapp')}")
+    done = bench.auto("./a.out", OMP_NUM_THREADS=2)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert max(bench.tree(), key=len) == "fipp/old/solve 1/main/solve -2"
+
+
+def test_plain_flags_leave_the_real_papi_in_place(bench, flags):
+    included = bench.shell(f"gcc -M for_papi.c {flags()}").stdout
+    assert "/usr/include/papi.h" in included

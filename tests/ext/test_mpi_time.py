@@ -1,0 +1,51 @@
+"""One build of --auto's library under two MPI libraries, from C and from Fortran."""
+
+import pytest
+
+from perf_helper import load
+from perf_helper.advice.findings import find_findings
+from perf_helper.analysis.peaks import find_roofs
+from support import require
+
+LAUNCHERS = {
+    "openmpi": "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 "
+    "--mca btl self,vader --mca mpi_yield_when_idle 1 --mca oob_tcp_if_include lo",
+    "mpich": "env UCX_TLS=self,sm mpirun.mpich -launcher fork -localhost 127.0.0.1",
+}
+CALLS = {"Init": 1, "Barrier": 1, "Allreduce": 3, "Sendrecv": 1, "Finalize": 1}
+
+
+@pytest.fixture(params=LAUNCHERS)
+def mpi(request):
+    require(f"mpirun.{request.param}", f"mpicc.{request.param}", f"mpif90.{request.param}")
+    return request.param
+
+
+def run_two_ranks(bench, mpi):
+    done = bench.auto(f"{LAUNCHERS[mpi]} -n 2 ./a.out")
+    assert done.returncode == 0 and "perf_helper" not in done.stderr, done.stderr
+    calls = {key: n for key, n in bench.values("mpi_calls", by="rank").items() if n > 0}
+    assert calls == {(f"MPI_{name}", rank): n for name, n in CALLS.items() for rank in (0, 1)}
+
+
+def test_the_late_rank_is_told_from_the_one_that_waits(bench, mpi):
+    bench.shell(f"mpicc.{mpi} -O2 late_rank.c")
+    run_two_ranks(bench, mpi)
+    in_mpi = bench.values("mpi_seconds", by="rank")
+    waiting, late = in_mpi["MPI_Allreduce", 0], in_mpi["MPI_Allreduce", 1]
+    assert waiting >= 0.4 and late < 0.2  # of the 0.6 s that rank 1 sleeps
+    assert bench.values("mpi_seconds")["MPI_Allreduce"] == pytest.approx((waiting + late) / 2)
+    assert bench.values("seconds", by="rank")["serial", 1] >= 0.6
+
+    analysis = load(bench.log)
+    (finding,) = (
+        each
+        for each in find_findings(analysis, find_roofs(analysis))
+        if analysis.log.names[each.section] == ("MPI_Allreduce",)
+    )
+    assert finding.rule == "late_rank" and "for rank 1," in finding.text
+
+
+def test_each_fortran_call_counts_once(bench, mpi):
+    bench.shell(f"mpif90.{mpi} late_rank.f90")
+    run_two_ranks(bench, mpi)

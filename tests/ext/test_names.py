@@ -1,0 +1,119 @@
+"""How regions are named, with and without symbols, and after the program has changed or gone."""
+
+import pytest
+
+from perf_helper import load
+from perf_helper.cli import main
+from perf_helper.collect import auto
+from perf_helper.model.regions import SERIAL, moved
+from perf_helper.symbols import plain_name
+from support import PERF_HELPER, require
+
+# The lines of the two directives in known.c.
+NAMES = {"uneven (known.c:7)", "even (known.c:12)"}
+
+
+def regions(path):
+    return set(load(path).sections["name"]) - {SERIAL}
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang", "gcc -no-pie"])
+def test_function_file_and_line_in_every_run(bench, compiler):
+    require(compiler.split()[0])
+    # The log has so long a path in pieces.
+    program = bench.folder / ("é" * 70) / "a 100% name"
+    program.parent.mkdir()
+    bench.shell(f"{compiler} -O2 -fno-inline -g -fopenmp known.c -o '{program}'")
+    bench.auto(f"'{program}'; '{program}'")
+    assert regions(bench.log) == NAMES
+
+
+def test_fortran_procedures(bench):
+    require("gfortran")
+    bench.shell("gfortran -g -fopenmp known.f90 work.c")
+    bench.auto("./a.out")
+    assert regions(bench.log) == {"uneven (known.f90:14)", "even (known.f90:24)"}
+
+
+def test_by_symbol_and_then_by_offset(bench):
+    bench.shell("gcc -O2 -fopenmp known.c && strip a.out -o bare")
+    symbols = [line.split() for line in bench.shell("nm a.out").stdout.splitlines()]
+    offsets = {each[2].split(".")[0]: int(each[0], 16) for each in symbols if "_omp_fn" in each[-1]}
+    bench.auto("./a.out")
+    assert regions(bench.log) == {f"{name} (+{offset:#x})" for name, offset in offsets.items()}
+    bench.log.unlink()
+    bench.auto("./bare")
+    assert regions(bench.log) == {f"bare+{offset:#x}" for offset in offsets.values()}
+
+
+def test_a_stripped_library_is_named_by_what_it_exports(bench):
+    bench.shell("gcc -O2 -s -fopenmp -shared -fPIC -DNAME=first plugin.c -o first.so")
+    bench.shell("gcc loader.c -ldl")
+    bench.auto("./a.out first")
+    (name,) = regions(bench.log)
+    assert name.startswith("first (+0x")
+
+
+def test_a_rebuilt_program_never_names_an_old_log(bench):
+    bench.shell("gcc -O2 -g -fopenmp known.c")
+    bench.auto("./a.out")
+    bench.shell("sed -i s/uneven/unever/ known.c && gcc -O2 -g -fopenmp known.c")
+    assert {name[:8] for name in regions(bench.log)} == {"a.out+0x"}
+    assert "region-names" in [notice.code for notice in load(bench.log).notices]
+
+
+def test_a_run_folder_outlives_its_program_and_diff_follows_moved_lines(bench, checkout, capsys):
+    for folder in ("before", "after"):
+        bench.shell("gcc -O2 -fno-inline -g -fopenmp known.c")
+        bench.shell(f"{PERF_HELPER} run --auto --no-report -o {folder} -- ./a.out && rm a.out")
+        bench.shell(r"sed -i '1s/$/\n\n\n\n\n/' known.c")
+    assert regions(bench.folder / "before") == NAMES
+    assert regions(bench.folder / "after") == {"uneven (known.c:12)", "even (known.c:17)"}
+    main(["diff", str(bench.folder / "before"), str(bench.folder / "after")])
+    report = capsys.readouterr().out
+    assert "uneven (known.c:7)" in report and "only in" not in report
+
+
+def test_moved_regions_pair_in_order_unless_their_number_changed():
+    before = ["f (a.c:9)", "f (a.c:10)", "g (a.c:20)", "h (+0x10)", "a.out+0x10", "solve"]
+    after = ["f (a.c:10)", "f (a.c:11)", "g (a.c:21)", "g (a.c:30)", "h (+0x20)", "a.out+0x20"]
+    pairs = {"f (a.c:9)": "f (a.c:10)", "f (a.c:10)": "f (a.c:11)", "h (+0x10)": "h (+0x20)"}
+    assert moved(before, after) == pairs
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("solve._omp_fn.3", "solve"),
+        ("solve.constprop.0._omp_fn.0", "solve"),
+        ("solve.omp_outlined_debug__", "solve"),
+        (".omp_outlined..7", ""),
+        ("__mesh_MOD_halo_2d._omp_fn.1", "halo_2d"),
+        ("_QMmeshPhalo..omp_par", "halo"),
+        ("MAIN__._omp_fn.0", "main"),
+        ("ns::Grid::step(int, double*) const [clone ._omp_fn.0]", "ns::Grid::step"),
+        ("void ns::each<std::pair<int, int> >(void (*)(int)) [clone ._omp_fn.0]", "ns::each"),
+        ("(anonymous namespace)::f() [clone ._omp_fn.0]", "f"),
+        ("main::{lambda(int)#1}::operator()(int) const [clone ._omp_fn.0]", "main"),
+        ("Vector::operator<<(double) [clone ._omp_fn.0]", "Vector::operator<<"),
+    ],
+)
+def test_symbols_read_as_their_authors_wrote_them(symbol, name):
+    assert plain_name(symbol) == name
+
+
+@pytest.mark.parametrize(
+    ("build", "settings", "cause"),
+    [
+        ("gcc -static -fopenmp", {}, "a.out is linked statically"),
+        ("gcc -fopenmp -l:libgomp.a -Wl,--as-needed", {}, "a.out has libgomp linked in"),
+        ("clang -fopenmp", {"OMP_TOOL": "disabled"}, "libomp.so.5 did not start our OMPT tool"),
+    ],
+)
+def test_the_reason_why_nothing_was_seen(bench, build, settings, cause):
+    compiler, _, flags = build.partition(" ")
+    require(compiler)
+    bench.shell(f"{compiler} known.c {flags}")
+    assert bench.auto("./a.out >output 2>&1", **settings).returncode == 0
+    assert not bench.log.exists()
+    assert cause in auto.why_nothing(["env", str(bench.folder / "a.out")], bench.folder / "output")

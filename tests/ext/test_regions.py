@@ -1,0 +1,125 @@
+"""--auto on programs with no markers, under GCC's and LLVM's OpenMP runtimes."""
+
+import math
+import re
+
+import pytest
+
+from perf_helper import load
+from perf_helper.model.regions import SERIAL
+from support import parse_blocks, require
+
+# The last has GCC's calls served by LLVM's runtime, which then reports each region as well.
+COMPILERS = {
+    "gcc": "gcc -O2 -g -fopenmp {}.c",
+    "clang": "clang -O2 -g -fopenmp {}.c",
+    "gcc-libomp": "gcc -O2 -g -fopenmp -c {0}.c && clang -fopenmp {0}.o",
+}
+CONSTRUCTS = [
+    *(f"{kind}_loop" for kind in ("static", "dynamic", "guided", "runtime", "default_runtime")),
+    *(f"any_{kind}_loop" for kind in ("dynamic", "guided", "runtime")),
+    *("sections", "task_reduction", "task_loop", "copy_private", "cancelled"),
+]
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_every_construct_is_one_section_on_its_whole_team(bench, compiler):
+    require("clang")
+    bench.shell(COMPILERS[compiler].format("constructs"))
+    done = bench.auto("./a.out", OMP_CANCELLATION="true")
+    assert (done.returncode, done.stderr) == (7, "")
+    assert set(done.stdout.splitlines()) == {f"{name} 679" for name in ["orphan", *CONSTRUCTS]}
+    expected = {(name, thread): 1 for name in CONSTRUCTS for thread in (0, 1)}
+    assert bench.values("calls", by="thread") == {**expected, ("serial", 0): 1}
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_waits_tasks_nesting_and_serial_time(bench, compiler):
+    require(compiler)
+    bench.shell(COMPILERS[compiler].format("waits"))
+    printed = dict(line.split() for line in bench.auto("./a.out").stdout.splitlines())
+    seconds, waits = bench.values("seconds"), bench.values("wait_seconds", by="thread")
+    assert 0.3 <= seconds["take_turns"] <= float(printed["take_turns"])
+    # A thread cannot wait during its own sleep.
+    assert 0.15 <= waits["take_turns", 0] <= seconds["take_turns"] - 0.1
+    assert 0.05 <= waits["take_turns", 1] <= seconds["take_turns"] - 0.2
+
+    analysis = load(bench.log)
+    regions = seconds["take_turns"] + seconds["tasks"] + seconds["outer"]
+    assert 0.15 <= seconds["serial"] == pytest.approx(analysis.wall_seconds - regions)
+
+    # Eight tasks of 0.05 s are work of the region, wherever they ran, and neither calls nor waits.
+    by_thread, calls = (bench.values(metric, by="thread") for metric in ("seconds", "calls"))
+    assert by_thread["tasks", 0] + by_thread["tasks", 1] >= 0.4
+    assert calls["tasks", 0] == calls["tasks", 1] == 1
+    task_waits = waits["tasks", 0] + waits["tasks", 1]
+    assert math.isnan(task_waits) if compiler == "gcc" else task_waits <= 2 * seconds["tasks"] - 0.4
+
+    assert bench.tree() == {"take_turns", "tasks", "outer", "outer/inner", "serial"}
+    assert sum(name == "inner" for name, _ in calls) == 4
+    assert [notice.code for notice in analysis.notices if notice.code != "overhead"] == []
+
+
+def test_spinning_is_noticed_unless_threads_sleep(bench):
+    bench.shell(COMPILERS["gcc"].format("waits"))
+    bench.auto("./a.out", OMP_WAIT_POLICY="active")
+    analysis = load(bench.log)
+    (notice,) = (each for each in analysis.notices if each.code == "spinning")
+    assert analysis.log.names[notice.sections[0]][0].startswith("take_turns (waits.c:")
+
+
+def test_many_entries_make_no_more_rows_and_a_warning(bench):
+    source = 'int main() { for (int i = 0; i < 200000; i++) {\n#pragma omp parallel\nasm(""); } }'
+    (bench.folder / "many.c").write_text(source)
+    bench.shell(COMPILERS["gcc"].format("many"))
+    bench.auto("./a.out", OMP_NUM_THREADS=1)
+    assert bench.values("calls")["main"] == 200_000 and bench.log.stat().st_size < 3000
+    assert "overhead" in [notice.code for notice in load(bench.log).notices]
+
+
+@pytest.mark.parametrize("library", ["-lperf_helper", "-l:libperf_helper.a"])
+def test_regions_nest_with_the_programs_own_markers(bench, library):
+    bench.shell(f"gcc -O2 -g -fopenmp marked.c {bench.flags} {library}")
+    done = bench.auto("./a.out")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert len(parse_blocks(bench.log.read_text())) == 1
+    paths = {"early", "1", "1/solve", "1/solve/3", "2", "2/solve", "2/solve/3", "serial"}
+    assert bench.tree() == paths
+
+
+def test_a_stripped_static_copy_keeps_its_markers_and_says_why_not_more(bench):
+    bench.shell(f"gcc -O2 -s -fopenmp marked.c {bench.flags} -l:libperf_helper.a")
+    done = bench.auto("./a.out")
+    assert done.returncode == 0
+    assert re.fullmatch(r"perf_helper: \[auto-static\] .* stripped .*\n", done.stderr)
+    assert bench.tree() == {"1", "1/3", "2", "2/3"}
+
+
+def test_libraries_that_are_loaded_privately_and_at_one_address(bench):
+    for name in ("first", "other"):
+        bench.shell(f"gcc -O2 -g -fopenmp -shared -fPIC -DNAME={name} plugin.c -o {name}.so")
+    bench.shell("gcc loader.c -ldl")
+    done = bench.auto("./a.out first other first")
+    assert (done.returncode, done.stderr) == (0, "")
+    calls = {("first", 0): 2, ("first", 1): 2, ("other", 0): 1, ("other", 1): 1, ("serial", 0): 1}
+    assert bench.values("calls", by="thread") == calls
+
+
+def test_processes_with_no_region_are_silent(bench):
+    require("clang")
+    bench.shell("echo 'int main() { return 0; }' >idle.c; clang idle.c -Wl,--no-as-needed -fopenmp")
+    done = bench.auto("sh -c 'ls idle.c | cat; ./a.out; exit 3'", PERF_STRICT=1, PERF_EVENTS="bad")
+    assert (done.returncode, done.stdout, done.stderr) == (3, "idle.c\n", "")
+    assert not bench.log.exists()
+
+
+def test_a_killed_program_keeps_its_regions(bench):
+    source = """#include <signal.h>
+        int main() { for (int i = 0; ; i++) {
+        #pragma omp parallel num_threads(1)
+        if (i == 5) raise(SIGTERM); } }"""
+    (bench.folder / "killed.c").write_text(source)
+    bench.shell(COMPILERS["gcc"].format("killed"))
+    assert bench.auto("./a.out; exit $?").returncode == 143
+    assert bench.values("calls")["main"] == 5
+    assert SERIAL in load(bench.log).sections["name"].tolist()
