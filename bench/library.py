@@ -182,7 +182,7 @@ def bench_emulated(folder: Path) -> None:
     papi = emulator.PACKAGES / "usr/lib/aarch64-linux-gnu"
     build(folder, emulator.CC, f"-I{emulator.PACKAGES}/usr/include -L{papi} -Wl,-rpath-link,{papi}")
     script = f"""make -s O={folder} CC={emulator.CC} FC={emulator.FC} module
-        {emulator.FC} -O2 bench/by_name.f90 -I{folder} -L{folder} -lperf_helper -o {folder}/by_name"""
+        cd {folder}; {emulator.FC} -O2 {ROOT}/bench/by_name.f90 -L. -lperf_helper -o by_name"""
     subprocess.run(["sh", "-ec", script], cwd=ROOT, check=True)
     files = [folder / name for name in ("pair", "startup", "by_name", "libperf_helper.so.0")]
     image = emulator.make_image(folder, [*files, *papi.glob("libp*.so.*")])

@@ -55,7 +55,7 @@ static int same(int id) {
 
 // Routines with a string are not bind(c), so compilers may or may not add an underscore. They pass
 // its length as int or size_t, in a register whose low half is the same.
-#define BOTH_SPELLINGS(name) extern __typeof__(name##_) name __attribute__((alias(#name "_")));
+#define BOTH_SPELLINGS(name) extern __typeof__(name##_)(name) __attribute__((alias(#name "_")));
 
 #define ALL_KINDS(verb)                                                                            \
     void perf_f_##verb##_i4(const int32_t *id) {                                                   \

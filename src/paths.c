@@ -49,7 +49,8 @@ static struct ph_section *add_name(const char *name, size_t length, int id) {
         ph_note(count < PH_NAMES ? PH_NO_MEMORY : PH_TOO_MANY_NAMES, PH_NAMES);
         return NULL;
     }
-    *section = (struct ph_section){id, length, .next_in_bucket = named[id % NAME_BUCKETS]};
+    *section = (struct ph_section){.id = id, .length = length};
+    section->next_in_bucket = named[id % NAME_BUCKETS];
     memcpy(section->name, name, length);
     named[id % NAME_BUCKETS] = last->next = section;
     last = section;

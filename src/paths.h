@@ -12,16 +12,16 @@
 
 // One for the whole process. It is never freed.
 struct ph_section {
-    int id;
-    size_t length; // Of the name, if that made the id.
     char name[PH_NAME_SIZE];
+    size_t length; // Of the name, if that made the id.
     struct ph_section *next, *next_in_bucket;
-    bool renamed;
     struct ph_host_tally *host;
     _Atomic uint64_t counted_cpu_ns; // What the threads that it counts used in a probed call.
-    atomic_bool dropped;             // Some calls were past a limit.
-    struct ph_path *paths, *inner;   // The log's scratch space, as are these.
-    bool listed, host_written;
+    int id;
+    bool renamed;
+    atomic_bool dropped;       // Some calls were past a limit.
+    bool listed, host_written; // The log's scratch space, as are these.
+    struct ph_path *paths, *inner;
 };
 
 extern struct ph_section *ph_sections; // Ids 0 to 99 in order, then the named ones.
@@ -96,7 +96,7 @@ extern struct ph_path *_Atomic ph_serial;
 
 static inline struct ph_path **ph_bucket(const struct ph_thread *thread,
                                          const struct ph_path *outer, const struct ph_path *context,
-                                         int id) {
+                                         long id) {
     uintptr_t hash = (((uintptr_t)outer + (uintptr_t)context) >> 6) + (uintptr_t)id;
     return &thread->buckets[hash & thread->mask];
 }
