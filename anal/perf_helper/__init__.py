@@ -13,15 +13,20 @@ if sys.version_info < _OLDEST_PYTHON:
     )
 
 if TYPE_CHECKING:
-    from perf_helper.analysis import load
+    from perf_helper.errors import PerfHelperError
     from perf_helper.marking import finalize, section
+    from perf_helper.notebook import diff, load, scaling
 
-__all__ = ["finalize", "load", "section"]
+__all__ = ["PerfHelperError", "diff", "finalize", "load", "scaling", "section"]
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that a compute node can collect without pandas.
-_HOME_MODULES = {"load": "analysis", "section": "marking", "finalize": "marking"}
+_HOME_MODULES = {
+    "PerfHelperError": "errors",
+    **dict.fromkeys(["diff", "load", "scaling"], "notebook"),
+    **dict.fromkeys(["finalize", "section"], "marking"),
+}
 
 
 def __getattr__(name: str) -> Any:

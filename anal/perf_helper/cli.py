@@ -17,6 +17,7 @@ from perf_helper.errors import PerfHelperError
 COMMANDS = (
     "report",
     "diff",
+    "scaling",
     "events",
     "metrics",
     "plan",

@@ -89,7 +89,7 @@ def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
 
 
 def _check_level(by: str) -> None:
-    if by not in LEVELS:
+    if by not in list(LEVELS):
         raise PerfHelperError(f"by must be one of {', '.join(LEVELS)}, not {by!r}.")
 
 

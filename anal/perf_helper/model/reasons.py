@@ -35,6 +35,9 @@ _NOTES = {
     "zero-divisor": "its divisor is 0",
     "guard": "{}",
     "not-on-cpu": "perf-helper knows no events for this on {}",
+    "not-in-run": "not in this run",
+    "run-incomplete": "the run is cut off or did not finish",
+    "no-base": "no trusted time at {} to compare with",
     # A value in doubt
     "combined": "combined across passes",
     "passes-disagree": "passes disagree by over 5%",
@@ -130,6 +133,10 @@ NOTICES = {
     "sections": "only in the {} run.",
     "one-sided": "Not compared, as only the {} run has them: {}.",
     "time": "no speed-up: {}.",
+    # Of a scaling study
+    "incomplete-run": "{} ({}) is cut off or did not finish, so it gives no speed-up.",
+    "sections lacking": "not in the runs at {}.",
+    "calls differ": "calls changed from {} to {}, so the runs may not do the same work.",
 }
 
 

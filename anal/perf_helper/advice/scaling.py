@@ -1,0 +1,113 @@
+"""Says what stops the scaling, and what to try next."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from perf_helper.analysis.growth import Growth
+from perf_helper.analysis.scaling import Limit, Scaling
+
+_TEAM_CALLS = "mark it with the team calls, or use `perf-helper run --auto`"
+_SHARE_OUT = "Divide the work more evenly"
+_MARK_MORE = "Mark more of the program, to see which part it is."
+# By cause: what grew, and the next step.
+_CAUSES = {
+    "serial": (
+        "Serial time: it runs on 1 of {threads} threads.",
+        f"Run it in parallel, or shorten it. If it has parallel regions, {_TEAM_CALLS}.",
+    ),
+    "one-works": (
+        "Serial time: {place} does nearly all the work, while the others wait.",
+        "Look for serial code, `single` or `master` in it, or a loop of too few iterations.",
+    ),
+    "unmarked-serial": (
+        "Serial time: it lies outside all sections, and more cores do not speed it up.",
+        f"Look at start-up, input and output. {_MARK_MORE}",
+    ),
+    "unmarked": ("It lies outside all sections, so only its time is measured.", _MARK_MORE),
+    "few-threads": (
+        "It runs on only {after:.3g} of {threads} threads.",
+        "Look for a `num_threads` clause, or too few pieces of work.",
+    ),
+    "few-ranks": (
+        "Serial time: it runs on only {after:,.0f} of {ranks:,} ranks.",
+        "Share its work among all ranks, or overlap it with theirs.",
+    ),
+    "rank-imbalance": (
+        "Imbalance among ranks grew from {before:.2f} to {after:.2f}, and {place} is slowest.",
+        f"{_SHARE_OUT} among the ranks.",
+    ),
+    "thread-imbalance": (
+        "Imbalance among threads grew from {before:.2f} to {after:.2f}, and {place} is slowest.",
+        f"{_SHARE_OUT}, or try a dynamic schedule.",
+    ),
+    "mpi": (
+        "This is time in MPI, which includes waiting for other ranks.",
+        "Cure any imbalance first. Then send fewer messages, or overlap them with work.",
+    ),
+    "new": (
+        "It takes no time at {base}.",
+        "See whether only larger runs need it, as with an exchange, or the markers differ.",
+    ),
+    "instructions": (
+        "Instructions grew from {before:.3g} to {after:.3g}, over all threads.",
+        "Look for work that every thread or rank repeats, and for spinning at a barrier, "
+        "in a lock or in MPI.",
+    ),
+    "memory": (
+        "Memory stalls grew from {before:.0f}% to {after:.0f}% of cycles.",
+        "The cores share memory bandwidth: reuse data in cache, and place it by first touch.",
+    ),
+    "asleep": (
+        "Sleep at barriers and locks grew from {before:.0f}% to {after:.0f}% of cycles.",
+        f"{_SHARE_OUT}, or synchronise less often.",
+    ),
+    "ipc": (
+        "Instructions per cycle fell from {before:.2f} to {after:.2f}.",
+        "Look for shared caches or cache lines. `perf-helper diff` shows what else moved.",
+    ),
+    "off-cpu": (
+        "Its threads' time on a CPU fell from {before:.0f}% to {after:.0f}%.",
+        "Check that each thread has a core of its own. Else they sleep: at barriers, locks or I/O.",
+    ),
+    "clock": (
+        "Cycles per second of thread time fell from {before:.2f} to {after:.2f} GHz.",
+        "Threads sleep, share cores or run in the kernel, or the clock slowed. Check the binding.",
+    ),
+    "one-thread": (
+        "One thread ran its markers around the work of more, which hides the cause.",
+        f"To see all threads, {_TEAM_CALLS}.",
+    ),
+    "between": (
+        "This time lies between its nested sections: in unmarked code, or in waiting for them.",
+        "Mark the rest of it, or use `perf-helper run --auto`, which shows barriers and MPI.",
+    ),
+    "unexplained": (
+        "Its threads take longer in all, and nothing that was measured says why.",
+        "Check that each thread has a core of its own. `perf-helper run --auto` shows waiting "
+        "and MPI, and counts instructions and memory stalls where the machine can.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Explanation:
+    limit: Limit
+    text: str
+    next_step: str
+
+
+def explain_limits(scaling: Scaling) -> list[Explanation]:
+    return [
+        Explanation(
+            limit,
+            " ".join(_sentence(scaling, growth) for growth in limit.growths),
+            _CAUSES[limit.growths[0].cause][1],
+        )
+        for limit in scaling.ranked_limits
+    ]
+
+
+def _sentence(scaling: Scaling, growth: Growth) -> str:
+    figures = {**growth._asdict(), **scaling.last.size._asdict(), "base": scaling.base.size}
+    return _CAUSES[growth.cause][0].format_map(figures)

@@ -1,0 +1,264 @@
+"""Results as DataFrames that draw themselves in Jupyter. docs/python.md is the manual."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+from functools import cached_property, partial
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, TextIO, Union
+
+import pandas as pd
+
+from perf_helper import analysis
+from perf_helper.advice.findings import Finding, find_findings
+from perf_helper.analysis.compare import Comparison, SectionChange
+from perf_helper.analysis.peaks import find_roofs
+from perf_helper.analysis.scaling import Scaling
+from perf_helper.analysis.sections import section_name
+from perf_helper.analysis.series import expand
+from perf_helper.analysis.tables import Analysis, PathLike
+from perf_helper.errors import PerfHelperError
+from perf_helper.render import diff as diff_report
+from perf_helper.render import scaling as scaling_report
+from perf_helper.render.options import Options
+from perf_helper.render.overview import describe_run
+from perf_helper.render.scaling_data import limit_table
+
+Paths = Union[PathLike, Iterable[PathLike]]
+Source = Union[Analysis, PathLike]
+_PATH = (str, os.PathLike)
+_SOURCE = (Analysis, *_PATH)
+_OPTION = re.compile(r"(?<![\w/.-])--(cpu|ghz|peak-gflops|peak-gbs|threads)(?![\w/-])")
+
+
+class Run(Analysis):
+    """One run. `tree`, `sections`, `findings`, `metrics` and `counts` are DataFrames."""
+
+    source = ""  # the paths that it was read from
+
+    def __repr__(self) -> str:
+        tables = ".tree, .sections, .findings, .metrics, .counts, .diff(), .scaling()"
+        return f"<Run by {self.by} on {describe_run(self)}: {tables}>"
+
+    def _repr_html_(self) -> str:
+        from perf_helper.render import html
+
+        return _fragment(
+            lambda out: html.write(self.by_section, out, Options(), with_sections=False)
+        )
+
+    @cached_property
+    def findings(self) -> pd.DataFrame:
+        """One row for each finding, by the seconds that it could win."""
+        found = find_findings(self.by_section, find_roofs(self.by_section))
+        columns = [field.name for field in fields(Finding)]
+        table = pd.DataFrame(map(asdict, found), columns=columns)
+        table.insert(1, "name", [section_name(self.log, each.section) for each in found])
+        return table
+
+    def select(self, wanted: str | Iterable[str]) -> pd.DataFrame:
+        """Like `metrics`, for some metrics or groups, such as "seconds,topdown"."""
+        words = _listed([wanted], str, "select takes the names of metrics or groups")
+        return super().select(",".join(words))
+
+    def diff(self, after: Source) -> pd.DataFrame:
+        """What changed from this run to a later one: the rows of `perf_helper.diff`."""
+        return diff(self, after).rows
+
+    def scaling(self, *others: Source | Iterable[Source], **options: Any) -> pd.DataFrame:
+        """The scaling over this run and the others: the rows of `perf_helper.scaling`."""
+        return scaling(self, *others, **options).rows
+
+
+class Diff(Comparison):
+    """What changed between two runs. `rows` and `moved` are DataFrames."""
+
+    def __repr__(self) -> str:
+        return _text(partial(diff_report.write_text, self))
+
+    def _repr_html_(self) -> str:
+        return _fragment(partial(diff_report.write_html, self))
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """One row for each section of either run."""
+        rows = [
+            self._row(self.sections[n]) for n in self.before.sections["section"] if n in self.pairs
+        ]
+        for run, sections, side in (
+            (self.before, self.removed, "before"),
+            (self.after, self.added, "after"),
+        ):
+            seconds = run.sections.set_index("section")["seconds"]
+            rows += [
+                {
+                    **_key(run, section),
+                    f"{side}_seconds": seconds[section],
+                    "verdict": f"only {side}",
+                }
+                for section in sections
+            ]
+        return pd.DataFrame(rows).fillna({"note": ""})
+
+    @cached_property
+    def moved(self) -> pd.DataFrame:
+        """One row for each metric that moved clearly in a section."""
+        rows = [
+            [*_key(self.before, section).values(), old.metric, old.unit, old.value, new.value]
+            for section, change in self.sections.items()
+            for old, new in ((each.before, each.after) for each in change.moved)
+        ]
+        return pd.DataFrame(rows, columns=["section", "name", "metric", "unit", "before", "after"])
+
+    def _row(self, change: SectionChange) -> dict[str, Any]:
+        before, after, counts = change.time.before, change.time.after, change.instructions
+        return {
+            **_key(self.before, change.section),
+            "before_seconds": before.value,
+            "after_seconds": after.value,
+            "speedup": change.speedup,
+            "verdict": change.verdict,
+            "samples": min(before.samples, after.samples),
+            "before_instructions": counts.before.value if counts and counts.is_usable else math.nan,
+            "after_instructions": counts.after.value if counts and counts.is_usable else math.nan,
+            "note": "; ".join(dict.fromkeys(filter(None, (before.note, after.note)))),
+        }
+
+
+class Study(Scaling):
+    """A scaling study. `rows`, `runs` and `limits` are DataFrames."""
+
+    def __repr__(self) -> str:
+        return _text(partial(scaling_report.write_text, self))
+
+    def _repr_html_(self) -> str:
+        return _fragment(partial(scaling_report.write_html, self))
+
+    @cached_property
+    def limits(self) -> pd.DataFrame:
+        """One row for each section that stops the scaling, by the seconds that it loses."""
+        return limit_table(self)
+
+
+def load(
+    path: Paths,
+    *more: PathLike,
+    cpu: str | None = None,
+    by: str = "section",
+    ghz: float | None = None,
+    formulas: Paths = (),
+    selftest: PathLike | None = None,
+    peak_gflops: float | None = None,
+    peak_gbs: float | None = None,
+    progress: bool = False,
+) -> Run:
+    """Analyse the log files or folders of one run; `-` is standard input.
+
+    The arguments are those of `perf-helper report`. Raises PerfHelperError for input that it
+    cannot use.
+    """
+    paths = _listed([path, *more], _PATH, "load takes the path of a log or folder, or several")
+    if not paths:
+        raise PerfHelperError("load got no path. If it came from a pattern, that matched nothing.")
+    files = _listed(
+        [formulas or ()], _PATH, "formulas takes the path of a formula file, or several"
+    )
+    _check(cpu, (str, type(None)), 'cpu takes a name, such as "a64fx"')
+    _check(selftest, (*_PATH, type(None)), "selftest takes the path of the self-test's output")
+    for name, number in (("ghz", ghz), ("peak_gflops", peak_gflops), ("peak_gbs", peak_gbs)):
+        _check(number, (Real, type(None)), f"{name} takes a number")
+    with _in_python_terms():
+        read = analysis.load(
+            paths,
+            cpu=cpu,
+            by=by,
+            ghz=ghz,
+            formulas=files,
+            selftest=selftest,
+            peak_gflops=peak_gflops,
+            peak_gbs=peak_gbs,
+            progress=progress,
+        )
+    run = Run(read.paths, read.catalog, by, read._ghz, read.selftest, read.given_peaks)
+    run.source = ", ".join(map(str, paths))
+    return run
+
+
+def diff(before: Source, after: Source) -> Diff:
+    """What changed between two runs, each a path or a result of `load`."""
+    for run in (before, after):
+        _check(run, _SOURCE, "diff takes two runs, each a path or what load returned")
+    return Diff(*(run if isinstance(run, Analysis) else load(run) for run in (before, after)))
+
+
+def scaling(
+    *runs: Source | Iterable[Source], weak: bool = False, threads: Iterable[int] = ()
+) -> Study:
+    """Speed-up and efficiency over runs of different sizes, each a path or a result of `load`.
+
+    The arguments are those of `perf-helper scaling`.
+    """
+    _check(weak, bool, "weak takes True or False")
+    counts = _listed([threads], Integral, "threads takes a list of counts, such as [1, 2, 4]")
+    if min(counts, default=1) < 1:
+        raise PerfHelperError(f"threads takes counts of 1 or more, not {min(counts)}.")
+    loaded: list[Analysis] = []
+    for run in _listed(runs, _SOURCE, "scaling takes runs, each a path or what load returned"):
+        loaded += [run] if isinstance(run, Analysis) else map(load, expand([Path(run)]))
+    named = [(getattr(run, "source", "") or f"run {n}", run) for n, run in enumerate(loaded, 1)]
+    with _in_python_terms():
+        return Study(named, weak, list(map(int, counts)))
+
+
+def _check(value: object, kinds: Any, expectation: str) -> None:
+    if not isinstance(value, kinds):
+        simple = value is None or isinstance(value, (str, bytes, Real))
+        given = repr(value) if simple else f"an object of type {type(value).__name__}"
+        raise PerfHelperError(f"{expectation}, not {given}.")
+
+
+def _listed(values: Iterable[object], kinds: Any, expectation: str) -> list[Any]:
+    """The values, of which each may be a list."""
+    items: list[Any] = []
+    for value in values:
+        # These can be iterated, but not over what the user means.
+        is_single = isinstance(value, (str, bytes, dict, io.IOBase, pd.DataFrame))
+        items += value if isinstance(value, Iterable) and not is_single else [value]
+    for item in items:
+        _check(item, kinds, expectation)
+    return items
+
+
+@contextmanager
+def _in_python_terms() -> Iterator[None]:
+    """Spells the command line's options as arguments."""
+    try:
+        yield
+    except PerfHelperError as error:
+        text = _OPTION.sub(lambda option: f"`{option[1].replace('-', '_')}`", str(error))
+        raise PerfHelperError(text) from None
+
+
+def _key(run: Analysis, section: int) -> dict[str, Any]:
+    return {"section": section, "name": section_name(run.log, section)}
+
+
+def _text(write: Callable[[TextIO], None]) -> str:
+    out = io.StringIO()
+    write(out)
+    return out.getvalue()
+
+
+def _fragment(write: Callable[[TextIO], None]) -> str:
+    from perf_helper.render.page import write_page
+
+    # The page has escaped users' text, so these tags are its own.
+    content = _text(write).partition("<main>")[2].rpartition("</main>")[0]
+    return _text(partial(write_page, "notebook.html", content=content))

@@ -1,0 +1,116 @@
+"""The plots of a scaling study. Their legend is the page's, so no user's text is drawn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, PercentFormatter
+
+from perf_helper.analysis.breakdowns import COLOURS, GREY
+from perf_helper.analysis.scaling import Curve, Scaling
+from perf_helper.analysis.series import Member
+from perf_helper.render.charts import Chart, data_url, new_axes
+
+MOST_CURVES = 6
+_AXIS_CHARACTERS = 36  # about as many as fit along the axis
+_HEIGHT = 3.2
+
+
+def draw(scaling: Scaling, ranked: Sequence[Curve]) -> tuple[list[Chart], list[tuple[str, str]]]:
+    """The charts of the first sections, and the label and colour of each entry of their legend."""
+    members = [member for member in scaling.members if member.is_whole]
+    if len(members) < 2 or math.isnan(scaling.total.points[scaling.last].speedup):
+        return [], []
+    colours = dict(zip(_chosen(scaling, ranked), COLOURS))
+    lines = {**colours, scaling.total: "#000000"}
+    ideal = "The dashed line is ideal."
+    charts = [
+        Chart("Speed-up", _speedups(scaling, members, lines), ideal),
+        Chart("Efficiency", _efficiencies(scaling, members, lines), ideal),
+        Chart(
+            "Where the time goes",
+            _shares(scaling, members, colours),
+            "Time outside nested sections. What scales badly takes a growing share.",
+        ),
+    ]
+    legend = [(curve.label, colour) for curve, colour in lines.items()]
+    return charts, [*legend, *([("(other sections)", GREY)] if len(ranked) > len(colours) else [])]
+
+
+def _chosen(scaling: Scaling, ranked: Sequence[Curve]) -> list[Curve]:
+    """The greatest limits, and the sections with most time of their own to set them against."""
+    limits = [limit.curve for limit in scaling.ranked_limits[: MOST_CURVES - 2]]
+    longest = sorted(ranked, key=lambda curve: -_own(curve, scaling.last))
+    return list(dict.fromkeys([*limits, *longest]))[:MOST_CURVES]
+
+
+def _speedups(scaling: Scaling, members: Sequence[Member], lines: dict[Curve, str]) -> str:
+    axes = _lines(scaling, members, lines, "speedup", list(map(scaling.scale, members)))
+    axes.set_yscale("log", base=2)
+    lowest, highest = axes.get_ylim()
+    axes.set(ylim=(lowest, max(highest, 2.1)), ylabel="speed-up")
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.4g}"))
+    return data_url(axes)
+
+
+def _efficiencies(scaling: Scaling, members: Sequence[Member], lines: dict[Curve, str]) -> str:
+    axes = _lines(scaling, members, lines, "efficiency", [1] * len(members))
+    axes.set(ylim=(0, max(1.1, axes.get_ylim()[1])), ylabel="efficiency")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return data_url(axes)
+
+
+def _lines(
+    scaling: Scaling,
+    members: Sequence[Member],
+    lines: dict[Curve, str],
+    figure: str,
+    ideal: Sequence[float],
+) -> Axes:
+    axes, places = new_axes(_HEIGHT), np.log2([member.size.workers for member in members])
+    if len(set(places)) < len(places):  # as many cores, divided in several ways
+        places = np.arange(len(members))
+    for curve, colour in lines.items():
+        values = [getattr(curve.points[member], figure) for member in members]
+        axes.plot(
+            places, values, "o-", color=colour, ms=4, lw=2.2 if curve is scaling.total else 1.4
+        )
+    axes.plot(places, ideal, "--", color="#777777", lw=1)
+    axes.grid(color=GREY, lw=0.5)
+    _name_runs(axes, scaling, members, places.tolist())
+    return axes
+
+
+def _shares(scaling: Scaling, members: Sequence[Member], colours: dict[Curve, str]) -> str:
+    axes, places = new_axes(_HEIGHT), list(range(len(members)))
+    totals = np.array([sum(_own(curve, member) for curve in scaling.parts) for member in members])
+    bottom = np.zeros(len(members))
+    for curve, colour in colours.items():
+        heights = np.array([_own(curve, member) for member in members]) / np.fmax(totals, 1e-300)
+        axes.bar(places, heights, bottom=bottom, color=colour)
+        bottom += heights
+    axes.bar(places, (totals > 0) - bottom, bottom=bottom, color=GREY)
+    axes.set(ylim=(0, 1), ylabel="share of time")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _name_runs(axes, scaling, members, places)
+    return data_url(axes)
+
+
+def _name_runs(
+    axes: Axes, scaling: Scaling, members: Sequence[Member], places: Sequence[float]
+) -> None:
+    """From the largest down, leaving out the names that would collide."""
+    names = {places[-1]: scaling.tick(members[-1])}
+    gap = (places[-1] - places[0]) * (1 + len(names[places[-1]])) / _AXIS_CHARACTERS
+    for place, member in reversed(list(zip(places, members))):
+        if min(names) - place >= gap:
+            names[place] = scaling.tick(member)
+    axes.set_xticks(list(names), list(names.values()))
+    axes.set_xlabel(scaling.axis)
+
+
+def _own(curve: Curve, member: Member) -> float:
+    return float(np.nan_to_num(curve.points[member].own.value))
