@@ -13,9 +13,10 @@ from urllib.parse import unquote
 
 from perf_helper import region_names
 from perf_helper.errors import PerfHelperError
+from perf_helper.model.filenames import SNAPSHOT
 from perf_helper.native import native_file
 
-_LONGEST_LINE = 4096
+_CHUNK, _LONGEST_LINE = 1 << 20, 4096
 
 
 def environment() -> dict[str, str]:
@@ -31,7 +32,7 @@ def environment() -> dict[str, str]:
 
 def keep_names(folder: Path) -> None:
     """Looks up the run's regions now, while the program is as it ran."""
-    logs = [path for path in folder.glob("*/*") if path.suffix in (".log", ".snapshot")]
+    logs = [path for path in folder.glob("*/*") if path.suffix in (".log", SNAPSHOT)]
     logged = {name for path in logs for name in _find_all(r" name=(omp-\S+)", path)}
     region_names.keep(folder, set(map(unquote, logged)))
 
@@ -56,8 +57,8 @@ def why_nothing(command: Sequence[str], output: Path) -> str:
 
 def _find_all(pattern: str, path: Path) -> Iterator[str]:
     with path.open(errors="replace") as file:
-        for line in iter(lambda: file.readline(_LONGEST_LINE), ""):
-            yield from re.findall(pattern, line)
+        while text := file.read(_CHUNK) + file.readline(_LONGEST_LINE):
+            yield from re.findall(pattern, text)
 
 
 def _cause_in_file(word: str) -> str:

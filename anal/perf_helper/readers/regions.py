@@ -22,7 +22,7 @@ from perf_helper.model.record import (
     section_ids,
 )
 from perf_helper.model.regions import SERIAL, is_bookkeeping
-from perf_helper.readers.waits import AutoSections, add_waits
+from perf_helper.readers.waits import WAIT_COLUMNS, AutoSections, add_waits
 
 _ROW_ORDER = ["pass", "section", "rank", "thread"]
 _PATH_ORDER = ["pass", "path", "rank", "thread"]
@@ -89,6 +89,8 @@ def _with_serial_time(record: Record, without: set[int]) -> Record:
     extra = _serial_time(record).assign(section=serial, path=numbers[(serial,)], thread=0, calls=1)
     extra = extra.assign(name=SERIAL, gap=TIME_ONLY, serial=1)
     extra["self"] = "all"
+    for column in WAIT_COLUMNS:
+        extra[column] = 0 if record.rows[column].notna().any() else np.nan
     rows, row_places = _merge(record.rows, frame(ROW_COLUMNS, dict(extra)), without, _ROW_ORDER)
     paths = record.paths.assign(path=renumbered[record.paths["path"]])
     paths, path_places = _merge(paths, frame(PATH_COLUMNS, dict(extra)), without, _PATH_ORDER)

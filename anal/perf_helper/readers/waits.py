@@ -13,6 +13,7 @@ from perf_helper.model.notices import Notice
 from perf_helper.model.record import TIME_ONLY, Record
 from perf_helper.model.regions import BARRIER, JOIN, MPI, REGION, RESUMED, TASKS
 
+WAIT_COLUMNS = ("wait_seconds", "mpi_seconds", "mpi_calls")
 _THREAD = ["pass", "rank", "thread"]
 # The share of a section's time, over all threads, from which spinning distorts its counts.
 _NOTABLE_SPIN = 0.05
@@ -33,7 +34,7 @@ class AutoSections:
 
 
 def add_waits(record: Record, sections: AutoSections) -> Record:
-    """Fills the columns `wait_seconds`, `mpi_seconds` and `mpi_calls`, descendants included."""
+    """Fills WAIT_COLUMNS, with what each section's descendants add."""
     record = _without_resumed_calls(record, sections)
     paths, rows = record.paths, record.rows
     seconds = paths["seconds"].to_numpy()
@@ -46,9 +47,8 @@ def add_waits(record: Record, sections: AutoSections) -> Record:
 
     in_mpi = paths["section"].isin(sections.mpi).to_numpy()
     at_barrier = _at_barriers(record, sections)
-    waits = totals(at_barrier + _after_leaving(record, sections), sections.regions)
     rows = rows.assign(
-        wait_seconds=np.where(rows["gap"] == TIME_ONLY, np.nan, waits),
+        wait_seconds=totals(at_barrier + _after_leaving(record, sections), sections.regions),
         mpi_seconds=totals(np.where(in_mpi, seconds, 0), sections.mpi),
         mpi_calls=totals(np.where(in_mpi, paths["calls"], 0), sections.mpi),
     )

@@ -6,6 +6,7 @@
 #define PRAGMA(text) _Pragma(#text)
 
 // 3 + 10 + ... + 94 = 679
+// NOLINTBEGIN(bugprone-macro-parentheses): a clause cannot have them.
 #define LOOP(name, kind)                                                                           \
     static int name(void) {                                                                        \
         int sum = 0;                                                                               \
@@ -14,6 +15,7 @@
             __atomic_fetch_add(&sum, i, __ATOMIC_RELAXED);                                         \
         return sum;                                                                                \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 LOOP(static_loop, schedule(static))
 LOOP(dynamic_loop, schedule(monotonic : dynamic, 2))
 LOOP(guided_loop, schedule(monotonic : guided, 2))
