@@ -50,10 +50,11 @@ def test_waits_tasks_nesting_and_serial_time(bench, compiler):
 
     # Eight tasks of 0.05 s are work of the region, wherever they ran, and neither calls nor waits.
     by_thread, calls = (bench.values(metric, by="thread") for metric in ("seconds", "calls"))
-    assert by_thread["tasks", 0] + by_thread["tasks", 1] >= 0.4
+    in_region = by_thread["tasks", 0] + by_thread["tasks", 1]
+    assert in_region >= 0.4
     assert calls["tasks", 0] == calls["tasks", 1] == 1
     task_waits = waits["tasks", 0] + waits["tasks", 1]
-    assert math.isnan(task_waits) if compiler == "gcc" else task_waits <= 2 * seconds["tasks"] - 0.4
+    assert math.isnan(task_waits) if compiler == "gcc" else task_waits <= in_region - 0.4
 
     assert bench.tree() == {"take_turns", "tasks", "outer", "outer/inner", "serial"}
     assert sum(name == "inner" for name, _ in calls) == 4

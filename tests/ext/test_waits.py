@@ -74,6 +74,8 @@ def test_a_worker_that_left_early_waited_for_the_rest_if_it_was_in_every_call(an
         )
     )
     assert values(analysis, "wait_seconds")[SHOWN] == pytest.approx(wait, nan_ok=True)
+    if calls == 4:  # The threads work for 7 s and 4.5 s.
+        assert values(analysis, "thread_imbalance")[SHOWN] == pytest.approx(7 / 5.75)
 
 
 def test_threads_that_wait_by_turns_and_serial_time(analyse):

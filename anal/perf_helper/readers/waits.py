@@ -46,14 +46,27 @@ def add_waits(record: Record, sections: AutoSections) -> Record:
         return np.where(whole & rows["pass"].isin(passes), _inclusive(record, values), np.nan)
 
     in_mpi = paths["section"].isin(sections.mpi).to_numpy()
-    at_barrier = _at_barriers(record, sections)
+    at_barrier, after_leaving = _at_barriers(record, sections), _after_leaving(record, sections)
     rows = rows.assign(
-        wait_seconds=totals(at_barrier + _after_leaving(record, sections), sections.regions),
+        wait_seconds=totals(at_barrier + after_leaving, sections.regions),
         mpi_seconds=totals(np.where(in_mpi, seconds, 0), sections.mpi),
         mpi_calls=totals(np.where(in_mpi, paths["calls"], 0), sections.mpi),
     )
     notices = _spinning(record, _inclusive(record, at_barrier), sections) if record.counts else []
-    return replace(record, rows=rows, notices=[*record.notices, *notices])
+    return _lengthened(
+        replace(record, rows=rows, notices=[*record.notices, *notices]), after_leaving
+    )
+
+
+def _lengthened(record: Record, waits: Floats) -> Record:
+    """A wait is part of its section's time, so add those that the path rows left out."""
+    waits = np.nan_to_num(waits)
+    by_row = _sums_for(record.rows, record.paths.assign(waits=waits), "section", "waits")
+    return replace(
+        record,
+        rows=record.rows.assign(seconds=record.rows["seconds"] + by_row),
+        paths=record.paths.assign(seconds=record.paths["seconds"] + waits),
+    )
 
 
 def _on_path(record: Record, test: Callable[[tuple[int, ...]], bool]) -> Mask:
