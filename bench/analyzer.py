@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 ANAL = Path(__file__).resolve().parent.parent / "anal" / "anal.py"
@@ -20,41 +21,60 @@ EVENTS = (
 )
 # The quickest call that keeps every count: C parser, comment lines skipped.
 READ_CSV = "import sys, pandas; pandas.read_csv(sys.argv[1], sep=' ', header=None, comment='#')"
-MAX_RATIO, MAX_MEGABYTES = 3.0, 1000.0
+MAX_RATIO, MAX_MEGABYTES = 1.5, 1000.0
+BY_THREAD_RANKS, BY_THREAD_RATIO, BY_THREAD_MEGABYTES = 250, 4.0, 600.0
+FORMATS = ("text", "csv", "json", "html")
+
+Target = tuple[str, float, float]  # what, its value and its limit
 
 
 def write_log(path: Path, ranks: int) -> None:
     """As the library writes it under MPI, with nine sections nested in the first."""
     numbers = random.Random(1)
-    with path.open("w") as log:
+    with path.open("wb") as log:
         for rank in range(ranks):
-            lines = [
-                "# perf_helper begin format=1 version=0.1.0 cpu=a64fx midr=0x461f0010 "
-                f"sve_bits=512 host=synthetic{rank} pid=1 read=syscall pair_ns=2100 wait=passive",
-                *(f"# perf_helper event={event} status=counted" for event in EVENTS),
+            records = [
+                [
+                    "begin format=1 version=0.1.0 cpu=a64fx midr=0x461f0010 sve_bits=512 "
+                    f"host=synthetic{rank} pid=1 run=synthetic process={rank:016x} phase=1 pass=1 "
+                    f"ranks={ranks} began=1798267145.120000000 wall_seconds=7.000000000 "
+                    "cpu_seconds=330.000000000 read=syscall pair_ns=2100 wait=passive"
+                ],
+                *([f"event={event} status=counted"] for event in EVENTS),
             ]
-            for section in range(SECTIONS):
-                for thread in range(THREADS):
-                    lines += _row(section, thread, numbers)
-            lines.append("# perf_helper end")
-            log.writelines(f"{line} rank{'=' if line[0] == '#' else ' '}{rank}\n" for line in lines)
+            for thread in range(THREADS):
+                records += [_row(section, thread, numbers) for section in range(SECTIONS)]
+            records.append([f"end records={len(records)}"])
+            log.writelines(_checked(lines, rank) for lines in records)
 
 
 def _row(section: int, thread: int, numbers: random.Random) -> list[str]:
-    counts = {event: 10**9 + numbers.getrandbits(29) for event in EVENTS}
-    nesting = "parent=0 self=all"
+    scale = 1 if section else SECTIONS
+    counts = {event: scale * (10**9 + numbers.getrandbits(27)) for event in EVENTS}
+    seconds = counts["CPU_CYCLES"] / 2e9
+    calls = f"shortest={seconds / 101:.9f} longest={seconds / 99:.9f}"
+    nesting = f"parent=0 self=all path=0/{section} {calls}"
     if section == 0:
         own = ";".join(f"{event}:{count // 10}" for event, count in counts.items())
-        nesting = f"self=part self_seconds=0.060000000 self_counts={own}"
+        nesting = (
+            f"self=part self_seconds={seconds / 10:.9f} self_counts={own} path=0 {calls} "
+            f"first=0.100000000 last={seconds + 0.2:.9f}"
+        )
     return [
-        f"# perf_helper section={section} thread={thread} calls=100 "
-        f"seconds={counts['CPU_CYCLES'] / 2e9:.9f} node={4 + thread // 12} {nesting} "
-        f"name=kernel{section}",
+        f"section={section} thread={thread} calls=100 seconds={seconds:.9f} "
+        f"node={4 + thread // 12} {nesting} name=kernel{section}",
         *(
             f"Measured counts for {event} {count} section {section} thread {thread}"
             for event, count in counts.items()
         ),
     ]
+
+
+def _checked(lines: list[str], rank: int) -> bytes:
+    keys, *counts = lines
+    text = f"# perf_helper {keys} block={rank:08x} check=00000000 rank={rank}\n"
+    record = (text + "".join(f"{line} rank {rank}\n" for line in counts)).encode()
+    return record.replace(b"check=00000000", b"check=%08x" % zlib.crc32(record))
 
 
 def measure(arguments: list[str], runs: int) -> tuple[float, float]:
@@ -87,6 +107,26 @@ def compare(ranks: int, runs: int) -> tuple[float, float, float]:
     return seconds / reference, seconds, megabytes
 
 
+def by_thread() -> list[Target]:
+    """Each format by thread, against the summary of the same log in the terminal."""
+    print(f"--by thread for {BY_THREAD_RANKS * THREADS} threads")
+    print("    format  report s  ratio  peak MB", flush=True)
+    targets = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "synthetic.log"
+        write_log(path, BY_THREAD_RANKS)
+        summary, megabytes = measure([str(ANAL), str(path)], runs=3)
+        print(f"{'summary':>10} {summary:>9.2f} {1:>6.2f} {megabytes:>8.0f}", flush=True)
+        for form in FORMATS:
+            options = ["--by", "thread", "--format", form]
+            seconds, megabytes = measure([str(ANAL), *options, str(path)], runs=1)
+            ratio = seconds / summary
+            print(f"{form:>10} {seconds:>9.2f} {ratio:>6.2f} {megabytes:>8.0f}", flush=True)
+            targets.append((f"{form} by thread, time over the summary", ratio, BY_THREAD_RATIO))
+            targets.append((f"{form} by thread, peak MB", megabytes, BY_THREAD_MEGABYTES))
+    return targets
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ranks", type=int, default=700)
@@ -101,6 +141,7 @@ def main() -> int:
         _, large_seconds, large_megabytes = compare(10 * args.ranks, runs=1)
         targets.append(("growth of time at 10x", large_seconds / seconds, 10))
         targets.append(("growth of memory at 10x", large_megabytes / megabytes, 10))
+    targets += by_thread()
     for what, value, limit in targets:
         print(f"{'met' if value <= limit else 'MISSED':<7}{what}: {value:.2f}, at most {limit:g}")
     return 0
