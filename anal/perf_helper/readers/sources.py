@@ -18,7 +18,7 @@ from perf_helper.model.filenames import OUTPUT, RECORD, SNAPSHOT, SNAPSHOT_DRAFT
 from perf_helper.model.notices import Notice
 
 STDIN = Path("-")
-CHUNK_BYTES = 2 << 20  # small enough for the scanner's arrays to stay in cache
+CHUNK_BYTES = 4 << 20  # the quickest in the benchmark
 PROGRESS_FROM_BYTES = 64 << 20
 _RECORD_BYTES = 1 << 14  # more than most records have
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -79,12 +79,11 @@ def read_chunks(path: Path, advance: Advance, notices: list[Notice]) -> Iterator
         stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MAGIC else file
         rest, position = b"", 0
         for block in _read_blocks(stream, path, notices):
-            data = rest + block
-            cut = _last_boundary(data)
-            # A longer line is the program's own output, which may be binary and endless.
-            rest = data[cut:][-CHUNK_BYTES:]
+            cut = _last_boundary(block)
             if cut:
-                yield data[:cut]
+                yield b"".join([rest, memoryview(block)[:cut]])
+            # A longer line is the program's own output, which may be binary and endless.
+            rest = block[cut:] if cut else (rest + block)[-CHUNK_BYTES:]
             if file.seekable():
                 advance(file.tell() - position)
                 position = file.tell()

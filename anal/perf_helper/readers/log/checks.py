@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import binascii
 import re
 import zlib
 from dataclasses import dataclass
-from itertools import repeat
 
 import numpy as np
 
-from perf_helper.model.arrays import Mask, run_starts
+from perf_helper.model.arrays import Ints, Mask, run_starts
 from perf_helper.readers.log.words import Lines, octets_of
 
 COMMENT, COUNT = b"# perf_helper ", b"Measured counts for "
 EDITED = "edited"  # a key that is added to a begin, event or note line that fails its check
-_CHECK = b" check="
+_CHECK, _RANK = b" check=", b" rank="
 _BLANK = b"00000000"
 _CHECK_DIGITS = re.compile(rb" check=([0-9a-f]{8})")
 _EDITABLE = (COMMENT + b"begin ", COMMENT + b"event=", COMMENT + b"note=")
@@ -97,17 +97,39 @@ def _in_whole_records(lines: Lines) -> Mask:
     sizes = np.diff(firsts, append=len(leads))
     is_record = lines.is_comment[firsts]
     comments = firsts[is_record]
-    starts = lines.starts[comments].tolist()
-    ends = lines.ends[comments + sizes[is_record] - 1].tolist()
-    found = map(lines.data.rfind, repeat(_CHECK), starts, lines.ends[comments].tolist())
-    # Where there is no check, this points into the filler before the text, and matches none.
-    digits = np.fromiter(found, np.int64, len(starts)) + len(_CHECK)
+    starts, ends = lines.starts[comments], lines.ends[comments + sizes[is_record] - 1]
+    # The library puts the check last, but for the rank. Anywhere else it is left to the slow way.
+    line_ends = lines.ends[comments] - 1
+    before_rank = lines.starts_of_numbers(line_ends) - len(_RANK)
+    digits = np.where(lines.holds(before_rank, _RANK), before_rank, line_ends) - len(_BLANK)
+    has_check = lines.holds(digits - len(_CHECK), _CHECK)
+    is_record[is_record] = has_check
+    starts, ends, digits = starts[has_check], ends[has_check], digits[has_check]
 
-    blanked = bytearray(lines.data)
-    octets = octets_of(blanked)
-    stated = octets[digits]
-    octets[digits] = octets_of(_BLANK)[0]
-    view = memoryview(blanked)
-    crcs = np.array([zlib.crc32(view[start:end]) for start, end in zip(starts, ends)], ">u4")
-    is_record[is_record] = np.frombuffer(crcs.tobytes().hex().encode(), "<u8") == stated
+    stated = octets_of(lines.data)[digits]
+
+    def blanked() -> bytearray:
+        data = bytearray(lines.data)
+        octets_of(data)[digits] = octets_of(_BLANK)[0]
+        return data
+
+    if not (is_record.all() and _all_pass(blanked(), starts, int(ends[-1]), stated)):
+        view = memoryview(blanked())
+        crcs = [zlib.crc32(view[start:end]) for start, end in zip(starts.tolist(), ends.tolist())]
+        found = np.array(crcs, ">u4").tobytes().hex().encode()
+        is_record[is_record] = np.frombuffer(found, "<u8") == stated
     return np.repeat(is_record, sizes)
+
+
+def _all_pass(data: bytearray, starts: Ints, end: int, stated: Ints) -> bool:
+    """Checks records that follow each other with one call of zlib, and spoils `data`.
+
+    A record's CRC, XORed into the four bytes after it, puts zlib back in its starting state.
+    So the CRC of them all is the last one's exactly if each has the CRC that it states.
+    """
+    try:
+        crcs = np.frombuffer(binascii.unhexlify(stated.tobytes()), ">u4")
+    except binascii.Error:
+        return False
+    octets_of(data)[starts[1:]] ^= crcs[:-1]
+    return bool(zlib.crc32(memoryview(data)[starts[0] : end]) == crcs[-1])

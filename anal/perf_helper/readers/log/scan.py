@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from perf_helper.readers.parts import (
     select,
 )
 
+_HEAP_BYTES = 31 << 20
 _MAX_ID = 2**31 - 1
 _PLACE_KEYS = ("section", "thread", "rank")
 _ID_KEYS = (*_PLACE_KEYS, "node", "set", "parent", "open", "team", "dropped", "serial")
@@ -75,6 +76,9 @@ class FileScan:
 
 
 def scan_file(chunks: Iterable[bytes], parts: Parts) -> FileScan:
+    # Once glibc has freed a block this large, it keeps the heap between chunks. Otherwise it
+    # returns the heap after each, and a quarter of the time goes to page faults.
+    np.empty(_HEAP_BYTES, np.uint8)
     verifier, checked, unchecked = Verifier(), _Scanner(parts), _Scanner(parts)
     ends_mid_line = has_no_break_spaces = False
     for chunk in chunks:
@@ -130,7 +134,7 @@ class _Scanner:
             "event": _encode(self._parts.spellings, *events),
             "value": lines.integers(starts, ends),
         }
-        tables.counts = concatenate([own, tables.counts])
+        tables.counts = concatenate([own, tables.counts]) if tables.counts else own
         self._add(tables, is_line, words)
 
     def add_unchecked(self, words: Words) -> None:
@@ -195,8 +199,8 @@ class _Scanner:
 
         def values_of(key: str) -> tuple[Ints, Ints, Ints]:
             found = words.starting_with(f"{key}=".encode())
-            found = found[words.starts[found] < limits[line_of[found]]]
-            return line_of[found], words.starts[found] + len(key) + 1, words.ends[found]
+            found = found[words.starts.take(found) < limits.take(line_of.take(found))]
+            return line_of.take(found), words.starts.take(found) + len(key) + 1, words.ends.take(found)
 
         lines: Columns = {"position": words.starts[at] + self._offset}
         for key in (*_ID_KEYS, *_TEXT_KEYS, *_CALL_KEYS, *_TIME_KEYS):
@@ -251,7 +255,7 @@ def _comments(words: Words) -> Ints:
 
 
 def _decode(text: bytes) -> str:
-    return unquote(text.decode("utf-8", "backslashreplace"), errors="backslashreplace")
+    return (unquote_to_bytes(text) if b"%" in text else text).decode("utf-8", "backslashreplace")
 
 
 def _encode(vocabulary: Vocabulary, codes: Ints, texts: list[bytes]) -> Ints:

@@ -7,7 +7,7 @@ are handled as one little-endian integer, an octet.
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from perf_helper.model.arrays import Floats, Ints, Mask
 
 # Filler words, so that a pattern can look before the first word and beyond the last.
 _BEFORE = b"\n" + b"." * 62 + b"\n"
-_AFTER = b".\n" * 16 + b"." * 16
+_AFTER = b".\n" * 16 + b"." * 64
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _MAX_DIGITS = 20
 _FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
@@ -46,6 +46,16 @@ class Text:
         self._bytes = np.frombuffer(self.data, np.uint8)
         self._octets = octets_of(self.data)
 
+    def _windows(self, positions: Ints, size: int) -> Ints:
+        """The octets that cover `size` bytes from each position, one row for each offset.
+
+        Fetching several at once costs no more than fetching one.
+        """
+        count = max(-(-size // 8), 1)
+        places = len(self.data) - 8 * count + 1
+        windows: Ints = np.ndarray(places, f"V{8 * count}", self.data, strides=(1,))
+        return np.ascontiguousarray(windows[positions].view("<u8").reshape(-1, count).T)
+
     def holds(self, positions: Ints, text: bytes) -> Mask:
         """Whether `text` stands at each position."""
         mask, head = _octet(text)
@@ -59,8 +69,9 @@ class Text:
         lengths = ends - starts
         valid = (lengths > 0) & (lengths <= _MAX_DIGITS)
         values = np.zeros(len(starts))
-        for place in range(0, min(int(lengths.max(initial=0)), _MAX_DIGITS), 8):
-            digits = self._octets[ends - (place + 8)] ^ _ZEROS
+        size = -(-min(int(lengths.max(initial=0)), _MAX_DIGITS) // 8) * 8
+        for place, digits in zip(range(0, size, 8), self._windows(ends - size, size)[::-1]):
+            digits ^= _ZEROS
             digits &= _LAST_BYTES.take(lengths - place, mode="clip")
             valid &= _other_than_digits(digits) == 0
             for factor, shift, mask in _JOINS:
@@ -73,8 +84,10 @@ class Text:
 
     def starts_of_numbers(self, ends: Ints) -> Ints:
         """Where the digits begin that stand just before each position."""
-        others = _other_than_digits(self._octets[ends - 8] ^ _ZEROS)
-        starts: Ints = ends - 8 + (np.frexp(others.astype(float))[1] >> 3)
+        early, late = _other_than_digits(self._windows(ends - 16, 16) ^ _ZEROS) >> np.uint64(7)
+        # The exponent of a float gives its highest bit, which here is the last byte of no digit.
+        others = early.view(np.int64) + late.view(np.int64) * 2.0**64
+        starts: Ints = ends - 16 + ((np.frexp(others)[1] + 7) >> 3)
         longer = np.flatnonzero(others == 0)
         if len(longer):
             starts[longer] = self.starts_of_numbers(starts[longer])
@@ -88,12 +101,10 @@ class Text:
         """A code for each range, and the distinct texts. For columns that repeat a few."""
         lengths = ends - starts
         if 0 < lengths.max(initial=0) <= 64:
-            octets = [
-                self._octets[np.minimum(starts + offset, ends)]
-                & _FIRST_BYTES.take(lengths - offset, mode="clip")
-                for offset in range(0, int(lengths.max()), 8)
-            ]
-            codes = pd.factorize(reduce(lambda a, b: a * _HASH_FACTOR + b, octets))[0]
+            octets = self._windows(starts, int(lengths.max()))
+            for number, part in enumerate(octets):
+                part &= _FIRST_BYTES.take(lengths - 8 * number, mode="clip")
+            codes = pd.factorize(reduce(lambda a, b: a * _HASH_FACTOR + b, octets), size_hint=64)[0]
             examples = np.zeros(codes.max() + 1, np.int64)
             examples[codes] = np.arange(len(codes))
             if all((part[examples].take(codes) == part).all() for part in octets[1:]):
@@ -133,8 +144,10 @@ class Words(Text):
 
     def starting_with(self, text: bytes) -> Ints:
         """The words that start with `text`, which has four bytes or more."""
-        found = np.flatnonzero(self._short_heads == np.uint32(int.from_bytes(text[:4], "little")))
-        return found[self.holds(self.starts[found], text)] if len(found) else found
+        mask, head = _octet(text)
+        found = np.flatnonzero(self._short_heads == head.astype(np.uint32))
+        found = found[self._heads.take(found) & mask == head]
+        return found[self.holds(self.starts[found] + 8, text[8:])] if text[8:] else found
 
     def find(self, text: bytes) -> Ints:
         """The words that equal `text`, which has four bytes or more."""
@@ -161,6 +174,7 @@ class Words(Text):
         return ends
 
 
+@cache
 def _octet(text: bytes) -> tuple[np.uint64, np.uint64]:
     """A mask and a value that match the first 8 bytes of `text`."""
     return _FIRST_BYTES[min(len(text), 8)], np.uint64(int.from_bytes(text[:8], "little"))
