@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +16,7 @@ from perf_helper.model.record import OWN_TOOL, Record
 from perf_helper.readers import fapp, likwid, regions, sources
 from perf_helper.readers.assemble import assemble
 from perf_helper.readers.log.reader import LogReader, is_log
+from perf_helper.readers.log.scan import THREADS
 from perf_helper.readers.parts import Parts, size_of
 from perf_helper.readers.perf_stat import reader as perf_stat
 
@@ -27,10 +29,10 @@ def read_record(
     paths: Sequence[Path], cpu_name: str | None = None, progress: bool = False
 ) -> Record:
     parts = Parts()
-    logs = LogReader(parts)
     others: dict[ModuleType, dict[Path, str]] = defaultdict(dict)
     files = sources.find_files(paths, parts.notices)
-    with sources.progress_bar(files, progress) as advance:
+    with sources.progress_bar(files, progress) as advance, ThreadPoolExecutor(THREADS) as pool:
+        logs = LogReader(parts, pool)
         for path in files:
             reader, text = _read_file(path, sources.read_chunks(path, advance, parts.notices), logs)
             if reader:

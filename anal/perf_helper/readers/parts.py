@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Lock
 from typing import TypeVar
 
 import numpy as np
@@ -50,11 +51,12 @@ class Vocabulary:
 
     def __init__(self) -> None:
         self._codes: dict[str, int] = {}
+        self._lock = Lock()
 
     def encode(self, texts: Iterable[str]) -> Ints:
-        return np.array(
-            [self._codes.setdefault(each, len(self._codes)) for each in texts], np.int32
-        )
+        with self._lock:
+            codes = [self._codes.setdefault(each, len(self._codes)) for each in texts]
+        return np.array(codes, np.int32)
 
     def decoded(self) -> list[str]:
         return list(self._codes)

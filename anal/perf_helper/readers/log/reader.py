@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from concurrent.futures import Executor
 from pathlib import Path
+
+import numpy as np
 
 from perf_helper.model.notices import Notice, some_of
 from perf_helper.readers.log.checked import add_checked
@@ -34,13 +37,16 @@ def is_log(chunk: bytes) -> bool:
 
 
 class LogReader:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, parts: Parts, pool: Executor) -> None:
+        self._parts, self._pool = parts, pool
+        # Once glibc has freed a block this large, it keeps the heap between chunks. Otherwise it
+        # returns the heap after each, and a quarter of the time goes to page faults.
+        np.empty(31 << 20, np.uint8)
         self._faulty: dict[str, list[Path]] = defaultdict(list)
 
     def read(self, path: Path, chunks: Iterable[bytes]) -> None:
         parts = self._parts
-        scan = scan_file(chunks, parts)
+        scan = scan_file(chunks, parts, self._pool)
         first = len(parts.blocks)
         spliced = add_checked(path, scan.checked, scan.fails_checks, parts)
         # Beside damaged records, a line without a check is a fragment of one.

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 import numpy as np
@@ -25,7 +27,8 @@ from perf_helper.readers.parts import (
     select,
 )
 
-_HEAP_BYTES = 31 << 20
+THREADS = 2  # more would only wait for the interpreter's lock
+_POSITIONS_PER_CHUNK = 1 << 26
 _MAX_ID = 2**31 - 1
 _PLACE_KEYS = ("section", "thread", "rank")
 _ID_KEYS = (*_PLACE_KEYS, "node", "set", "parent", "open", "team", "dropped", "serial")
@@ -35,6 +38,10 @@ _TIME_KEYS = (
     *("seconds", "self_seconds", "host_seconds", "open_seconds", "shortest", "longest"),
     *("first", "last", "team_seconds", "other_cpu_seconds", "probed_seconds"),
 )
+_LIST_KEYS = ("counts", "self_counts")
+_PREFIXES = [
+    f"{key}=".encode() for key in (*_ID_KEYS, *_TEXT_KEYS, *_CALL_KEYS, *_TIME_KEYS, *_LIST_KEYS)
+]
 _POWERS_OF_TEN = 10 ** np.arange(1, 10)
 _NO_BREAK_SPACE = re.compile(rb"Measured(?: counts[^\n]{0,200}?)?(?:\xc2?\xa0|\xe2\x80\xaf)")
 
@@ -75,47 +82,60 @@ class FileScan:
     has_no_break_spaces: bool
 
 
-def scan_file(chunks: Iterable[bytes], parts: Parts) -> FileScan:
-    # Once glibc has freed a block this large, it keeps the heap between chunks. Otherwise it
-    # returns the heap after each, and a quarter of the time goes to page faults.
-    np.empty(_HEAP_BYTES, np.uint8)
-    verifier, checked, unchecked = Verifier(), _Scanner(parts), _Scanner(parts)
-    ends_mid_line = has_no_break_spaces = False
+def scan_file(chunks: Iterable[bytes], parts: Parts, pool: Executor) -> FileScan:
+    """Chunks are verified in order, and then parsed in the pool."""
+    verifier = Verifier()
+    checked: list[Future[Scan]] = []
+    unchecked: list[Future[Scan]] = []
+    ends_mid_line = has_no_break_spaces = has_comments = False
     for chunk in chunks:
         has_no_break_spaces |= not chunk.isascii() and bool(_NO_BREAK_SPACE.search(chunk))
+        has_comments = has_comments or COMMENT in chunk
         records, rest = verifier.split(chunk)
         if records:
-            checked.add_records(records)
+            checked.append(pool.submit(_Scanner(parts, len(checked)).scan_records, records))
         elif not chunk.endswith((b"\n", b"\r")) and COMMENT + b"end" not in rest:
             ends_mid_line = COMMENT in chunk or COUNT in chunk
             # Its last number may have lost digits. In a bare log that shows as an odd row.
-            is_whole_count = re.search(rb" thread \d+( rank \d+)?\s*$", chunk)
-            if checked.scan.headers or unchecked.scan.headers or not is_whole_count:
+            if has_comments or not re.search(rb" thread \d+( rank \d+)?\s*$", chunk):
                 continue
-        if rest:
-            unchecked.add_unchecked(Words(rest))
-    return FileScan(
-        checked.finish(),
-        unchecked.finish(),
-        verifier.saw_damage,
-        ends_mid_line,
-        has_no_break_spaces,
+        if b"perf_helper" in rest or b"Measured" in rest:
+            unchecked.append(pool.submit(_Scanner(parts, len(unchecked)).scan_unchecked, rest))
+        wait([*checked[-THREADS - 1 : -THREADS], *unchecked[-THREADS - 1 : -THREADS]])
+    damage = (verifier.saw_damage, ends_mid_line, has_no_break_spaces)
+    return FileScan(_joined(checked), _joined(unchecked), *damage)
+
+
+def _joined(futures: list[Future[Scan]]) -> Scan:
+    scans = [future.result() for future in futures]
+    if len(scans) == 1:
+        return scans[0]
+    return Scan(
+        [header for scan in scans for header in scan.headers],
+        join([scan.tables for scan in scans]),
+        concatenate([scan.loose_counts for scan in scans]),
+        [line for scan in scans for line in scan.unknown],
+        [position for scan in scans for position in scan.unreadable],
+        [position for scan in scans for position in scan.cuts],
     )
 
 
+class _Values(NamedTuple):
+    """Where one key's values stand: on which of the lines, and at which bytes."""
+
+    lines: Ints
+    starts: Ints
+    ends: Ints
+
+
 class _Scanner:
-    def __init__(self, parts: Parts) -> None:
+    """For one chunk."""
+
+    def __init__(self, parts: Parts, number: int) -> None:
         self.scan, self._parts = Scan(), parts
-        self._offset = 0
-        self._tables: list[Tables] = []
-        self._loose_counts: list[Columns] = []
+        self._offset = number * _POSITIONS_PER_CHUNK
 
-    def finish(self) -> Scan:
-        self.scan.tables = join(self._tables)
-        self.scan.loose_counts = concatenate(self._loose_counts)
-        return self.scan
-
-    def add_records(self, lines: Lines) -> None:
+    def scan_records(self, lines: Lines) -> Scan:
         """Their checks vouch for the form of their count lines, which makes them quick to read."""
         comments, counts = np.flatnonzero(lines.is_comment), np.flatnonzero(lines.is_count)
         words = Words(b"".join(lines.slices(lines.starts[comments], lines.ends[comments])))
@@ -135,9 +155,10 @@ class _Scanner:
             "value": lines.integers(starts, ends),
         }
         tables.counts = concatenate([own, tables.counts]) if tables.counts else own
-        self._add(tables, is_line, words)
+        return self._finish(tables, is_line)
 
-    def add_unchecked(self, words: Words) -> None:
+    def scan_unchecked(self, chunk: bytes) -> Scan:
+        words = Words(chunk)
         counts = words.find(b"counts")
         # A launcher's prefix, or output that lacks its newline, may be joined to the first word.
         counts = counts[words.end_with(counts - 1, b"Measured") & words.equal(counts + 1, b"for")]
@@ -154,12 +175,12 @@ class _Scanner:
         cuts = starts[late[[prefix in cutters for prefix in prefixes]]] if cutters else late[:0]
         self.scan.cuts += (cuts + self._offset).tolist()
         self._scan_counts(words, counts[~np.isin(counts, cut)])
-        self._add(*self._scan_comments(words, cut), words)
+        return self._finish(*self._scan_comments(words, cut))
 
-    def _add(self, tables: Tables, is_line: Mask, words: Words) -> None:
+    def _finish(self, tables: Tables, is_line: Mask) -> Scan:
         tables.keep(is_line)
-        self._tables.append(tables)
-        self._offset += len(words.data)
+        self.scan.tables = tables
+        return self.scan
 
     def _scan_counts(self, words: Words, at: Ints) -> None:
         """Measured counts for EVENT COUNT section ID thread NUMBER [rank RANK]"""
@@ -186,7 +207,7 @@ class _Scanner:
             self.scan.unreadable += columns["position"][~valid].tolist()
             at, columns = at[valid], select(columns, valid)
         names = words.texts(words.starts[at + 2], words.ends[at + 2])
-        self._loose_counts.append({**columns, "event": _encode(self._parts.spellings, *names)})
+        self.scan.loose_counts = {**columns, "event": _encode(self._parts.spellings, *names)}
 
     def _scan_comments(self, words: Words, cut: Ints | None = None) -> tuple[Tables, Mask]:
         """# perf_helper KEY=VALUE ... Also gives which of them are section or path lines."""
@@ -194,20 +215,13 @@ class _Scanner:
         if cut is not None:
             at = at[~np.isin(at, cut)]
         line_ends = words.line_ends(at)
-        line_of = np.repeat(np.arange(-1, len(at)), np.diff(at, prepend=0, append=len(words.ends)))
-        limits = np.append(line_ends, 0)
-
-        def values_of(key: str) -> tuple[Ints, Ints, Ints]:
-            found = words.starting_with(f"{key}=".encode())
-            found = found[words.starts.take(found) < limits.take(line_of.take(found))]
-            return line_of.take(found), words.starts.take(found) + len(key) + 1, words.ends.take(found)
-
+        values = _find_values(words, at, line_ends)
         lines: Columns = {"position": words.starts[at] + self._offset}
-        for key in (*_ID_KEYS, *_TEXT_KEYS, *_CALL_KEYS, *_TIME_KEYS):
-            owners, starts, ends = values_of(key)
-            if len(owners) or key in (*_PLACE_KEYS, "block", "path"):
-                lines[key] = column_of(lines, key, int if key in _ID_KEYS + _TEXT_KEYS else float)
-                lines[key][owners] = self._parse(key, words, starts, ends)
+        for key in (*_PLACE_KEYS, "block", "path"):
+            lines[key] = column_of(lines, key, int)
+        for key, parsed in self._parse(words, values):
+            lines[key] = column_of(lines, key, float if parsed.dtype.kind == "f" else int)
+            lines[key][values[key].lines] = parsed
 
         is_header = np.zeros(len(at), bool)
         for kind in (b"begin", b"end", b"event=", b"note="):
@@ -220,32 +234,47 @@ class _Scanner:
         places = (lines[key][is_header].tolist() for key in ("position", "rank", "block"))
         texts = words.slices(words.starts[at[is_header] + 1], line_ends[is_header])
         self.scan.headers += map(Header, *places, map(_keys, texts))
-        counts, self_counts = (self._lists(words, *values_of(k)) for k in ("counts", "self_counts"))
-        return Tables(lines, counts, self_counts), is_line
+        lists = [self._lists(words, values[key]) if key in values else {} for key in _LIST_KEYS]
+        return Tables(lines, *lists), is_line
 
-    def _parse(self, key: str, text: Text, starts: Ints, ends: Ints) -> Floats:
-        if key in _TEXT_KEYS:
-            return _encode(self._parts.texts, *text.texts(starts, ends))
-        if key in _TIME_KEYS:
-            return _times(text, starts, ends)
-        values = text.integers(starts, ends)
-        return _ids(values) if key in _ID_KEYS else values
+    def _parse(self, text: Text, values: dict[str, _Values]) -> Iterator[tuple[str, Floats]]:
+        """The numbers of all keys are read at once, which matters where each rank has a file."""
+        for key in filter(values.get, _TEXT_KEYS):
+            yield key, _encode(self._parts.texts, *text.texts(values[key].starts, values[key].ends))
+        for kind, parse in ((_ID_KEYS + _CALL_KEYS, Text.integers), (_TIME_KEYS, _times)):
+            keys = list(filter(values.get, kind))
+            if keys:
+                _, starts, ends = zip(*(values[key] for key in keys))
+                numbers = parse(text, np.concatenate(starts), np.concatenate(ends))
+                for key, own in zip(keys, np.split(numbers, np.cumsum(list(map(len, starts))))):
+                    yield key, _ids(own) if key in _ID_KEYS else own
 
-    def _lists(self, text: Text, owners: Ints, starts: Ints, ends: Ints) -> Columns:
-        """EVENT:COUNT;EVENT:COUNT, one list for each of `owners`"""
-        if not len(owners):
-            return {}
-        lists = text.slices(starts, ends)
+    def _lists(self, text: Text, found: _Values) -> Columns:
+        """EVENT:COUNT;EVENT:COUNT"""
+        lists = text.slices(found.starts, found.ends)
         items = Lines(b";".join(lists).replace(b";", b"\n") + b"\n")
         numbers = items.starts_of_numbers(items.ends - 1)
         values = items.integers(numbers, items.ends - 1)
         valid = known(values) & items.holds(numbers - 1, b":")
         names = items.texts(items.starts[valid], numbers[valid] - 1)
         return {
-            "line": np.repeat(owners, [each.count(b";") + 1 for each in lists])[valid],
+            "line": np.repeat(found.lines, [each.count(b";") + 1 for each in lists])[valid],
             "event": _encode(self._parts.spellings, *names),
             "value": values[valid],
         }
+
+
+def _find_values(words: Words, comments: Ints, line_ends: Ints) -> dict[str, _Values]:
+    """For each key that any of these lines has."""
+    sizes = np.searchsorted(words.starts, line_ends) - comments - 1
+    lines = np.repeat(np.arange(len(comments)), sizes)
+    own = np.arange(len(lines)) + np.repeat(comments + 1 - (np.cumsum(sizes) - sizes), sizes)
+    values = {}
+    for prefix, places in words.with_prefixes(own, _PREFIXES).items():
+        found = own.take(places)
+        starts = words.starts.take(found) + len(prefix)
+        values[prefix[:-1].decode()] = _Values(lines.take(places), starts, words.ends.take(found))
+    return values
 
 
 def _comments(words: Words) -> Ints:

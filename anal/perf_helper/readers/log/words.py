@@ -7,6 +7,7 @@ are handled as one little-endian integer, an octet.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache, reduce
 
 import numpy as np
@@ -138,22 +139,34 @@ class Words(Text):
         if not filled.all():
             self.starts, self.ends = self.starts[filled], self.ends[filled]
         self._heads = self._octets[self.starts]
-        self._short_heads = self._heads.astype(np.uint32)
         separators = self._bytes.take(blanks)
         self._line_ends = blanks[(separators == ord("\n")) | (separators == ord("\r"))]
 
-    def starting_with(self, text: bytes) -> Ints:
-        """The words that start with `text`, which has four bytes or more."""
-        mask, head = _octet(text)
-        found = np.flatnonzero(self._short_heads == head.astype(np.uint32))
-        found = found[self._heads.take(found) & mask == head]
-        return found[self.holds(self.starts[found] + 8, text[8:])] if text[8:] else found
-
     def find(self, text: bytes) -> Ints:
-        """The words that equal `text`, which has four bytes or more."""
-        found = self.starting_with(text)
-        equal: Ints = found[self.ends[found] - self.starts[found] == len(text)]
+        """The words that equal `text`."""
+        mask, head = _octet(text)
+        found = np.flatnonzero(self._heads & mask == head)
+        starts = self.starts[found]
+        equal: Ints = found[(self.ends[found] - starts == len(text)) & self.holds(starts, text)]
         return equal
+
+    def with_prefixes(self, words: Ints, prefixes: Iterable[bytes]) -> dict[bytes, Ints]:
+        """For each prefix of four bytes or more that any of `words` has, their places in it."""
+        heads = self._heads.take(words)
+        codes, beginnings = pd.factorize(heads.astype(np.uint32), size_hint=64)
+        order = np.argsort(codes.astype(np.min_scalar_type(len(beginnings))), kind="stable")
+        sorted_out = dict(zip(beginnings.tolist(), np.split(order, np.cumsum(np.bincount(codes)))))
+        result = {}
+        for prefix in prefixes:
+            found = sorted_out.get(int.from_bytes(prefix[:4], "little"))
+            if found is not None:
+                mask, head = _octet(prefix)
+                found = found[heads.take(found) & mask == head]
+                if prefix[8:]:
+                    found = found[self.holds(self.starts[words[found]] + 8, prefix[8:])]
+                if len(found):
+                    result[prefix] = found
+        return result
 
     def equal(self, words: Ints, text: bytes) -> Mask:
         """For a text of under eight bytes, whose head holds the blank after it too."""
