@@ -33,11 +33,13 @@ class Verifier:
     def __init__(self) -> None:
         self.saw_damage = False  # other than a record that the end of the file cuts short
         self._unfinished: dict[bytes, _Record] = {}  # by rank
+        self._is_cut_off = False
 
     def split(self, chunk: bytes) -> tuple[Lines | None, bytes]:
         """The whole records, and the lines that belong to no checked record."""
         if not self._unfinished and _CHECK not in chunk:
             return None, chunk
+        self._is_cut_off = not chunk.endswith((b"\n", b"\r"))
         lines = Lines(chunk)
         is_whole = _in_whole_records(lines)
         if is_whole.all():
@@ -78,7 +80,7 @@ class Verifier:
             unchecked.append(text)
         elif record.crc == record.check:
             whole += record.lines
-        elif line.startswith(_EDITABLE):
+        elif line.startswith(_EDITABLE) and not self._is_cut_off:
             whole.append(line[:-1] + f" {EDITED}\n".encode())
         else:
             self._unfinished[rank] = record
