@@ -129,6 +129,7 @@ PERF_FORMS = {
     "text": PERF_TEXT,
     "german": PERF_TEXT.translate(str.maketrans(",.", ".,")),
     "french": PERF_TEXT.translate(str.maketrans(",.", "\u202f,")),
+    "copied from a web page": PERF_TEXT.replace(" ", "\xa0"),
     "indian": PERF_TEXT.replace("12,000,000,000", "12,00,00,00,000"),
     "old": PERF_TEXT.replace("4,000.00 msec task-clock:u", "4000.000000  task-clock:u (msec)"),
     "csv": PERF_CSV,
@@ -154,6 +155,11 @@ def test_perf_stat(read, form):
         "not-supported",
     ]
     assert not record.notices
+
+
+def test_a_perf_line_that_cannot_be_read_is_named(read):
+    for text in (PERF_CSV.replace("1000000000", "1E9"), PERF_TEXT.replace("46,175", "46k")):
+        assert "damaged" in codes(read(text))
 
 
 def perf(*lines):

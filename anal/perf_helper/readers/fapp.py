@@ -11,7 +11,7 @@ from pathlib import Path
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.notices import Notice
 from perf_helper.model.record import NONE
-from perf_helper.readers.parts import WHOLE_PROGRAM, Block, Parts, Row, whole_number
+from perf_helper.readers.parts import RESAVED, WHOLE_PROGRAM, Block, Parts, Row, whole_number
 
 TOOL = "fapp"
 _LABEL = re.compile(r'LABEL-FAPP-[a-z-]+"? *([,;\t|])')
@@ -44,7 +44,7 @@ def _read_pass(path: Path, text: str, parts: Parts) -> None:
     frequency = _number(path, info.get("Timer clock frequency", "-"))
     if not frequency > 0:
         raise PerfHelperError(f"{path} lacks fapp's `Timer clock frequency`, so it has no times.")
-    if any(each.get("Spawn", "0") != "0" for each in threads):
+    if any(_index(path, each.get("Spawn", "0")) for each in threads):
         raise PerfHelperError(f"{path} has spawned MPI processes, which are not supported.")
 
     places = {(each.get("Process"), each.get("Thread")): each for each in tables["FAPP-core"]}
@@ -122,16 +122,15 @@ def _number(path: Path, text: str) -> float:
     if text in ("-", ""):
         return float("nan")
     if not re.fullmatch(r"[0-9]{1,20}", text):
-        raise PerfHelperError(
-            f"{path} has {text!r} where fapp writes a whole number. A spreadsheet may have "
-            "rounded or reformatted it. Use the file as fapp wrote it."
-        )
+        raise PerfHelperError(f"{path} has {text!r} where fapp writes a whole number. {RESAVED}")
     return float(text)
 
 
 def _index(path: Path, text: str) -> int:
     if whole_number(text) == NONE:
-        raise PerfHelperError(f"{path} has {text!r} where fapp numbers a process or thread.")
+        raise PerfHelperError(
+            f"{path} has {text!r} where fapp numbers a process or thread. {RESAVED}"
+        )
     return int(text)
 
 

@@ -66,7 +66,7 @@ def _read_file(
         if is_log(chunk):
             logs.read(path, chain([chunk], chunks))
             return None, ""
-        text = chunk.decode("utf-8-sig", "replace")
+        text = chunk.decode("utf-8-sig", "replace").replace("\xa0", " ")
         reader = reader or next((each for each in _OTHER_TOOLS if each.recognises(text)), None)
         if reader:
             pieces.append(text)

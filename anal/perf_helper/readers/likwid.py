@@ -13,7 +13,7 @@ from perf_helper.errors import PerfHelperError
 from perf_helper.model.notices import Notice
 from perf_helper.model.record import NONE
 from perf_helper.readers.identity import cpu_named_in
-from perf_helper.readers.parts import WHOLE_PROGRAM, Parts, Row, grouped
+from perf_helper.readers.parts import RESAVED, WHOLE_PROGRAM, Parts, Row, grouped
 
 TOOL = "likwid-perfctr"
 _SIGNATURE = re.compile(r'Event[" ]*([|,;\t])[" ]*Counter[" ]*\1')
@@ -144,10 +144,7 @@ def _value(path: Path, cell: str, parts: Parts) -> float:
     if cell.lower() in _NO_VALUE:
         return math.nan
     if not _NUMBER.fullmatch(cell):
-        raise PerfHelperError(
-            f"{path} has {cell!r} where LIKWID writes a number. A spreadsheet may have "
-            "reformatted it. Use the file as likwid-perfctr wrote it."
-        )
+        raise PerfHelperError(f"{path} has {cell!r} where LIKWID writes a number. {RESAVED}")
     if float(cell) >= _WRAPPED:
         text = f"A counter in {path} wrapped around to {cell}, and is left out."
         parts.notices.append(Notice("damaged", text))

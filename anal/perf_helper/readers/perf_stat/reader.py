@@ -62,8 +62,8 @@ def read(path: Path, text: str, parts: Parts) -> None:
     blocks = parts.blocks[first:]
     if not blocks:
         raise PerfHelperError(
-            f"{path} is from perf stat, but has no counts. They are lost with --metric-only, "
-            "and cannot be read with --cgroup."
+            f"{path} is from perf stat, but has no counts. They cannot be read with "
+            "--metric-only or --cgroup, or once a spreadsheet has reformatted the numbers."
         )
     if len({(block.rank, str(block.events)) for block in blocks}) < len(blocks):
         _notify("repeats-or-ranks", path, parts)

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perf_helper.errors import PerfHelperError
+from perf_helper.readers.parts import RESAVED
 
 _UNIT = "msec|ms|us|ns|Joules|[KMG]i?B|[Bb]ytes"
-_MARK = r"[.,'\u2019 \xa0\u202f\ufffd]"  # between groups of digits, or before the decimals
+_MARK = r"[.,'\u2019 \u202f\ufffd]"  # between groups of digits, or before the decimals
 _COUNT = rf"(?P<count><not (?:counted|supported)>|\d+(?:{_MARK}\d+)*)"
 # A CPU, a thread, or a core, die, socket or node with its number of CPUs. {0} parts the fields.
 _PLACE = r"(?:(?P<place>CPU\d+|[SN]\d+(?:-\w+)*(?={0}\d+{0})|\S.{{0,20}}?-\d+){0}(?:\d+{0})??)?"
@@ -33,6 +34,8 @@ _CSV_TAIL = re.compile(
     r"(?P<share>\d{1,3}[.,]\d\d|100|\d\d?(?:[.,]\d)?(?=(?P=separator)))"
     r"(?:(?P=separator) ?(?P<cpus>\d+(?:[.,]\d+)?)(?P=separator) ?CPUs utilized)?(?![\d.])"
 )
+# An event and three more fields. Lines that hold only a further metric have empty ones there.
+_CSV_LIKE = re.compile(r"\s*[\d<].{0,80}?([,;|\t])[^,;|\t]*[A-Za-z][^,;|\t]*\1 ?\d.*\1.*\1")
 _CSV_HEAD = (
     r"\s*(?:(?P<stamp>\d+(?:\.\d+|,\d{{9}})){0})?"
     + _PLACE
@@ -74,7 +77,7 @@ class Run:
 
 
 def recognises(text: str) -> bool:
-    words = ("Performance counter stats for", '"counter-value"')
+    words = ("Performance counter stats for", '"counter-value"', "# started on ")
     patterns = (_INTERVAL_HEADING, _CSV_TAIL)
     return any(each in text for each in words) or any(
         each.search(text.replace('"', "")) for each in patterns
@@ -84,8 +87,9 @@ def recognises(text: str) -> bool:
 def parse(path: Path, lines: list[str]) -> Iterator[Run]:
     """`perf stat -o FILE --append` starts each run with a comment."""
     for text in re.split(r"# started on .*", "\n".join(lines)):
-        readings = _json_readings(text) or _csv_readings(path, text)
-        yield from [Run(readings=readings)] if readings else _text_runs(text)
+        readings = _json_readings(text)
+        run = Run(readings=readings) if readings else _csv_run(path, text)
+        yield from [run] if run.readings else _text_runs(text)
 
 
 def _decimal(text: str | None, default: float = math.nan) -> float:
@@ -123,22 +127,22 @@ def _text_runs(text: str) -> list[Run]:
     return runs
 
 
-def _csv_readings(path: Path, text: str) -> list[Reading]:
-    readings = []
+def _csv_run(path: Path, text: str) -> Run:
+    run = Run()
     for line in text.replace('"', "").split("\n"):
         tail = _CSV_TAIL.search(line)
+        run.skipped += bool(not tail and _CSV_LIKE.match(line))
         if not tail or line.lstrip().startswith("summary"):
             continue
         separator = re.escape(tail["separator"]) + " ?"
         head = re.fullmatch(_CSV_HEAD.format(separator), line[: tail.start()].rstrip())
         if not head:
             raise PerfHelperError(
-                f"{path} has {line[: tail.start()][-60:]!r} where perf stat writes a count. A "
-                "spreadsheet may have rounded or reformatted it. Use the file as perf wrote it."
+                f"{path} has {line[: tail.start()][-60:]!r} where perf stat writes a count. {RESAVED}"
             )
-        readings.append(
+        run.readings.append(
             Reading(
-                tail["event"],
+                tail["event"].replace(tail["separator"], ","),
                 head["count"],
                 tail["unit"] or "",
                 head["place"] or "",
@@ -148,7 +152,7 @@ def _csv_readings(path: Path, text: str) -> list[Reading]:
                 _decimal(tail["cpus"]),
             )
         )
-    return readings
+    return run
 
 
 def _json_readings(text: str) -> list[Reading]:
