@@ -18,7 +18,7 @@ from perf_helper.model.notes import MISSING, OK
 
 # The doubts that a finding can bear: they either widen a value's bounds, or leave it true of the
 # part of the run that was measured.
-_BOUNDED = {"combined", "passes-disagree", "only-disturbed"}
+_BOUNDED = {"carried", "combined", "passes-disagree", "only-disturbed"}
 _BEARABLE = _BOUNDED | {"multiplexed", "ended-early", "unfinished"}
 _DERIVED = {
     "gbs_of_peak": "100 * mem_gbs / gbs_limit",

@@ -15,6 +15,7 @@ from perf_helper.model.bounds import Bounded
 from perf_helper.model.notes import STATUSES, Note
 
 SPREAD = ("min", "max", "stdev")
+BOUNDS = ("low", "high", "counted_threads")  # of a value carried from some threads to all
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,12 @@ class Column:
     @property
     def values(self) -> Floats:
         return self.numbers["value"]
+
+    def bounds(self, group: int) -> tuple[float, float]:
+        """NaN unless this group's value is carried from some threads to all."""
+        if "low" not in self.numbers:
+            return np.nan, np.nan
+        return self.numbers["low"].item(group), self.numbers["high"].item(group)
 
     @property
     def statuses(self) -> Ints:
@@ -47,6 +54,15 @@ def make_column(labels: Mapping[str, str], result: Result, **others: Floats) -> 
             numbers.update(_spread(result.samples))
         bounded = result.bounded
     return Column(labels, numbers, *result.notes.distinct(), bounded)
+
+
+def bound_numbers(result: Result) -> dict[str, Floats]:
+    """BOUNDS, with NaN where a value is not carried."""
+    threads = result.notes.counted_threads
+    if threads is None:
+        return dict.fromkeys(BOUNDS, np.broadcast_to(np.nan, result.values.shape))
+    low, high = (np.where(known(threads), end, np.nan) for end in result.bounded[1:])
+    return dict(zip(BOUNDS, (low, high, threads)))
 
 
 def tidy(keys: pd.DataFrame, columns: Sequence[Column], names: Sequence[str]) -> pd.DataFrame:

@@ -46,7 +46,7 @@ def within_passes(formula: Formula, totals: Totals) -> Combination:
     only_disturbed = in_any_pass(passes & totals.disturbed)
     if only_disturbed.any():
         noise = np.where(only_disturbed, _noise(formula, totals, passes), 0)
-    result = _bounded(formula, totals, means, noise)
+    result = _bounded(formula, totals, means, passes, noise)
     return Combination(in_any_pass(passes), result, samples, passes, noise)
 
 
@@ -62,7 +62,9 @@ def across_passes(formula: Formula, totals: Totals) -> Combination:
         own, _ = _normalised_inputs(formula, totals, totals.present & (repeats == repeat))
         samples[:, repeat] = compute(formula.expression, own)
     noise = np.maximum(_noise(formula, totals, passes), LEAST_NOISE)
-    return Combination(possible, _bounded(formula, totals, inputs, noise), samples, passes, noise)
+    return Combination(
+        possible, _bounded(formula, totals, inputs, passes, noise), samples, passes, noise
+    )
 
 
 def _normalised_inputs(
@@ -105,11 +107,14 @@ def _noise(formula: Formula, totals: Totals, passes: Mask) -> Floats:
 
 
 def _bounded(
-    formula: Formula, totals: Totals, inputs: Mapping[str, Floats], noise: Floats
+    formula: Formula, totals: Totals, inputs: Mapping[str, Floats], passes: Mask, noise: Floats
 ) -> Bounded:
     bounded = {name: Bounded.exact(values) for name, values in inputs.items()}
     if noise.any():
         for name in formula.events - {totals.cycles_name}:
             count = inputs[name]
             bounded[name] = Bounded(count, count / (1 + noise), count * (1 + noise))
+    if totals.estimates:
+        for name in formula.events:
+            bounded[name] = totals.estimates.widen(name, bounded[name], passes)
     return compute_bounded(formula.expression, bounded)

@@ -52,6 +52,16 @@ class Value(NamedTuple):
     value: float
     samples: int
     stdev: float
+    low: float  # NaN unless it is carried from some threads to all
+    high: float
+
+
+def _bounds_meet(*sides: Value) -> bool:
+    """Whether one true value could lie behind estimates that differ."""
+    if all(math.isnan(side.low) for side in sides):
+        return False
+    ends = [(s.value, s.value) if math.isnan(s.low) else (s.low, s.high) for s in sides]
+    return max(low for low, _ in ends) <= min(high for _, high in ends)
 
 
 @dataclass(frozen=True)
@@ -76,9 +86,11 @@ class Change:
     @property
     def is_beyond_spread(self) -> bool:
         """A side that ran once is taken to vary as much as the other."""
+        sides = (self.before, self.after)
+        if _bounds_meet(*sides):
+            return False
         if not self.has_spread:
             return True
-        sides = (self.before, self.after)
         widest = max(side.stdev for side in sides if side.samples > 1)
         variance = sum(s.stdev**2 / s.samples if s.samples > 1 else widest**2 for s in sides)
         errors = _ERRORS_OF_FEW.get(sum(side.samples - 1 for side in sides), STANDARD_ERRORS)
@@ -269,6 +281,7 @@ def value_of(name: str, column: Column, group: int) -> Value:
         STATUSES[note.status],
         note.text,
         *(column.numbers[key].item(group) for key in ("value", "samples", "stdev")),
+        *column.bounds(group),
     )
 
 

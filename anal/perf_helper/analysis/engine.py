@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from perf_helper.analysis.combine import LEAST_NOISE, Combination, across_passes, within_passes
+from perf_helper.analysis.estimates import TOO_VAGUE, within_range
 from perf_helper.analysis.times import TIME_VARIABLES
 from perf_helper.analysis.totals import Totals
 from perf_helper.analysis.trust import Doubts
@@ -63,6 +64,9 @@ def derive(metric: Metric, totals: Totals, doubts: Doubts) -> Result:
         for remark in origin.formula.remarks:
             notes.add(groups, Reason("remark", remark))
         _check_range(metric, combination, groups, notes)
+    if totals.estimates:
+        totals.estimates.offer_exact_run(notes, metric.group)
+        bounded = within_range(metric, bounded)
     return Result(bounded, samples, notes)
 
 
@@ -114,7 +118,10 @@ def average_count(name: str, totals: Totals, doubts: Doubts) -> Result:
     if "scale" in keys:
         notes.add(counted, Reason("scale", f"{keys['scale']} {keys.get('unit', 'units')}"))
     doubts.annotate_inputs(notes, counted, [name], passes)
-    return Result(Bounded.exact(values), samples, notes)
+    bounded = Bounded.exact(values)
+    if totals.estimates:
+        bounded = totals.estimates.widen(name, bounded, passes)
+    return Result(bounded, samples, notes)
 
 
 def _unsound(metric: Metric, totals: Totals, origins: list[_Origin]) -> Causes:
@@ -130,6 +137,12 @@ def _unsound(metric: Metric, totals: Totals, origins: list[_Origin]) -> Causes:
     for origin in origins:
         undefined = ~known(origin.combination.result.values)
         unsound.append((origin.groups & undefined, Reason("zero-divisor")))
+        if totals.estimates:
+            combination = origin.combination
+            vague = totals.estimates.too_vague(
+                metric, origin.formula, combination.result, combination.passes
+            )
+            unsound.append((origin.groups & vague, TOO_VAGUE))
     return unsound
 
 

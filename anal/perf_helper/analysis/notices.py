@@ -60,6 +60,9 @@ def library_notices(log: Record, others: list[Notice]) -> Iterator[Notice]:
 def section_notices(doubts: Doubts) -> Iterator[Notice]:
     """`doubts` are by section."""
     sections = doubts.totals.groups.keys["section"].to_numpy()
+    estimates = doubts.totals.estimates
+    if estimates and estimates.carried:
+        yield notice("one-run", estimates.smallest_sample())
     for groups, key, detail in _candidates(doubts):
         if groups.any():
             yield notice(key, detail, sections=tuple(sections[groups].tolist()))
@@ -75,6 +78,9 @@ def _candidates(doubts: Doubts) -> Iterator[tuple[Mask, str, str]]:
     missed = np.bincount(groups.column("pass"), np.nan_to_num(groups.column("missed")))
     yield doubts.missed, "missed-stop", f"{missed.max():,.0f}"
     yield doubts.one_thread, "one-thread", ""
+    if totals.estimates:
+        for reason, withheld in totals.estimates.withheld(totals.counts).items():
+            yield withheld, "not-carried", str(reason)
     yield doubts.unreached_seconds > 0, "unreached", f"{doubts.unreached_seconds.sum():.3g}"
     yield from _disturbed(totals)
     for what, disagree in doubts.disagree.items():

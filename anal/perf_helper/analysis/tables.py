@@ -12,9 +12,17 @@ from typing import Union
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis.columns import SPREAD, Column, categories, make_column, tidy
+from perf_helper.analysis.columns import (
+    BOUNDS,
+    SPREAD,
+    Column,
+    bound_numbers,
+    categories,
+    make_column,
+    tidy,
+)
 from perf_helper.analysis.counts import self_total
-from perf_helper.analysis.engine import average_count, derive
+from perf_helper.analysis.engine import Result, average_count, derive
 from perf_helper.analysis.groups import LEVELS
 from perf_helper.analysis.notices import library_notices, log_notices, section_notices
 from perf_helper.analysis.paths import Paths, find_paths
@@ -30,7 +38,7 @@ from perf_helper.analysis.trust import Doubts
 from perf_helper.analysis.wall import wall_times
 from perf_helper.collect.runfolder import RunFolder
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.arrays import Ints, known, mean_where
+from perf_helper.model.arrays import Floats, Ints, known, mean_where
 from perf_helper.model.catalog import Catalog, load_catalog
 from perf_helper.model.cpus import find_cpu
 from perf_helper.model.notes import MISSING
@@ -219,9 +227,8 @@ class Analysis:
         if name not in self._columns:
             metric = self.catalog.metrics[name]
             labels = {"metric": name, "group": metric.group, "unit": metric.unit}
-            self._columns[name] = make_column(
-                labels, derive(metric, self.doubts.totals, self.doubts)
-            )
+            result = derive(metric, self.doubts.totals, self.doubts)
+            self._columns[name] = make_column(labels, result, **self._bounds(result))
         return self._columns[name]
 
     @cached_property
@@ -229,13 +236,23 @@ class Analysis:
         """Each event that was asked for, in every group."""
         totals, columns = self.doubts.totals, {}
         for name in sorted({*self.log.counts, *self.log.event_keys}):
-            own = self_total(totals.groups, name)
+            own, result = self_total(totals.groups, name), average_count(name, totals, self.doubts)
             columns[name] = make_column(
                 {"event": self.log.spellings.get(name, name)},
-                average_count(name, totals, self.doubts),
+                result,
                 self_value=mean_where(own, totals.best(known(own))),
+                **self._bounds(result),
+                **(
+                    {"raw_value": totals.estimates.raw(name, result.values)}
+                    if totals.estimates
+                    else {}
+                ),
             )
         return columns
+
+    def _bounds(self, result: Result) -> dict[str, Floats]:
+        """The further numbers of a log whose threads counted different sets."""
+        return bound_numbers(result) if self.doubts.totals.estimates else {}
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -245,7 +262,7 @@ class Analysis:
     def select(self, wanted: str | Iterable[str]) -> pd.DataFrame:
         """Like `metrics`, for some metrics or groups. Much cheaper by thread on a large log."""
         columns = [self.column(metric.name) for metric in self.catalog.select(wanted)]
-        return tidy(self.keys, columns, ("metric", "group", "unit", "value", *_AFTER_VALUE))
+        return tidy(self.keys, columns, ("metric", "group", "unit", "value", *self._after_value))
 
     def wide(self, names: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Values and indexes into STATUSES, with a row for each group and a column for each name.
@@ -263,7 +280,12 @@ class Analysis:
     def counts(self) -> pd.DataFrame:
         """One row for each group and each event that was asked for."""
         columns = list(self.count_columns.values())
-        return tidy(self.keys, columns, ("event", "value", "self_value", *_AFTER_VALUE))
+        raw = ["raw_value"] if self.doubts.totals.estimates else []
+        return tidy(self.keys, columns, ("event", "value", "self_value", *self._after_value, *raw))
+
+    @property
+    def _after_value(self) -> tuple[str, ...]:
+        return (*_AFTER_VALUE, *(BOUNDS if self.doubts.totals.estimates else ()))
 
     @cached_property
     def unused_events(self) -> frozenset[str]:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from perf_helper.analysis.agreement import disturbed_passes
 from perf_helper.analysis.counts import event_total, explain_absence, explain_gaps, screen
+from perf_helper.analysis.estimates import Estimates, is_dealt
 from perf_helper.analysis.groups import Groups, group_rows
 from perf_helper.analysis.paths import Paths
 from perf_helper.analysis.times import RowTimes, explain_variable, row_times, time_variables
@@ -29,10 +30,11 @@ class Totals:
     groups: Groups
     times: RowTimes
     ghz: float | None  # the clock for logs without times
-    counts: dict[str, Floats]  # as logged
+    counts: dict[str, Floats]  # as logged, or carried from some threads to all
     inputs: dict[str, Floats]  # events fit to use, and variables
     unfit: dict[str, Causes]  # why an event's totals are not among the inputs
     flaws: dict[Reason, Mask]  # cells to do without where others remain, the gravest first
+    estimates: Estimates | None  # if threads counted different sets
 
     @property
     def log(self) -> Record:
@@ -79,10 +81,11 @@ class Totals:
         """Why an input may be missing. The first that holds for a group is the reason."""
         if name in VARIABLES:
             return explain_variable(self.groups, self.times, name)
+        dealt = self.estimates.reasons(name) if self.estimates else []
         if name not in self.counts:
-            return explain_absence(self.groups, name)
+            return [*dealt, *explain_absence(self.groups, name)]
         gaps = explain_gaps(self.groups, name, self.counts[name])
-        return [*self.unfit[name], *gaps, *explain_absence(self.groups, name)]
+        return [*self.unfit[name], *dealt, *gaps, *explain_absence(self.groups, name)]
 
 
 def add_up(paths: Paths, by: str, ghz: float | None, failed: Mapping[str, str]) -> Totals:
@@ -91,14 +94,16 @@ def add_up(paths: Paths, by: str, ghz: float | None, failed: Mapping[str, str]) 
     record = groups.record
     times = row_times(groups, None if event_table(record.cpu).cycles in failed else ghz)
     counts, inputs, unfit = {}, time_variables(groups, times, paths), {}
+    estimates = Estimates(groups) if is_dealt(record) else None
     for name, readings in record.counts.items():
         counts[name] = event_total(groups, name, readings)
+        if estimates:
+            counts[name] = estimates.complete(name, counts[name])
         fit, unfit[name] = screen(groups, name, counts[name], failed)
         if fit is not None:
             inputs[name] = fit
-    return Totals(
-        groups, times, ghz, counts, inputs, unfit, _flaws(groups, inputs["elapsed_seconds"])
-    )
+    flaws = _flaws(groups, inputs["elapsed_seconds"])
+    return Totals(groups, times, ghz, counts, inputs, unfit, flaws, estimates)
 
 
 def _flaws(groups: Groups, seconds: Floats) -> dict[Reason, Mask]:

@@ -105,6 +105,8 @@ class Doubts:
         if any(log.event(name).scope == "thread" for name in events):
             notes.add(groups & self.one_thread, Reason("one-thread"))
             notes.add(groups & (self.unreached_seconds > 0), Reason("unreached"), lacking)
+        if totals.estimates:
+            totals.estimates.annotate(notes, groups, events, passes)
         if log.with_kernel.intersection(events):
             notes.add(groups, Reason("with-kernel"))
         for name in events:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from perf_helper.model.arrays import Ints, Mask
+from perf_helper.model.arrays import Floats, Ints, Mask
 from perf_helper.model.notices import some_of
 from perf_helper.model.reasons import Reason
 
@@ -28,6 +29,8 @@ class Note:
 class Notes:
     def __init__(self, size: int) -> None:
         self.status = np.zeros(size, np.int8)  # index into STATUSES
+        # How many threads counted a value that is carried to all, if any is; else NaN.
+        self.counted_threads: Floats | None = None
         self._entries: list[tuple[Mask, Reason, str, str]] = []
 
     def add(self, groups: Mask, reason: Reason, status: str = "ok", subject: str = "") -> None:
@@ -41,6 +44,14 @@ class Notes:
         for holds, reason in causes:
             self.add(groups & holds, reason, "missing", subject)
             groups = groups & ~holds
+
+    def having(self, codes: Collection[str]) -> Mask:
+        """The groups that have a reason with one of these codes."""
+        found = np.zeros(len(self.status), bool)
+        for groups, reason, *_ in self._entries:
+            if reason.code in codes:
+                found |= groups
+        return found
 
     def distinct(self) -> tuple[Ints, list[Note]]:
         """For each group an index into the distinct notes, and those notes."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+_UNLIKE = "threads did unlike work"
+
 # The notes on single values. {} stands for a reason's detail.
 _NOTES = {
     # No value
@@ -38,7 +40,21 @@ _NOTES = {
     "not-in-run": "not in this run",
     "run-incomplete": "the run is cut off or did not finish",
     "no-base": "no trusted time at {} to compare with",
+    # No value, as threads counted different sets
+    "other-set": "this thread counted another set",
+    "no-thread-of-set": "too few threads ran this section for one to count every set",
+    "no-witness": "counted by some threads, and not all have instructions and cycles to compare",
+    "unlike-amount": f"{_UNLIKE} (those that counted did far less than others)",
+    "unlike-waits": f"{_UNLIKE} (they spun in waits of different lengths)",
+    "unlike-ipc": f"{_UNLIKE} (their instructions per cycle differ)",
+    "unlike-calls": f"{_UNLIKE} (their calls differ in number and length)",
+    "unlike-counts": f"{_UNLIKE} (those that counted disagree)",
+    "no-reader": "shared by a NUMA node, and on some node no thread counted it",
+    "brief-reader": "shared by a NUMA node, and counted for only part of the section's time",
+    "too-vague": "too few threads counted it to narrow it down",
+    "exact-run": "`perf-helper run {} -- COMMAND` measures it exactly",
     # A value in doubt
+    "carried": "estimated from {} threads",
     "combined": "combined across passes",
     "passes-disagree": "passes disagree by over 5%",
     "only-disturbed": "counted only in a disturbed pass",
@@ -56,6 +72,7 @@ _NOTES = {
     "multiplexed": "the measuring tool's estimate, from {} of the time",
     "undocumented": "undocumented on {}",
     # Good to know
+    "some-threads": "the sum of the threads that counted it",
     "missed-stop": "without the calls whose stop was missed",
     "noise": "outside its range of {} by no more than noise",
     "remark": "{}",
@@ -86,6 +103,11 @@ NOTICES = {
         "{} read 0, which is impossible. Emulators and small cloud instances filter events. "
         "What rests on them is withheld."
     ),
+    "one-run": (
+        "Each thread counted one set, so values marked ~ are estimated from as few as {} threads. "
+        "--detail gives their bounds."
+    ),
+    "not-carried": "some values are n/a: {}. The same run without --one-run measures them exactly.",
     "short-pass": "a pass that lacks some threads or ranks is left out.",
     "cut-off": f"{_NOTES['cut-off']}.",
     "open": f"{_NOTES['open']}.",

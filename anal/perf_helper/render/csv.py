@@ -5,12 +5,17 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, partial
 from typing import TextIO
 
+import numpy as np
+
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.columns import Column
+from perf_helper.model.arrays import known
 from perf_helper.model.notes import Note
+from perf_helper.render.figures import bounds
 from perf_helper.render.options import Options
 from perf_helper.render.rows import count_columns, full_precision, printable, row_texts
 
@@ -21,12 +26,25 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
         *map(analysis.column, analysis.catalog.metrics),
         *count_columns(analysis, options.debug, analysis.catalog.metrics),
     ]
+    columns = list(map(_with_bounds, columns))
     texts = row_texts(columns, ["value"], _row_text, partial(full_precision, missing=""))
     for (section, name, *place), rows in zip(analysis.keys.itertuples(index=False), texts):
         start, end = f"{section},{_field(name)},", "".join(f",{_field(str(key))}" for key in place)
         out.write(start)
         out.write(f"{end}\n{start}".join(rows))
         out.write(f"{end}\n")
+
+
+def _with_bounds(column: Column) -> Column:
+    """The columns of the file are fixed, so the bounds of estimates go into their notes."""
+    if "low" not in column.numbers:
+        return column
+    notes, codes = list(column.notes), column.codes.astype(np.int64)
+    for group in np.flatnonzero(known(column.numbers["low"])).tolist():
+        note = notes[codes[group]]
+        codes[group] = len(notes)
+        notes.append(replace(note, text=f"{note.text}; bounds {bounds(*column.bounds(group))}"))
+    return replace(column, notes=notes, codes=codes)
 
 
 def _row_text(column: Column, note: Note, numbers: Mapping[str, str]) -> str:

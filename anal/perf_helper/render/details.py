@@ -15,7 +15,7 @@ from perf_helper.analysis import Analysis
 from perf_helper.analysis.columns import Column
 from perf_helper.model.notes import STATUSES
 from perf_helper.model.notices import some_of
-from perf_helper.render.figures import in_unit, marked, spread
+from perf_helper.render.figures import bounds, in_unit, marked, spread
 from perf_helper.render.options import Options
 from perf_helper.render.rows import RAW_GROUP, count_columns, printable
 
@@ -100,9 +100,11 @@ class Details:
     def _entry(self, number: int, group: int) -> Entry:
         column, texts = self._columns[number], self._texts(number)
         value, note = column.values.item(group), column.notes[column.codes[group]]
+        between = bounds(*column.bounds(group))
+        over_repeats = spread(value, column.numbers["stdev"][group]) if self.has_repeats else ""
         return Entry(
             value=marked(in_unit(value, texts["unit"]), STATUSES[note.status]),
-            spread=spread(value, column.numbers["stdev"][group]) if self.has_repeats else "",
+            spread=f"({between})" if between else over_repeats,
             note=printable(note.text),
             **texts,
         )

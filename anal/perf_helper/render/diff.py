@@ -10,7 +10,7 @@ from typing import TextIO
 import numpy as np
 
 from perf_helper.analysis.compare import LEAST_CHANGE_UNREPEATED, Comparison, SectionChange, Value
-from perf_helper.render.figures import explain_marks, in_unit, marked, short, spread
+from perf_helper.render.figures import bounds, explain_marks, in_unit, marked, short, spread
 from perf_helper.render.outline import tree_rows
 from perf_helper.render.overview import describe_run
 from perf_helper.render.rows import printable
@@ -153,7 +153,9 @@ def _has_one_sample(change: SectionChange) -> bool:
 
 def _figure(value: Value) -> str:
     number = in_unit(value.value, value.unit) if abs(value.value) < 1e6 else short(value.value)
-    return f"{marked(number, value.status)} {spread(value.value, value.stdev)}".rstrip()
+    between = bounds(value.low, value.high)
+    doubt = f"({between})" if between else spread(value.value, value.stdev)
+    return f"{marked(number, value.status)} {doubt}".rstrip()
 
 
 def _instructions(change: SectionChange) -> str:

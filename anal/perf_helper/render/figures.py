@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from perf_helper.model.notes import ESTIMATE, STATUSES, SUSPECT
 
@@ -38,6 +39,17 @@ def marked(text: str, status: str) -> str:
 def explain_marks(figures: str) -> str:
     """A key to the marks that these figures carry."""
     return " ".join(f"{mark} {says}." for mark, says in _MARK_MEANINGS.items() if mark in figures)
+
+
+def bounds(low: float, high: float) -> str:
+    """Of an estimate, rounded outwards to three digits. Empty without any."""
+    if math.isnan(low):
+        return ""
+    ends = (
+        Context(3, way).create_decimal(repr(end))
+        for end, way in ((low, ROUND_FLOOR), (high, ROUND_CEILING))
+    )
+    return " to ".join(short(float(end)) for end in ends)
 
 
 def spread(value: float, stdev: float) -> str:

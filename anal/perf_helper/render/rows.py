@@ -12,7 +12,8 @@ import numpy as np
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.columns import Column
 from perf_helper.model.arrays import Floats, known
-from perf_helper.model.notes import Note
+from perf_helper.model.notes import Note, Notes
+from perf_helper.model.reasons import Reason
 
 RAW_GROUP = "raw counts"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -44,7 +45,18 @@ def count_columns(analysis: Analysis, debug: bool, shown: Iterable[str] = ()) ->
                     only=known(own) & (own != column.values),
                 )
             )
+        if debug and "raw_value" in column.numbers:
+            whole.append(_counted_part(column, {**labels, "metric": f"raw:{event}"}))
     return whole + exclusive
+
+
+def _counted_part(column: Column, labels: Mapping[str, str]) -> Column:
+    """What some threads counted, where that is not the total."""
+    raw = column.numbers["raw_value"]
+    notes = Notes(len(raw))
+    notes.add(known(raw), Reason("some-threads"))
+    numbers = {"value": raw, "stdev": np.broadcast_to(np.nan, raw.shape)}
+    return Column(labels, numbers, *notes.distinct(), only=known(raw) & (raw != column.values))
 
 
 def row_texts(

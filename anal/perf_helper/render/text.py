@@ -111,6 +111,7 @@ def _details(
 
 def _entries(terminal: Terminal, entries: list[Entry], spread_width: int) -> Iterator[str]:
     footnotes: dict[str, int] = {}
+    spread_width = max([spread_width, *(len(each.spread) + 1 for each in entries if each.spread)])
     for group, own in groupby(entries, lambda entry: entry.group):
         yield f"  {group}"
         for entry in own:

@@ -1,0 +1,80 @@
+"""Carries a count from the threads that have it to all threads, and bounds the result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+
+import numpy as np
+
+from perf_helper.analysis.witnesses import Sample
+from perf_helper.model.arrays import Floats, Mask
+from perf_helper.model.bounds import Bounded
+from perf_helper.model.datafiles import DATA, read_ini
+
+STANDARD_ERRORS = 3
+LEAST_MARGIN = 0.005
+# Cycles carry a count only where at least three threads show that they fit this much better.
+BETTER_FIT = 1.5
+# A set's own threads are unlike if their spread exceeds this share, and the event's usual scatter.
+MOST_SPREAD, LEAST_SCATTER = 0.25, 0.03
+
+
+@dataclass(frozen=True)
+class Kind:
+    """See data/estimates.ini."""
+
+    name: str
+    scatter: float
+    ceiling: float
+    per: str
+
+
+@cache
+def kind_of(event: str) -> Kind:
+    return next(
+        Kind(name, float(keys["scatter"]), float(keys["ceiling"]), keys["per"])
+        for name, keys in read_ini(DATA / "estimates.ini").items()
+        if any(fnmatchcase(event, pattern) for pattern in keys["events"].split())
+    )
+
+
+def carry(sample: Sample, counts: Floats, kind: Kind) -> tuple[Bounded, Mask]:
+    """Each cell's total, and where its counted threads disagree. Other threads' counts are 0."""
+    witnesses = sample.witnesses
+    counted, threads = witnesses.sum(sample.counted), witnesses.sum(np.ones(len(counts)))
+    work = {
+        "instructions": witnesses.sum(witnesses.instructions),
+        "cycles": witnesses.sum(witnesses.cycles),
+    }
+    by_instructions = _in_proportion(sample, counts, witnesses.instructions)
+    by_cycles = _in_proportion(sample, counts, witnesses.cycles)
+    # Spinning threads run many instructions that raise few events.
+    prefer_cycles = (counted >= 3) & (BETTER_FIT * by_cycles[1] < by_instructions[1])
+    total, spread = np.where(prefer_cycles, by_cycles, by_instructions)
+
+    # The variance of a mean over the counted threads, in units of one thread's.
+    variance = (1 - counted / threads) / counted
+    margin = (
+        STANDARD_ERRORS * spread * np.sqrt(variance)
+        + sample.unexplained * np.maximum(2 * total, kind.ceiling * work[kind.per])
+        + LEAST_MARGIN * total
+    )
+    # So few threads may agree by chance. Rare events scatter more, roughly as a square root does.
+    root, scatter = np.sqrt(total / work["cycles"]), kind.scatter * variance
+    low = work["cycles"] * np.maximum(root - scatter, 0) ** 2 - margin
+    high = work["cycles"] * (root + scatter) ** 2 + margin
+    usual = max(kind.scatter, LEAST_SCATTER) * root * work["cycles"]
+    disagree = spread > np.maximum(MOST_SPREAD * total, usual)
+    return Bounded(total, np.maximum(low, witnesses.sum(counts)), high), disagree
+
+
+def _in_proportion(sample: Sample, counts: Floats, work: Floats) -> tuple[Floats, Floats]:
+    """The total at the counted threads' rate, and one thread's deviation on the same scale."""
+    witnesses, counted = sample.witnesses, sample.counted
+    threads, own_work = witnesses.sum(counted), witnesses.sum(work * counted)
+    rate = witnesses.sum(counts) / own_work
+    residuals = np.where(counted, counts - rate[witnesses.cell] * work, 0)
+    deviation = np.sqrt(witnesses.sum(residuals**2) / np.maximum(threads - 1, 1))
+    return rate * witnesses.sum(work), deviation * threads / own_work * witnesses.sum(work)

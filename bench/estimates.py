@@ -1,0 +1,263 @@
+#!/usr/bin/env python3
+"""The errors of --one-run: takes complete counts, hides what threads would not have counted.
+
+Without an argument it tries synthetic skews only. docs/one-run.md describes the real data.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from perf_helper.analysis import Analysis
+from perf_helper.analysis.carry import kind_of
+from perf_helper.analysis.groups import per_row
+from perf_helper.analysis.paths import find_paths
+from perf_helper.model.arrays import Floats, known
+from perf_helper.model.catalog import load_catalog
+from perf_helper.model.cpus import find_cpu
+from perf_helper.model.record import (
+    PROCESS_COLUMNS,
+    ROW_COLUMNS,
+    Pass,
+    Readings,
+    Record,
+    frame,
+    section_ids,
+)
+from perf_helper.readers.inputs import read_record
+
+SETS = (3, 4, 12)
+CYCLES, INSTRUCTIONS, FAPP_INSTRUCTIONS = "CPU_CYCLES", "INST_RETIRED", "EFFECTIVE_INST_SPEC"
+FLOPS, REFILLS, STALLS = "FP_SCALE_OPS_SPEC", "L2D_CACHE_REFILL", "LD_COMP_WAIT"
+THREADS, NODE_THREADS = 48, 12
+COMMON = 0.01  # for each cycle; errors and widths are given for events that are no rarer
+# The constants were fitted to these programs, and the others check them.
+FITTED = ("ffx", "triadt", "dtrn3", "HV15R", "ASIC_680k", "Freescale2")
+METRICS, HEADLINES = "summary", ["gflops", "mem_gbs"]
+ROUNDING = 1e-9
+
+
+def one_section(counts: Mapping[str, Floats], wait: str = "passive", **columns: Floats) -> Record:
+    """One pass on A64FX, from the counts of each thread."""
+    threads = np.arange(len(counts[CYCLES]))
+    zeros = np.zeros(len(threads))
+    rows = {
+        **dict.fromkeys(["pass", "section", "rank"], zeros),
+        "thread": threads,
+        "node": threads // NODE_THREADS,
+        "calls": zeros + 1,
+        "seconds": counts[CYCLES] / 2.2e9,
+        **columns,
+    }
+    return Record(
+        find_cpu("a64fx"),
+        [Pass(frozenset(counts), 0, (0,))],
+        frame(ROW_COLUMNS, rows),
+        frame(PROCESS_COLUMNS, {"pass": [0], "rank": [0], "wait": [wait]}),
+        {name: Readings(threads, values) for name, values in counts.items()},
+    )
+
+
+def skews() -> dict[str, Record]:
+    """Synthetic. Each thread runs some amount of a kernel, and perhaps of other code."""
+    random, thread = np.random.default_rng(1), np.arange(THREADS)
+    events = (CYCLES, INSTRUCTIONS, FLOPS, REFILLS, STALLS)
+    kernel = np.array([1, 1, 0.6, 0.01, 0.3])
+    copying = np.array([1, 0.4, 0, 0.04, 0.8])
+    spinning = np.array([1, 2, 0, 0, 0])
+    lookalike = np.array([1, 1, 0, 0.03, 0.3])  # the kernel's IPC, and none of its arithmetic
+    even, first, slope = np.ones(THREADS), 1.0 * (thread == 0), (thread + 0.5) / THREADS
+
+    def mix(amount: Floats, other_amount: Floats = 0 * even, other: Floats = kernel) -> Record:
+        counts = 1e9 * (np.outer(amount, kernel) + np.outer(other_amount, other))
+        counts *= random.normal(1, 0.003, counts.shape)
+        return one_section(dict(zip(events, counts.T)))
+
+    hidden_spin = mix(slope, 1 - slope, lookalike)
+    waits = hidden_spin.rows["seconds"] * (1 - slope)
+    return {
+        "even": mix(even),
+        "triangular": mix(slope),
+        "random amounts": mix(random.lognormal(0, 0.5, THREADS)),
+        "one thread does thrice the work": mix(even + 2 * first),
+        "every third thread copies": mix(thread % 3 > 0, thread % 3 == 0, copying),
+        "one node copies": mix(thread >= NODE_THREADS, thread < NODE_THREADS, copying),
+        "one producer": mix(1 - first, first, copying),
+        "master only, others sleep": mix(first, 1e-5 * even, spinning),
+        "master only, others spin": mix(first, 1 - first, spinning),
+        "triangular, spinning": mix(slope, 1 - slope, spinning),
+        "the same at one IPC, waits known": replace(
+            hidden_spin,
+            rows=hidden_spin.rows.assign(wait_seconds=waits),
+            processes=hidden_spin.processes.assign(wait="active"),
+        ),
+        "master adds other work at one IPC": mix(even, 5 * first, lookalike),
+        "one thread differs at one IPC and amount": mix(1 - first, first, lookalike),
+    }
+
+
+def real_runs(folder: Path) -> Iterator[tuple[str, str, Record]]:
+    """The kind of work, the name and the record of each."""
+    for path in sorted(folder.glob("kernels/*.log.gz")):
+        yield "even, 12 threads", path.name, _with_instructions(read_record([path], None, False))
+    for path in sorted(folder.glob("fapp/axhelm-*")):
+        yield (
+            "axhelm, 4 x 12 threads",
+            path.name,
+            _with_instructions(read_record([path], None, False)),
+        )
+    for path in sorted(folder.glob("spmv/*.csv")):
+        table = pd.read_csv(path).query("region != 'total'").filter(regex="^[A-Z0-9_]+$")
+        counts = {str(name): values.to_numpy(float) for name, values in table.items()}
+        yield "SpMV, 48 threads", path.name, _with_instructions(one_section(counts))
+
+
+def _with_instructions(record: Record) -> Record:
+    """Few of fapp's passes have instructions, so the others borrow each thread's mean."""
+    own = pd.Series(per_row(record.counts[FAPP_INSTRUCTIONS], len(record.rows)))
+    places = [record.rows[key] for key in ("section", "rank", "thread")]
+    filled = own.fillna(own.groupby(places).transform("mean")).to_numpy()
+    counts = {**record.counts, INSTRUCTIONS: Readings(np.arange(len(filled)), filled)}
+    del counts[FAPP_INSTRUCTIONS]
+    return replace(record, counts=counts)
+
+
+def hide(record: Record, sets: int, shift: int) -> Record:
+    """Deals as the library does. Over all shifts, each event is once in every set."""
+    thread, rank = (record.rows[key].to_numpy() for key in ("thread", "rank"))
+    dealt = (thread + thread // sets + rank) % sets
+    counts = dict(record.counts)
+    for number, name in enumerate(sorted({*counts} - {CYCLES, INSTRUCTIONS})):
+        kept = dealt[counts[name].rows] == (number + shift) % sets
+        counts[name] = Readings(counts[name].rows[kept], counts[name].values[kept])
+    return replace(record, rows=record.rows.assign(set=dealt), counts=counts)
+
+
+def trials(record: Record, all_sets: tuple[int, ...] = SETS) -> pd.DataFrame:
+    """A row for each deal, and each total or metric that hiding touches."""
+    catalog = load_catalog(record.cpu)
+
+    def analyse(record: Record) -> Analysis:
+        return Analysis(find_paths(record), catalog, "section", None, None, (None, None))
+
+    whole, tables = analyse(record), []
+    for sets in all_sets:
+        for shift in range(sets):
+            dealt = analyse(hide(record, sets, shift))
+            own = pd.concat([_totals(whole, dealt), _metrics(whole, dealt)])
+            tables.append(own.assign(sets=sets))
+    table = pd.concat(tables, ignore_index=True)
+    return table.assign(
+        withheld=table["value"].isna(),
+        outside=(table["true"] < table["low"] - ROUNDING)
+        | (table["true"] > table["high"] + ROUNDING),
+        error=100 * (table["value"] / table["true"] - 1).abs(),
+        width=100 * (table["high"] - table["low"]) / 2 / table["true"].abs(),
+    )
+
+
+def _totals(whole: Analysis, dealt: Analysis) -> pd.DataFrame:
+    """Of each pass alone, beside what the plainer estimators give."""
+    truth, totals = whole.doubts.totals, dealt.doubts.totals
+    groups, size = totals.groups, len(dealt.log.rows)
+    carriers = {
+        "threads": np.ones(size),
+        "cycles": per_row(dealt.log.counts[CYCLES], size),
+        "instructions": per_row(dealt.log.counts[INSTRUCTIONS], size),
+    }
+    assert totals.estimates
+    cases = defaultdict(list)
+    for name, true in truth.counts.items():
+        if name in (CYCLES, INSTRUCTIONS) or whole.log.event(name).scope != "thread":
+            continue
+        carried = totals.estimates.carried.get(name)
+        value, low, high = carried.bounded if carried else [true * np.nan] * 3
+        columns = {"true": true, "value": value, "low": low, "high": high}
+        columns["common"] = true >= COMMON * truth.counts[CYCLES]
+        counts = per_row(dealt.log.counts[name], size)
+        for carrier, work in carriers.items():
+            rate = groups.sum(counts, known(counts)) / groups.sum(work, known(counts))
+            columns[carrier] = rate * groups.sum(work, groups.used)
+        labels = {
+            "section": groups.keys[["section"]].to_numpy(),
+            "kind": kind_of(name).name,
+            "name": name,
+        }
+        for key, values in {**columns, **labels}.items():
+            cases[key] += np.broadcast_to(values, true.shape)[known(true)].tolist()
+    return pd.DataFrame(cases)
+
+
+def _metrics(whole: Analysis, dealt: Analysis) -> pd.DataFrame:
+    true, table = whole.select(METRICS)["value"], dealt.select(METRICS)
+    touched = true.notna() & (table["value"].isna() | table["low"].notna())
+    # Noise can put a value from several passes outside its range, where no bound goes.
+    metrics = [whole.catalog.metrics[name] for name in table["metric"]]
+    true = true.clip([each.low for each in metrics], [each.high for each in metrics])
+    table = table.assign(true=true, name=table["metric"].astype(str), kind="metrics", common=True)
+    return table.loc[touched, ["section", "name", "kind", "common", "true", "value", "low", "high"]]
+
+
+def summary(table: pd.DataFrame, keys: list[str]) -> str:
+    common = table.where(table["common"].astype(bool) & (table["true"] != 0))
+    columns = {
+        "cases": table["true"].groupby([table[key] for key in keys], sort=False).size(),
+        "withheld %": 100 * table.groupby(keys)["withheld"].mean(),
+        "outside": table.groupby(keys)["outside"].sum(),
+        "error %, median": common.groupby(keys)["error"].median(),
+        "95th": common.groupby(keys)["error"].quantile(0.95),
+        "worst": common.groupby(keys)["error"].max(),
+        "bounds +-%, median": common.groupby(keys)["width"].median(),
+    }
+    return pd.DataFrame(columns, columns["cases"].index).round(1).to_string()
+
+
+def estimators(table: pd.DataFrame) -> str:
+    """The error in percent of each way to carry a common event, where it gives a value."""
+    common = table[table["common"].astype(bool)].rename(columns={"value": "ours"})
+    ways = common[["threads", "cycles", "instructions", "ours"]]
+    errors = 100 * (ways.div(common["true"], axis=0) - 1).abs()
+    return errors.groupby(common["work"]).quantile(np.array([0.95, 1])).round(1).to_string()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("real", nargs="?", type=Path, help="has kernels/, fapp/ and spmv/")
+    folder = parser.parse_args().real
+
+    table = pd.concat(trials(each, (4,)).assign(work=name) for name, each in skews().items())
+    table = table[table["kind"] != "metrics"].reset_index(drop=True)
+    print("Synthetic skews, 48 threads and 4 sets", summary(table, ["work"]), sep="\n")
+    if not folder:
+        return
+    runs = [
+        trials(record).assign(
+            work=work, run=name, part="fit" if name.startswith(FITTED) else "check"
+        )
+        for work, name, record in real_runs(folder)
+    ]
+    if not runs:
+        parser.error(f"{folder} holds none of the real runs")
+    table = pd.concat(runs, ignore_index=True)
+    # fapp's section `all` is the whole program, much of which is serial.
+    table.loc[table["section"] == section_ids(["all"])["all"], "work"] = "axhelm with set-up"
+    totals = table[table["kind"] != "metrics"]
+    print("\nReal runs: totals", summary(totals, ["work", "part", "sets"]), sep="\n")
+    print("\nReal runs: by kind", summary(totals[totals["sets"] < 12], ["work", "kind"]), sep="\n")
+    headlines = table[table["name"].isin(HEADLINES)]
+    print("\nReal runs: metrics", summary(headlines, ["work", "name", "sets"]), sep="\n")
+    print("\nEstimators", estimators(totals), sep="\n")
+    metrics = table.loc[table["kind"] == "metrics", "withheld"]
+    print(f"\n{(~metrics).sum()} of {len(metrics)} metrics have a value. Outside their bounds:")
+    print(table.loc[table["outside"], ["run", "sets", "name", "true", "low", "high"]].to_string())
+
+
+if __name__ == "__main__":
+    main()

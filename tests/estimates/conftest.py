@@ -1,0 +1,1 @@
+from analyzer.conftest import analyse, command, save  # noqa: F401
