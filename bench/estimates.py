@@ -173,7 +173,7 @@ def _totals(whole: Analysis, dealt: Analysis) -> pd.DataFrame:
         "instructions": per_row(dealt.log.counts[INSTRUCTIONS], size),
     }
     assert totals.estimates
-    cases = defaultdict(list)
+    cases: dict[str, list[object]] = defaultdict(list)
     for name, true in truth.counts.items():
         if name in (CYCLES, INSTRUCTIONS) or whole.log.event(name).scope != "thread":
             continue
@@ -191,7 +191,7 @@ def _totals(whole: Analysis, dealt: Analysis) -> pd.DataFrame:
             "name": name,
         }
         for key, values in {**columns, **labels}.items():
-            cases[key] += np.broadcast_to(values, true.shape)[known(true)].tolist()
+            cases[key] += np.broadcast_to(np.asarray(values), true.shape)[known(true)].tolist()
     return pd.DataFrame(cases)
 
 
@@ -200,7 +200,7 @@ def _metrics(whole: Analysis, dealt: Analysis) -> pd.DataFrame:
     touched = true.notna() & (table["value"].isna() | table["low"].notna())
     # Noise can put a value from several passes outside its range, where no bound goes.
     metrics = [whole.catalog.metrics[name] for name in table["metric"]]
-    true = true.clip([each.low for each in metrics], [each.high for each in metrics])
+    true = true.clip(*np.array([(each.low, each.high) for each in metrics]).T)
     table = table.assign(true=true, name=table["metric"].astype(str), kind="metrics", common=True)
     return table.loc[touched, ["section", "name", "kind", "common", "true", "value", "low", "high"]]
 

@@ -52,8 +52,8 @@ class Value(NamedTuple):
     value: float
     samples: int
     stdev: float
-    low: float  # NaN unless it is carried from some threads to all
-    high: float
+    low: float = math.nan  # NaN unless it is carried from some threads to all
+    high: float = math.nan
 
 
 def _bounds_meet(*sides: Value) -> bool:
@@ -274,13 +274,16 @@ def instruction_event(analysis: Analysis) -> str:
 
 def value_of(name: str, column: Column, group: int) -> Value:
     note, labels = column.notes[column.codes[group]], column.labels
+    value, samples, stdev = (column.numbers[k].item(group) for k in ("value", "samples", "stdev"))
     return Value(
         name,
         labels.get("group", ""),
         labels.get("unit", "count"),
         STATUSES[note.status],
         note.text,
-        *(column.numbers[key].item(group) for key in ("value", "samples", "stdev")),
+        value,
+        samples,
+        stdev,
         *column.bounds(group),
     )
 
