@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from analyzer import worked_values as worked
-from analyzer.synthetic import block, metric, row
+from analyzer.synthetic import block, metric, process, row
 from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import cpu_names, find_cpu
 from perf_helper.model.events import event_table
@@ -22,12 +22,13 @@ def derive_all(analyse):
             for event, value in worked.COUNTS.items()
             if event in events and event not in without
         }
-        times = {"seconds": worked.SECONDS, "self_seconds": 0.0015, "host_seconds": 0.0025}
+        times = {"seconds": worked.SECONDS, "host_seconds": 0.0025}
+        own = row(counts, calls=4, node=0, path=1, shortest=0.0001, longest=0.0009, **times)
+        nested = row(section=2, seconds=0.0005, path="1/2")
         sve_bits = 128 if name == "generic" and midr else None
-        times.update(shortest=0.0001, longest=0.0009)
-        own = row(counts, calls=4, node=0, path=1, **times)
-        log = block(own, cpu=name, midr=midr, pair_ns=5000, sve_bits=sve_bits)
-        return analyse(log).metrics.set_index("metric")["value"].to_dict()
+        log = process(own, nested, cpu=name, midr=midr, pair_ns=4000, sve_bits=sve_bits)
+        metrics = analyse(log).metrics.query("section == 1")
+        return dict(zip(metrics["metric"], metrics["value"]))
 
     return derive
 

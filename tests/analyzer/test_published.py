@@ -60,6 +60,17 @@ def test_published_values(analyse, source):
         assert f"{metric(analysis, name).value:.{len(digits.split('.')[1])}f}" == digits
 
 
+@pytest.mark.parametrize(("cpu", "status"), [("yitian710", "ok"), ("neoverse-n2", "suspect")])
+def test_an_early_n2_can_be_named_where_the_input_has_no_midr(analyse, cpu, status):
+    # From Jing Zhang's article on top-down analysis of the Yitian 710, where perf gives 4.4.
+    counts = {"CPU_CYCLES": 3922334305, "STALL_SLOT": 22679591134}
+    counts.update(OP_SPEC=854404256, OP_RETIRED=853521883)
+    retiring = metric(analyse(block(row(counts), cpu=None), cpu=cpu), "retiring")
+    assert retiring.status == status
+    assert (round(retiring.value, 1) == 4.4) == (status == "ok")
+    assert ("--cpu cobalt100" in retiring.note) == (status == "suspect")
+
+
 def test_part_of_the_a64fx_tree_leaves_the_rest_empty(analyse):
     # From lighttransport/gemm.
     counts = {"CPU_CYCLES": 7398873, "LD_COMP_WAIT": 17472, "LD_COMP_WAIT_L2_MISS": 438}

@@ -67,8 +67,8 @@ amd_umc/event=0xa,rdwrmask=1/=0.5 amd_umc/event=0xa,rdwrmask=2/=0.125
 """)
 
 # What each kind of CPU must give, and nothing else. Lines have 64 bytes, and SVE 128 bits, unless
-# a later value says otherwise. The thread makes 4 calls at 5 us a pair, spends 1.5 ms outside
-# nested sections, and its host's counters run for 2.5 ms. Only --auto measures waits.
+# a later value says otherwise. The thread makes 4 calls, and one of 0.5 ms to a nested section, at
+# 4 us a pair. Its host's counters run for 2.5 ms. Only --auto measures waits.
 _ANY = """
 seconds=0.002 self_seconds=0.0015 calls=4 imbalance=1 overhead_percentage=1 ghz=2 ipc=1.25
 cpu_utilization=75 page_faults_per_second=150000 context_switches_per_second=5000

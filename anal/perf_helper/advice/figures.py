@@ -41,7 +41,6 @@ class Figures:
         facts = [_facts(analysis, section, roofs[number]) for number, section in rows]
         self._facts = pd.DataFrame(facts).join(waiting_facts(analysis, self.places))
         self._numbers: dict[str, Bounded] = {}
-        self._statuses: dict[str, Any] = {}
 
     @property
     def other_names(self) -> list[str]:
@@ -72,10 +71,14 @@ class Figures:
             for name in names
         }
 
-    def is_flagged(self, place: int, name: str) -> bool:
-        """Whether the report shows it with a doubt."""
-        self.number(name)
-        return name in self._statuses and self._statuses[name][place] not in (OK, MISSING)
+    def flagged(self, name: str) -> Mask:
+        """Where the report shows it, or a metric that it is derived from, with a doubt."""
+        if name in _DERIVED:
+            parts = formula.names(formula.parse(_DERIVED[name]))
+            return np.asarray(np.any([self.flagged(part) for part in parts], axis=0))
+        if name not in self.analysis.catalog.metrics:
+            return np.zeros(self.size, bool)
+        return ~np.isin(self.analysis.column(name).statuses, (OK, MISSING))
 
     def _find(self, name: str) -> Bounded:
         if name in self._facts:
@@ -86,7 +89,6 @@ class Figures:
         column = self.analysis.column(name) if name in self.analysis.catalog.metrics else None
         if column is None or column.bounded is None:
             return nothing
-        self._statuses[name] = column.statuses
         bearable = np.array([note.doubts <= _BEARABLE for note in column.notes])[column.codes]
         return column.bounded.where(bearable & known(column.bounded.low), nothing)
 

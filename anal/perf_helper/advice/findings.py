@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,9 +55,9 @@ def find_findings(
     figures = Figures(analysis, roofs)
     by_section = section_findings(figures)
     chosen = hot_sections(analysis) if sections is None else list(sections)
-    findings = []
+    findings = list(_no_findings(figures, [each for each in chosen if each not in by_section]))
     for number in chosen:
-        findings += by_section.pop(number, [])[:MOST_FINDINGS] or [_no_finding(figures, number)]
+        findings += by_section.pop(number, [])[:MOST_FINDINGS]
     if sections is None:
         findings += _scattered(by_section.values(), SCATTERED_SHARE * analysis.marked_seconds)
     return sorted(findings, key=_urgency)
@@ -79,9 +79,10 @@ def section_findings(figures: Figures) -> dict[int, list[Finding]]:
         seconds, inherited = nesting.own_gain(rule.share(figures), holds)
         step = rule.keys["next"] + _look_deeper(figures.analysis, rule.keys.get("deeper", ""))
         needs, title = rule.needs, rule.keys["title"]
+        estimated = np.any([figures.flagged(name) for name in needs], axis=0)
         for place in np.flatnonzero(holds & ~inherited).tolist():
             text = rule.keys["say"].format_map(figures.at(place, needs))
-            if any(figures.is_flagged(place, name) for name in needs):
+            if estimated[place]:
                 text = f"{text.removesuffix('.')} (estimated)."
             number = int(figures.sections.index[place])
             findings[number].append(
@@ -155,23 +156,22 @@ def _look_deeper(analysis: Analysis, wanted: str) -> str:
     return f" To look deeper, run with --metrics summary,{groups}." if groups else ""
 
 
-def _no_finding(figures: Figures, section: int) -> Finding:
-    analysis, place = figures.analysis, figures.places[section]
-    needed = (name for rule in load_rules(analysis.cpu) for name in rule.needs)
-    unused = [
-        name
-        for name in dict.fromkeys(needed)
-        if figures.is_flagged(place, name) and not figures.has(name)[place]
-    ]
-    nests = (figures.sections["parent"] == section).any()
-    text = (
-        f"Nothing stands out {'outside its nested sections' if nests else 'in what was measured'}."
-    )
-    if unused:
-        text = f"No finding. Flagged, and so not used: {some_of(unused)}."
-        step = "Read the notes on those values."
-    elif any(notice.code in ("not-counted", "plan") for notice in analysis.notices):
-        step = "The events that could not be counted may say more; see the notes."
+def _no_findings(figures: Figures, sections: list[int]) -> Iterator[Finding]:
+    analysis = figures.analysis
+    needed = dict.fromkeys(name for rule in load_rules(analysis.cpu) for name in rule.needs)
+    unfit = {name: figures.flagged(name) & ~figures.has(name) for name in needed}
+    callers = set(figures.sections["parent"].dropna())
+    if any(notice.code in ("not-counted", "plan") for notice in analysis.notices):
+        usual_step = "The events that could not be counted may say more; see the notes."
     else:
-        step = "Mark smaller parts of it." + _look_deeper(analysis, _DEEPER)
-    return Finding(section, "none", text, step, "No finding", math.nan)
+        usual_step = "Mark smaller parts of it." + _look_deeper(analysis, _DEEPER)
+    for section in sections:
+        unused = [name for name, flags in unfit.items() if flags[figures.places[section]]]
+        if unused:
+            text = f"No finding. Flagged, and so not used: {some_of(unused)}."
+        elif section in callers:
+            text = "Nothing stands out outside its nested sections."
+        else:
+            text = "Nothing stands out in what was measured."
+        step = "Read the notes on those values." if unused else usual_step
+        yield Finding(section, "none", text, step, "No finding", math.nan)

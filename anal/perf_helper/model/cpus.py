@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.datafiles import DATA, macro_rows, read_ini
@@ -42,19 +42,16 @@ class Cpu:
 
         They are tried on the name, the core, the MIDR in hex, and the word `arm`.
         """
+        return _matches(self._tags, selector)
+
+    @cached_property
+    def _tags(self) -> tuple[str, ...]:
         tags = [self.name, *self.settings.get("aliases", "").split()]
         if self.core:
             tags += [self.core, "arm"]
         if self.midr is not None:
             tags.append(f"{self.midr:#010x}")
-        words = selector.lower().replace(",", " ").split()
-        wanted = [word for word in words if not word.startswith("!")] or ["*"]
-        refused = [word[1:] for word in words if word.startswith("!")]
-
-        def any_tag(patterns: list[str]) -> bool:
-            return any(fnmatchcase(tag, pattern) for tag in tags for pattern in patterns)
-
-        return any_tag(wanted) and not any_tag(refused)
+        return tuple(tags)
 
     def own_keys(
         self, section: Mapping[str, str], defaults: Mapping[str, str] | None = None
@@ -82,6 +79,18 @@ class Cpu:
 
 
 @cache
+def _matches(tags: tuple[str, ...], selector: str) -> bool:
+    words = selector.lower().replace(",", " ").split()
+    wanted = [word for word in words if not word.startswith("!")] or ["*"]
+    refused = [word[1:] for word in words if word.startswith("!")]
+
+    def any_tag(patterns: list[str]) -> bool:
+        return any(fnmatchcase(tag, pattern) for tag in tags for pattern in patterns)
+
+    return any_tag(wanted) and not any_tag(refused)
+
+
+@cache
 def _settings() -> dict[str, dict[str, str]]:
     return read_ini(DATA / "cpus.ini")
 
@@ -106,7 +115,8 @@ def find_cpu(
     aliases = {
         alias: cpu for cpu, keys in _settings().items() for alias in keys.get("aliases", "").split()
     }
-    canonical = aliases.get(name.strip().lower(), name.strip().lower())
+    typed = name.strip().lower()
+    canonical = aliases.get(typed, typed)
     if canonical not in _core_symbols():
         known = ", ".join(sorted([*cpu_names(), *aliases]))
         raise PerfHelperError(f"unknown CPU {name!r}. Choose from: {known}.")
@@ -119,6 +129,9 @@ def find_cpu(
     settings = dict(_settings()["arm"])
     if canonical != GENERIC:
         settings.update({**_settings().get(core, {}), **_settings().get(canonical, {})})
+    implied = dict(pair.split(":") for pair in settings.get("alias_midrs", "").split())
+    if midr is None and typed in implied:
+        midr = int(implied[typed], 16)
     if sve_bits:
         settings["sve_bits"] = str(sve_bits)
     return Cpu(canonical, core, symbol, int(counters), midr, settings)

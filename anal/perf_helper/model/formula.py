@@ -7,6 +7,7 @@ import operator
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Union
 
 from perf_helper.errors import PerfHelperError
@@ -31,6 +32,7 @@ class Operation:
 Expression = Union[float, str, Operation]
 
 
+@cache
 def parse(text: str) -> Expression:
     if len(text) > MAX_LENGTH:
         raise PerfHelperError(f"a formula may have at most {MAX_LENGTH} characters")
