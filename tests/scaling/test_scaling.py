@@ -155,6 +155,17 @@ def test_ranks_imbalance_mpi_and_a_section_of_rank_0(study):
     assert column(found, "MPI_Allreduce", "speedup") == [None, None]
 
 
+def test_a_wait_in_mpi_is_blamed_on_the_slow_rank(study):
+    def rank(number, work, whole):
+        (solve,), (wait,) = section("solve", [whole]), section("MPI_Barrier", [whole - work], gap="time-only")
+        wait[0]["path"] = f"{solve[0]['path']}/{wait[0]['path']}"
+        return process(solve, wait, rank=number, wall_seconds=whole)
+
+    found = study(rank(0, 8, 8.01), "".join(rank(n, work, 5.01) for n, work in enumerate([1, 1, 5, 1])))
+    assert causes(found) == [("solve", "rank-imbalance")]
+    assert found["limits"][0]["lost_seconds"] == approx(3)
+
+
 def test_a_loss_within_the_spread_is_no_limit(study):
     def run(threads, *times):
         return "".join(job(section("solve", [t] * threads), pass_=n) for n, t in enumerate(times))

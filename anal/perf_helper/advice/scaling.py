@@ -42,12 +42,16 @@ _CAUSES = {
         f"{_SHARE_OUT}, or try a dynamic schedule.",
     ),
     "mpi": (
-        "This is time in MPI, which includes waiting for other ranks.",
+        "This is time in MPI, on the rank that waits least for the others.",
         "Cure any imbalance first. Then send fewer messages, or overlap them with work.",
     ),
+    "mpi-start": (
+        "Every run starts and ends MPI once, and ranks that end early wait there.",
+        "Measure a longer run, in which this matters less.",
+    ),
     "new": (
-        "It takes no time at {base}.",
-        "See whether only larger runs need it, as with an exchange, or the markers differ.",
+        "It has no time at {base} to compare with.",
+        "See whether the small run skips it, as with an exchange, or does its work elsewhere.",
     ),
     "instructions": (
         "Instructions grew from {before:.3g} to {after:.3g}, over all threads.",
@@ -102,7 +106,7 @@ def explain_limits(scaling: Scaling) -> list[Explanation]:
         Explanation(
             limit,
             " ".join(_sentence(scaling, growth) for growth in limit.growths),
-            _CAUSES[limit.growths[0].cause][1],
+            _CAUSES[limit.cause][1],
         )
         for limit in scaling.ranked_limits
     ]

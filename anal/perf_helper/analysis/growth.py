@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from perf_helper.analysis.compare import Value, instruction_event, value_of
 from perf_helper.analysis.series import Member
-from perf_helper.model.regions import MPI, SERIAL
+from perf_helper.model.regions import SERIAL
 
 LEAST_FACTOR = 1.1
 _LEAST_PART = 0.15  # of all factors together, on a logarithmic scale
@@ -71,8 +71,9 @@ class Side:
 def find_growth(old: Side | None, new: Side, ideal: float) -> list[Growth]:
     """The greatest first. `ideal` is what the new time should be, as a share of the old."""
     name, before = new.run.sections[new.section].name, old.seconds if old else 0
-    if name.startswith(MPI) and new.metric("mpi_calls") != 0:
-        return [Growth("mpi", math.inf, before, new.seconds)]
+    if new.section in new.run.mpi_sections:
+        cause = "mpi-start" if name.startswith(("MPI_Init", "MPI_Finalize")) else "mpi"
+        return [Growth(cause, math.inf, before, new.seconds)]
     if old is None or not before:
         return [Growth("new", math.inf, before, new.seconds)]
     if name == SERIAL:

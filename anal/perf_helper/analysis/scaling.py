@@ -32,7 +32,7 @@ class Point:
     """A section, or another part of the program, in one run."""
 
     time: Value
-    own: Value  # outside nested sections, or all of `time` where that is not known
+    own: Value  # see Member.own_time
     is_sound: bool  # whether the time is trusted, and covers all of the work
     speedup: float = math.nan
     efficiency: float = math.nan
@@ -62,7 +62,11 @@ class Curve:
 class Limit:
     curve: Curve
     lost_seconds: float
-    growths: list[Growth]
+    growths: list[Growth]  # the greatest first
+
+    @property
+    def cause(self) -> str:
+        return self.growths[0].cause
 
 
 class Scaling:
@@ -115,12 +119,10 @@ class Scaling:
         points = {}
         for member in self.members:
             if member in track:
-                time, own = (
-                    member.value(key, track[member]) for key in ("seconds", "self_seconds")
-                )
+                time = member.value("seconds", track[member])
                 is_finished = not member.sections[track[member]].unfinished
                 is_sound = is_finished and time.status in ("ok", "estimate")
-                points[member] = Point(time, time if math.isnan(own.value) else own, is_sound)
+                points[member] = Point(time, member.own_time(track[member]), is_sound)
             else:
                 # In a whole log, a section that is not there took no time.
                 time = _NO_TIME._replace(note=str(Reason("not-in-run")))
@@ -205,7 +207,7 @@ class Scaling:
     @cached_property
     def rows(self) -> pd.DataFrame:
         """One row for each section and run."""
-        causes = {limit.curve: limit.growths[0].cause for limit in self.ranked_limits}
+        causes = {limit.curve: limit.cause for limit in self.ranked_limits}
         walls = {m: (m.analysis.wall_seconds, m.analysis.unmarked_seconds) for m in self.members}
         rows = [
             {

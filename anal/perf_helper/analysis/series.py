@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from perf_helper.analysis.compare import Value, value_of
 from perf_helper.analysis.matching import match_sections
 from perf_helper.analysis.tables import Analysis
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import RECORD
-from perf_helper.model.record import FIRST_NAMED_ID
+from perf_helper.model.record import FIRST_NAMED_ID, TIME_ONLY
 from perf_helper.model.regions import MPI, SERIAL
 from perf_helper.readers.parts import WHOLE_PROGRAM
 
@@ -60,6 +63,36 @@ class Member:
 
     def value(self, metric: str, section: int) -> Value:
         return value_of(metric, self.analysis.column(metric), self.groups[section])
+
+    @cached_property
+    def mpi_sections(self) -> set[int]:
+        """Those of --auto. A section that the user named MPI_Send is not time-only."""
+        rows = self.analysis.log.rows
+        timed = rows.loc[rows["gap"] == TIME_ONLY, "section"].unique()
+        return {section for section in timed if self.sections[section].name.startswith(MPI)}
+
+    def own_time(self, section: int) -> Value:
+        """Outside nested sections, or all of its time where that is not known."""
+        own = self._own_times_around_mpi.get(section) or self.value("self_seconds", section)
+        return self.value("seconds", section) if math.isnan(own.value) else own
+
+    @cached_property
+    def _own_times_around_mpi(self) -> dict[int, Value]:
+        """Work is taken from its slowest rank, and MPI from the rank that spends least in it.
+
+        The longest MPI call is a wait for the longest work, and would take the blame for it.
+        """
+        if self.size.ranks == 1 or not self.mpi_sections:
+            return {}
+        by_rank = self.analysis.regroup("rank")
+        column = by_rank.column("self_seconds")
+        table = by_rank.places.assign(seconds=np.nan_to_num(column.values))
+        in_mpi = table["section"].isin(self.mpi_sections)
+        busiest = table["seconds"].where(in_mpi, 0).groupby(table["rank"]).sum().idxmin()
+        chosen = table[~in_mpi | (table["rank"] == busiest)].groupby("section")["seconds"].idxmax()
+        unused = {n: self.value("seconds", n)._replace(value=0) for n in self.mpi_sections}
+        values = (value_of("self_seconds", column, group) for group in chosen)
+        return {**unused, **dict(zip(chosen.index, values))}
 
 
 # One section through the series: its number in each run that has it.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TextIO
@@ -45,7 +46,7 @@ def write_text(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
     opening = terminal.paragraph(f"perf-helper scaling: {_describe(scaling)}", style="bold")
     opening += ["", *_table_lines(terminal, "Run", runs)]
     opening += terminal.heading(_limits_title(scaling))
-    for card in _cards(scaling, None if detail else DEFAULT_LIMITS, terminal.width // 2):
+    for card in _cards(scaling, None if detail else DEFAULT_LIMITS, terminal.width):
         opening += terminal.paragraph(card.heading, "  * ", "bold")
         opening += terminal.paragraph(card.text, "    ")
         opening += terminal.paragraph(card.next_step, "    Next: ")
@@ -83,7 +84,9 @@ def write_html(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
 
     ranked, runs, members = _ranked(scaling), _run_table(scaling), _compared(scaling)
     whole = _section_table(scaling, ranked, members)
-    brief = _section_table(scaling, ranked[: None if detail else PAGE_ROWS], members)
+    if causes := {limit.curve: limit.cause for limit in scaling.ranked_limits}:
+        whole.columns["Cause"] = [causes.get(curve, "") for curve in ranked]
+    brief = _Table(whole.labels[: None if detail else PAGE_ROWS], whole.columns)
     charts, legend = draw(scaling, ranked)
     write_page(
         "scaling.html",
@@ -210,12 +213,12 @@ def _cards(scaling: Scaling, most: int | None, name_width: int) -> list[_Card]:
     explanations = explain_limits(scaling)[:most]
     cards = [_card(scaling, each, name_width) for each in explanations]
     if others := scaling.ranked_limits[len(cards) :]:
-        seconds = sum(limit.lost_seconds for limit in others)
-        names = some_of(
-            f"{shorten(limit.curve.label, name_width // 2)} ({limit.growths[0].cause})"
-            for limit in others
-        )
-        cards.append(_Card(f"{len(others):,} more: {_loss(scaling, seconds)}", f"{names}."))
+        losses: dict[str, float] = defaultdict(float)
+        for limit in others:
+            losses[limit.cause] += limit.lost_seconds
+        causes = sorted(losses, key=lambda cause: -losses[cause])
+        text = f"By cause: {some_of(f'{cause} {short(losses[cause])} s' for cause in causes)}."
+        cards.append(_Card(f"{len(others):,} more: {_loss(scaling, sum(losses.values()))}", text))
     return cards or [_Card("No section stands out", _why_no_limit(scaling))]
 
 
