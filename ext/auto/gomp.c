@@ -15,8 +15,11 @@ struct team {
     void *data;
     struct ph_module *module;
     int id;
-    bool measured; // on the thread that opened it
+    // The thread that opened it, known by the address of its `current`. Of its time from `began`,
+    // all but its own body is waiting: for the team to start, and then to finish.
     const void *opener;
+    bool measured;
+    uint64_t began, in_body;
 };
 
 // One thread's part in it.
@@ -50,7 +53,10 @@ static PER_THREAD struct member *current;
     X(GOMP_workshare_task_reduction_unregister)
 #define TASKS(X) X(GOMP_task) X(GOMP_taskloop) X(GOMP_taskloop_ull)
 #define ENTRY_POINTS(X)                                                                            \
-    LOOPS_WITH_CHUNK(X) LOOPS_WITHOUT_CHUNK(X) OTHER_REGIONS(X) BARRIERS(X) TASKS(X)
+    LOOPS_WITH_CHUNK(X)                                                                            \
+    LOOPS_WITHOUT_CHUNK(X) OTHER_REGIONS(X) BARRIERS(X) TASKS(X) X(omp_get_num_threads)
+
+int omp_get_num_threads(void);
 
 #define INDEX(name) INDEX_##name,
 enum { ENTRY_POINTS(INDEX) ENTRY_POINT_COUNT };
@@ -68,20 +74,20 @@ static void *entry_point(struct ph_module *module, int index, const char *name) 
 // These take one integer or pointer at most, and return one at most, so one form fits all.
 typedef uintptr_t barrier_function(uintptr_t);
 
-static uintptr_t wait_at(barrier_function *barrier, uintptr_t argument, enum ph_mark mark) {
+static uintptr_t wait_at(barrier_function *barrier, uintptr_t argument) {
     if (!barrier) // A weak reference found us in a program without OpenMP.
         return 0;
     if (!current || !current->measured)
         return barrier(argument);
     uint64_t began = ph_auto_now();
     uintptr_t result = barrier(argument);
-    ph_auto_mark(mark, ph_auto_now() - began);
+    ph_auto_mark(PH_BARRIER, ph_auto_now() - began);
     return result;
 }
 
 #define DEFINE_BARRIER(name)                                                                       \
     EXPORTED uintptr_t name(uintptr_t argument) {                                                  \
-        return wait_at(REAL(CALLER, name), argument, PH_BARRIER);                                  \
+        return wait_at(REAL(CALLER, name), argument);                                              \
     }
 BARRIERS(DEFINE_BARRIER)
 
@@ -97,23 +103,35 @@ BARRIERS(DEFINE_BARRIER)
     }
 TASKS(DEFINE_TASK)
 
+// The runtime's closing barrier is out of reach, so meet before it. This one runs the tasks that
+// are left, and is the kind that lets threads through once the region is cancelled.
+static void join(struct ph_module *module) {
+    __typeof__(omp_get_num_threads) *team_size = REAL(module, omp_get_num_threads);
+    if (team_size && team_size() > 1) // libgomp's barrier costs even one thread a system call.
+        REAL(module, GOMP_barrier_cancel)(0);
+}
+
 // Runs on every thread of the team, in place of the region's body.
 static void run_member(void *shared) {
-    const struct team *team = shared;
+    struct team *team = shared;
     bool opener = team->opener == &current;
     ph_gomp_opening_region = false;
     struct member self = {team->module, opener ? team->measured : ph_auto_start(team->id), false};
     struct member *outer = current;
     current = &self;
+    uint64_t entered = opener ? ph_auto_now() : 0;
     team->body(team->data);
-    // The runtime's closing barrier is out of reach, so meet before it. This one runs the tasks
-    // that are left, and is the kind that lets threads through once the region is cancelled.
-    wait_at(REAL(team->module, GOMP_barrier_cancel), 0, PH_JOIN);
+    uint64_t arrived = ph_auto_now();
+    join(team->module);
     current = outer;
     if (self.measured && self.made_tasks)
         ph_auto_mark(PH_TASKS, 0);
-    if (self.measured && !opener)
+    if (opener) {
+        team->in_body = arrived - entered;
+    } else if (self.measured) {
+        ph_auto_mark(PH_JOIN, ph_auto_now() - arrived);
         ph_auto_stop(team->id);
+    }
 }
 
 // Replaces the body and its data with ours, unless the region is not to be measured.
@@ -127,14 +145,17 @@ static void open_team(struct team *team, body_function **body, void **data, cons
     team->id = ph_region_id(team->module, &(struct ph_origin){*body, *data ? caller : NULL, NULL});
     team->opener = &current;
     team->measured = ph_auto_start(team->id);
+    team->began = ph_auto_now();
     ph_gomp_opening_region = true;
     *body = run_member;
     *data = team;
 }
 
 static void close_team(const struct team *team) {
-    if (team->measured)
-        ph_auto_stop(team->id);
+    if (!team->measured)
+        return;
+    ph_auto_mark(PH_JOIN, ph_auto_now() - team->began - team->in_body);
+    ph_auto_stop(team->id);
 }
 
 EXPORTED void GOMP_parallel(body_function *body, void *data, unsigned threads, unsigned flags) {

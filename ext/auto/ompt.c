@@ -38,6 +38,7 @@ static void on_parallel_begin(struct slot *task, const void *frame, struct slot 
         return;
     region->id = ph_region_id(ph_module_of(origin.address), &origin);
     region->measured = ph_auto_start(region->id);
+    wait_began = ph_auto_now(); // for the team to start
 }
 
 static void on_parallel_end(const struct slot *region) {
@@ -53,6 +54,8 @@ static void on_implicit_task(int endpoint, const struct slot *region, struct slo
         task->worker = number != 0;
         if (task->measured && task->worker)
             task->measured = ph_auto_start(task->id);
+        else if (task->measured)
+            ph_auto_mark(PH_BARRIER, ph_auto_now() - wait_began);
     } else if (task && task->measured && task->worker && !task->left) {
         ph_auto_stop(task->id);
     }
