@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -18,6 +17,7 @@ from perf_helper.model.notices import Notice, some_of
 from perf_helper.model.record import ABSENT_COLUMNS, NONE, SILENT_RANKS_LISTED, frame
 from perf_helper.readers.parts import Block, Columns, Parts, column_of, grouped, whole_number
 from perf_helper.readers.passes import Execution, processes_of, span_of
+from perf_helper.readers.sources import log_of_snapshot
 
 # Sections that --auto makes wherever a rank happens to wait or communicate.
 _INCIDENTAL = ("omp-", "MPI_")
@@ -63,13 +63,15 @@ def keep_one_job(
     executions: list[Execution], lines: Columns, parts: Parts, arguments: Sequence[Path]
 ) -> list[Execution]:
     """Refuses arguments that hold different jobs. Of several in one argument, keeps the last."""
-    sources = {path: _argument_of(path, arguments) for path in {b.path for b in parts.blocks}}
+    given = set(arguments)
+    sources = {path: _argument_of(path, given) for path in {b.path for b in parts.blocks}}
 
     def origin(execution: Execution) -> Hashable:
-        keys = execution.blocks[0].keys
+        if "run" in execution.blocks[0].keys:
+            return execution.blocks[0].keys["run"]
         paths = {block.path for block in execution.blocks}
         folders = {path.parent.parent for path in paths if (path.parent.parent / RECORD).exists()}
-        return keys.get("run") or frozenset(folders or map(sources.get, paths))
+        return frozenset(folders or map(sources.get, paths))
 
     origins = grouped(executions, origin)
     if len(origins) == 1:
@@ -96,11 +98,10 @@ def keep_one_job(
     return [each for each in executions if each not in left_out]
 
 
-def _argument_of(path: Path, arguments: Sequence[Path]) -> Path:
-    """The shortest that leads to the file, as its folder or as the log of a snapshot."""
-    name = str(path)
-    leading = (each for each in arguments if name.startswith((f"{each}{os.sep}", f"{each}.")))
-    return min(leading, default=path if path in arguments else Path())
+def _argument_of(path: Path, arguments: set[Path]) -> Path:
+    """The shortest that leads to the file: its folder, itself, or the log of a snapshot."""
+    candidates = (*reversed(path.parents), path, log_of_snapshot(path))
+    return next((each for each in candidates if each in arguments), path)
 
 
 def _describe(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -129,14 +130,16 @@ def _number_threads(
     """Processes that take turns share thread numbers. Those that work at once get further ones."""
     working = [[block for block in phases if block in extents] for phases in processes]
     lanes: list[list[Block]] = []
-    for phases in sorted(filter(None, working), key=lambda phases: extents[phases[0]][0]):
-        start, host = extents[phases[0]][0], phases[0].keys.get("host")
-        for lane in lanes:
-            if extents[lane[-1]][1] <= start and lane[-1].keys.get("host") == host:
-                lane += phases
-                break
-        else:
-            lanes.append(phases)
+    for on_host in grouped(filter(None, working), lambda phases: phases[0].keys.get("host")):
+        ends: list[tuple[float, int]] = []  # a heap of when each of the host's lanes is free
+        for phases in sorted(on_host, key=lambda phases: extents[phases[0]][0]):
+            if ends and ends[0][0] <= extents[phases[0]][0]:
+                number = heapq.heappop(ends)[1]
+            else:
+                number = len(lanes)
+                lanes.append([])
+            lanes[number] += phases
+            heapq.heappush(ends, (extents[phases[-1]][1], number))
     first = 0
     for lane in sorted(lanes, key=lambda lane: all("forked_from" in b.keys for b in lane)):
         offsets[[block.number for block in lane]] = first

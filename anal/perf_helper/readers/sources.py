@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import glob
 import gzip
 import io
 import os
 import sys
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -29,16 +29,23 @@ Advance = Callable[[int], None]
 def find_files(paths: Sequence[Path], notices: list[Notice]) -> list[Path]:
     """Each file once, in an order that does not depend on the arguments' order."""
     files: dict[str, Path] = {}
+    snapshots = defaultdict(list)
+    for folder in {path.parent for path in paths}:
+        for snapshot in folder.glob(f"*{SNAPSHOT}"):
+            snapshots[log_of_snapshot(snapshot)].append(snapshot)
     for path in paths:
         is_folder = path != STDIN and path.is_dir()
-        for file in _walk(path, notices) if is_folder else _with_snapshots(path):
+        for file in _walk(path, notices) if is_folder else _with_snapshots(path, snapshots[path]):
             files.setdefault(os.path.realpath(file), file)
     return [files[name] for name in sorted(files)]
 
 
-def _with_snapshots(path: Path) -> list[Path]:
+def log_of_snapshot(path: Path) -> Path:
+    return path.parent / path.name.rsplit(".", 2)[0]
+
+
+def _with_snapshots(path: Path, snapshots: list[Path]) -> list[Path]:
     """A job that was killed leaves snapshots beside its log, and perhaps no log."""
-    snapshots = list(path.parent.glob(f"{glob.escape(path.name)}.*{SNAPSHOT}"))
     files = snapshots if snapshots and not path.exists() else [path, *snapshots]
     return [file for file in files if not file.name.endswith(SNAPSHOT_DRAFT)]
 

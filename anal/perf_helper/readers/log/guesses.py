@@ -1,6 +1,6 @@
 """Guesses what older logs and bare counts do not say: passes, call paths and splices.
 
-Nothing here applies to a block that has the key `process`, unless its checks were removed.
+A block that has the key `process` needs none of it, unless its checks were removed.
 """
 
 from __future__ import annotations

@@ -137,9 +137,8 @@ def _csv_run(path: Path, text: str) -> Run:
         separator = re.escape(tail["separator"]) + " ?"
         head = re.fullmatch(_CSV_HEAD.format(separator), line[: tail.start()].rstrip())
         if not head:
-            raise PerfHelperError(
-                f"{path} has {line[: tail.start()][-60:]!r} where perf stat writes a count. {RESAVED}"
-            )
+            found = line[: tail.start()][-60:]
+            raise PerfHelperError(f"{path} has {found!r} where perf stat writes a count. {RESAVED}")
         run.readings.append(
             Reading(
                 tail["event"].replace(tail["separator"], ","),
