@@ -250,7 +250,8 @@ counter_sets() {
 dealt() {
     sweep_witnesses=
     ! has_pmu || sweep_witnesses=cycles,instructions,
-    printf '%s\n' "$1" | sed "s/^/$sweep_witnesses/" | tr '\n' ';' | sed 's/;$//'
+    printf '%s\n' "$1" | sed "/^CPU_CYCLES,INST_RETIRED,/!s/^/$sweep_witnesses/" |
+        tr '\n' ';' | sed 's/;$//'
 }
 
 # Those of these sets that a thread has counted; all of them if the logs do not say.

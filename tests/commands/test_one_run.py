@@ -111,7 +111,8 @@ def run_team(tmp_path, monkeypatch, capsys):
 def test_a_whole_node_counts_everything_in_one_run_for_each_repeat(run_team, tmp_path):
     assert run_team("--one-run --metrics all --repeat 2", 48)[1] == 2
     log = (tmp_path / "out/pass-01-repeat-2/synthetic-1.log").read_text()
-    assert set(parse_blocks(log)[0].counted) == set().union(*planned("a64fx", "all"))
+    counted = set(re.findall(r"Measured counts for (\S+)", log))
+    assert counted == set().union(*planned("a64fx", "all"))
 
 
 def test_too_few_threads_are_reported_and_the_run_resumes(run_team):

@@ -139,7 +139,9 @@ def test_the_examples_swept_on_graviton3_have_ipc_1(emulated, tmp_path, language
     assert [(row["name"], f"{float(row['value']):.2f}") for row in ipc] == [
         (name, "1.00") for name in ("step", "triad", "stencil") for _thread in range(2)
     ]
-    text = shell(f"{sys.executable} anal/anal.py --cpu graviton3e {tmp_path}/output.txt").stdout
+    text = shell(
+        f"{sys.executable} anal/anal.py --detail --cpu graviton3e {tmp_path}/output.txt"
+    ).stdout
     assert "1.00" in text
     assert "0x15B" in text
     assert "undocumented" in text

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,18 +52,15 @@ def make_plan(
         else:
             needs[metric.name] = events
 
-    cycles, instructions = layout.table.cycles, layout.table.canonical("INST_RETIRED")
-    passes = layout.passes(needs.values(), [cycles])
+    passes = layout.passes(needs.values(), [layout.table.cycles])
     if one_run and len(passes) > 1:
-        if machine.counters < 2:
-            raise PerfHelperError("--one-run needs two counters, since instructions take one.")
-        passes = layout.passes(needs.values(), [cycles, instructions])
+        passes = layout.sets_to_deal(needs.values())
     spanning = tuple(
         name for name, events in needs.items() if not any(events <= set(one) for one in passes)
     )
     notes = [*catalog.warnings]
     notes += [f"Left out: {', '.join(names)}. {reason}" for reason, names in left_out.items()]
-    if spanning:
+    if spanning and not one_run:  # where every count is carried over from other threads anyway
         notes.append(
             f"These metrics span passes, since their events do not fit in one "
             f"({machine.counters} counters): {', '.join(spanning)}."
@@ -103,6 +100,18 @@ class _Layout:
         if self.takes_counter(name) and not self.machine.counters:
             return "No counter is free beside cycles; see `perf-helper doctor`."
         return self.machine.refused.get(name, "")
+
+    def sets_to_deal(self, needs: Collection[frozenset[str]]) -> tuple[tuple[str, ...], ...]:
+        """Events shared by a CMG are kept together, since their sets take a thread of every CMG."""
+        if self.machine.counters < 2:
+            raise PerfHelperError("--one-run needs two counters, since instructions take one.")
+        witnesses = (self.table.cycles, self.table.canonical("INST_RETIRED"))
+        shared = {event.name for event in self.table.events.values() if event.scope == "node"}
+        sets = (
+            *self.passes([events - shared for events in needs], witnesses),
+            *self.passes([events & shared for events in needs], witnesses),
+        )
+        return tuple(events for events in sets if events != witnesses)
 
     def passes(
         self, needs: Iterable[frozenset[str]], in_every_pass: Sequence[str]
