@@ -78,6 +78,17 @@ def test_part_of_the_a64fx_tree_leaves_the_rest_empty(analyse):
     assert set(tree.dropna(subset=["value"])["metric"]) == {"wait_load", "wait_memory"}
 
 
+def test_one_total_of_cpu_time_gives_no_utilization(analyse):
+    # From arm-hpc-user-group/tutorial-neoverse. Nothing says how many threads shared the time.
+    analysis = analyse(
+        " Performance counter stats for 'clover_leaf':\n\n"
+        "  19942.691038  task-clock:u (msec)\n  42567273301  cycles:u\n\n"
+        "  22.849245764 seconds time elapsed\n"
+    )
+    assert metric(analysis, "cpu_utilization").status == "missing"
+    assert round(metric(analysis, "ghz").value, 3) == 2.134
+
+
 def test_impossible_clock(analyse):
     # From LIKWID's bug tracker.
     counts = {"CPU_CYCLES": 114714, "INST_RETIRED": 77278, "BUS_READ_TOTAL_MEM": 48}

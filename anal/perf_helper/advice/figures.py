@@ -97,9 +97,8 @@ def _facts(analysis: Analysis, section: Any, roof: Roof) -> dict[str, Any]:
     """The figures of one section that are not metrics. Leave out what is not known."""
     facts: dict[str, Any] = {"threads": section.threads}
     if pd.notna(section.uneven_thread):
-        facts["slow_thread"] = analysis.place(
-            section.uneven_rank, section.uneven_thread
-        ).capitalize()
+        thread = analysis.place(section.uneven_rank, section.uneven_thread)
+        facts["slow_thread"] = thread.capitalize()
         facts["slow_thread_ratio"] = section.uneven_ratio
         facts["slow_rank"] = analysis.place(section.slowest_rank).capitalize()
         facts["slow_rank_ratio"] = section.slowest_rank_ratio

@@ -170,7 +170,7 @@ def _no_findings(figures: Figures, sections: list[int]) -> Iterator[Finding]:
         if unused:
             text = f"No finding. Flagged, and so not used: {some_of(unused)}."
         elif section in callers:
-            text = "Nothing stands out outside its nested sections."
+            text = "Nothing stands out beyond its nested sections."
         else:
             text = "Nothing stands out in what was measured."
         step = "Read the notes on those values." if unused else usual_step

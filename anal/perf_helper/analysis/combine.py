@@ -62,9 +62,8 @@ def across_passes(formula: Formula, totals: Totals) -> Combination:
         own, _ = _normalised_inputs(formula, totals, totals.present & (repeats == repeat))
         samples[:, repeat] = compute(formula.expression, own)
     noise = np.maximum(_noise(formula, totals, passes), LEAST_NOISE)
-    return Combination(
-        possible, _bounded(formula, totals, inputs, passes, noise), samples, passes, noise
-    )
+    result = _bounded(formula, totals, inputs, passes, noise)
+    return Combination(possible, result, samples, passes, noise)
 
 
 def _normalised_inputs(
@@ -78,11 +77,19 @@ def _normalised_inputs(
         involved |= own
     sound = totals.best(involved)
 
-    def typical(name: str) -> Floats:
-        mean = mean_where(totals.input(name), sound)
-        return np.where(known(mean), mean, mean_where(totals.input(name), passes))
+    def lenders(name: str) -> Mask:
+        """The passes involved that have it, or else any that do."""
+        having = passes & known(totals.input(name))
+        near = having & sound
+        return np.where(in_any_pass(near)[:, None], near, totals.best(having))
 
-    inputs = {name: typical(name) for name in (formula.events | formula.variables) - events}
+    def typical(name: str) -> Floats:
+        return mean_where(totals.input(name), lenders(name))
+
+    inputs = {}
+    for name in (formula.events | formula.variables) - events:
+        inputs[name] = typical(name)
+        involved = involved | lenders(name)
     for name, own in sources.items():
         # A host's count follows its own timer, where the formula divides by that.
         timed = totals.log.event(name).scope == "host" and "host_seconds" in formula.variables
@@ -95,9 +102,8 @@ def _normalised_inputs(
 
 def _noise(formula: Formula, totals: Totals, passes: Mask) -> Floats:
     """How far these passes differ in length: from each other or, if disturbed, from sound ones."""
-    compared = passes | (
-        totals.best(totals.present) & in_any_pass(passes & totals.disturbed)[:, None]
-    )
+    is_disturbed = in_any_pass(passes & totals.disturbed)[:, None]
+    compared = passes | (totals.best(totals.present) & is_disturbed)
     cycles, seconds = (
         disagreement(totals.input(name), compared) for name in (totals.cycles_name, "seconds")
     )

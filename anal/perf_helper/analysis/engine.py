@@ -131,6 +131,10 @@ def _unsound(metric: Metric, totals: Totals, origins: list[_Origin]) -> Causes:
         formula = origin.formula
         if formula.events == {totals.cycles_name} and formula.variables & TIME_VARIABLES:
             unsound.append((origin.groups & totals.times.from_cycles, Reason("no-measured-time")))
+        if formula.events == {"task-clock"} and "thread_seconds" in formula.variables:
+            # In one total for all threads, the first stands in for the second.
+            summed = totals.groups.any_row(totals.groups.column("summed") == 1)
+            unsound.append((origin.groups & summed, Reason("summed")))
     if metric.guard and origins:
         guard = within_passes(metric.guard, totals).result.values
         unsound.append((guard == 0, Reason("guard", metric.guard_note)))
