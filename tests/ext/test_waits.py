@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from analyzer.synthetic import process, row
+from analyzer.synthetic import path, process, row
 from perf_helper import load
 from perf_helper.advice.findings import find_findings
 from perf_helper.analysis.peaks import find_roofs
@@ -19,9 +19,9 @@ def call(*names, seconds, thread=0, **keys):
     ids = section_ids(names)
     if names[-1] not in (REGION, "step"):
         keys["gap"] = "time-only"
-    path = "/".join(str(ids[name]) for name in names)
+    keys["path"] = "/".join(str(ids[name]) for name in names)
     section = ids[names[-1]]
-    return row(section=section, thread=thread, seconds=seconds, path=path, name=names[-1], **keys)
+    return row(section=section, thread=thread, seconds=seconds, name=names[-1], **keys)
 
 
 @pytest.fixture
@@ -116,3 +116,28 @@ def test_a_late_sender_is_found_from_its_receiver(analyse):
 def test_no_rank_is_blamed_when_all_spend_alike(analyse):
     found = findings(analyse(*ranks(("MPI_Alltoall", 6), ("MPI_Alltoall", 5))))
     assert [rule for name, rule in found if name == "MPI_Alltoall"] == ["mpi_time"]
+
+
+def test_a_region_with_two_callers_has_its_waits_under_each(analyse):
+    ids = section_ids(["step", REGION, "omp-join"])
+    alone, nested = f"{ids[REGION]}", f"{ids['step']}/{ids[REGION]}"
+    analysis = analyse(
+        process(
+            call("step", seconds=4, serial=1),
+            row(section=ids[REGION], calls=2, seconds=6, name=REGION),
+            path(alone, seconds=2, serial=1),
+            path(nested, seconds=4, serial=1),
+            row(section=ids["omp-join"], calls=2, seconds=3.5, name="omp-join", gap="time-only"),
+            path(f"{alone}/{ids['omp-join']}", seconds=0.5),
+            path(f"{nested}/{ids['omp-join']}", seconds=3),
+        )
+    )
+    assert values(analysis, "wait_seconds") == {"step": 3, SHOWN: 3.5, SERIAL: 0}
+    paths = analysis.log.paths
+    assert sorted(paths.loc[paths["section"] == ids[REGION], "wait_seconds"]) == [0.5, 3]
+
+
+@pytest.mark.parametrize(("later", "serial"), [(10, 2 * 4), (5, None)])
+def test_serial_time_adds_up_only_over_processes_that_ran_in_turn(analyse, later, serial):
+    blocks = (process(call(REGION, seconds=6, serial=1), began=1000 + each) for each in (0, later))
+    assert values(analyse(*blocks), "seconds").get(SERIAL) == serial

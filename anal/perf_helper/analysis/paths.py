@@ -14,7 +14,7 @@ from perf_helper.model.arrays import Floats, Ints, known, max_by, number_groups,
 from perf_helper.model.record import NONE, PATH_COLUMNS, TIME_ONLY, Readings, Record, frame
 
 # What a row has for all its paths together.
-_UNDIVIDED = ["host_seconds", "self_seconds", "wait_seconds", "mpi_seconds", "mpi_calls"]
+_UNDIVIDED = ["host_seconds", "self_seconds"]
 _PLACE = ["pass", "section", "rank", "thread"]
 
 

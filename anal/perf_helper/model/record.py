@@ -46,20 +46,20 @@ _NAMED_IDS = 999_999_900
 
 Columns = Mapping[str, type]
 
+# Under --auto: the time at OpenMP barriers and in MPI, with that of nested sections.
+WAIT_COLUMNS = ("wait_seconds", "mpi_seconds", "mpi_calls")
 ROW_COLUMNS: Columns = {
     **dict.fromkeys(["pass", "section", "rank", "thread", "node", "set", "parent"], int),
     **dict.fromkeys(["open", "team", "dropped", "summed"], int),
     **dict.fromkeys(["calls", "missed", "seconds", "self_seconds", "host_seconds"], float),
-    **dict.fromkeys(
-        ["pair_ns", "thread_seconds", "wait_seconds", "mpi_seconds", "mpi_calls"], float
-    ),
+    **dict.fromkeys(["pair_ns", "thread_seconds", *WAIT_COLUMNS], float),
     **dict.fromkeys(["name", "self", "gap", "parents", "host"], str),
 }
 PATH_COLUMNS: Columns = {
     **dict.fromkeys(["pass", "path", "section", "rank", "thread", "serial"], int),
     **dict.fromkeys(["calls", "reentries", "seconds", "open_seconds"], float),
     **dict.fromkeys(["shortest", "longest", "first", "last"], float),
-    **dict.fromkeys(["team_seconds", "other_cpu_seconds", "probed_seconds"], float),
+    **dict.fromkeys(["team_seconds", "other_cpu_seconds", "probed_seconds", *WAIT_COLUMNS], float),
 }
 PROCESS_COLUMNS: Columns = {
     **dict.fromkeys(["pass", "rank", "ranks", "team_size", "signal", "snapshot"], int),

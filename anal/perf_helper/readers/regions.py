@@ -16,13 +16,14 @@ from perf_helper.model.record import (
     PATH_COLUMNS,
     ROW_COLUMNS,
     TIME_ONLY,
+    WAIT_COLUMNS,
     Readings,
     Record,
     frame,
     section_ids,
 )
 from perf_helper.model.regions import SERIAL, is_bookkeeping
-from perf_helper.readers.waits import WAIT_COLUMNS, AutoSections, add_waits
+from perf_helper.readers.waits import AutoSections, add_waits
 
 _ROW_ORDER = ["pass", "section", "rank", "thread"]
 _PATH_ORDER = ["pass", "path", "rank", "thread"]
@@ -124,7 +125,18 @@ def _serial_time(record: Record) -> pd.DataFrame:
     # A pass that lost rows would make their time look serial.
     whole = [number for number, each in enumerate(record.passes) if not each.lost_rows]
     ranks = ranks.assign(seconds=(ranks["seconds"] - covered).clip(lower=0)).dropna().reset_index()
-    return ranks[ranks["pass"].isin(whole)]
+    return ranks[ranks["pass"].isin([] if _times_overlap(record, outermost) else whole)]
+
+
+def _times_overlap(record: Record, outermost: pd.DataFrame) -> bool:
+    """Whether outermost sections, or the processes of one rank, ran at the same time."""
+    overlapping = record.rows.loc[record.rows["self"] == "overlap", "section"]
+    processes = record.processes.sort_values("began")
+    ends = processes["began"] + processes["wall_seconds"]
+    earlier_ends = ends.groupby([processes["pass"], processes["rank"]]).shift()
+    return bool(
+        outermost["section"].isin(overlapping).any() or (processes["began"] < earlier_ends).any()
+    )
 
 
 def _merge(

@@ -8,15 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from perf_helper.model.arrays import Floats, Mask
+from perf_helper.model.arrays import Floats, Ints, Mask, number_groups, sum_by
 from perf_helper.model.notices import Notice
-from perf_helper.model.record import TIME_ONLY, Record
+from perf_helper.model.record import NONE, TIME_ONLY, Record
 from perf_helper.model.regions import BARRIER, JOIN, MPI, REGION, RESUMED, TASKS
 
-WAIT_COLUMNS = ("wait_seconds", "mpi_seconds", "mpi_calls")
 _THREAD = ["pass", "rank", "thread"]
-# The share of a section's time, over all threads, from which spinning distorts its counts.
-_NOTABLE_SPIN = 0.05
+# Spinning is noticed from this share of a region's time, in regions of this share of the longest.
+_NOTABLE = 0.05
 
 
 class AutoSections:
@@ -34,38 +33,33 @@ class AutoSections:
 
 
 def add_waits(record: Record, sections: AutoSections) -> Record:
-    """Fills WAIT_COLUMNS, with what each section's descendants add."""
+    """Fills the WAIT_COLUMNS of the rows and the paths."""
     record = _without_resumed_calls(record, sections)
     paths, rows = record.paths, record.rows
-    seconds = paths["seconds"].to_numpy()
-    # A wait inside an unfinished call is no part of the row's seconds.
-    whole = ((rows["open"] != 1) & ~(rows["missed"] > 0)).to_numpy()
+    row_of_path = _positions(rows, paths, "section")
+    # A wait inside an unfinished call is no part of its section's seconds.
+    whole = ~((rows["open"] == 1) | (rows["missed"] > 0)).to_numpy()[row_of_path]
 
     def totals(values: Floats, measured_in: Collection[int]) -> Floats:
         passes = paths.loc[paths["section"].isin(measured_in), "pass"].unique()
-        return np.where(whole & rows["pass"].isin(passes), _inclusive(record, values), np.nan)
+        return np.where(whole & paths["pass"].isin(passes), _inclusive(record, values), np.nan)
 
     in_mpi = paths["section"].isin(sections.mpi).to_numpy()
     at_barrier, after_leaving = _at_barriers(record, sections), _after_leaving(record, sections)
-    rows = rows.assign(
-        wait_seconds=totals(at_barrier + after_leaving, sections.regions),
-        mpi_seconds=totals(np.where(in_mpi, seconds, 0), sections.mpi),
-        mpi_calls=totals(np.where(in_mpi, paths["calls"], 0), sections.mpi),
-    )
-    notices = _spinning(record, _inclusive(record, at_barrier), sections) if record.counts else []
-    return _lengthened(
-        replace(record, rows=rows, notices=[*record.notices, *notices]), after_leaving
-    )
-
-
-def _lengthened(record: Record, waits: Floats) -> Record:
-    """A wait is part of its section's time, so add those that the path rows left out."""
-    waits = np.nan_to_num(waits)
-    by_row = _sums_for(record.rows, record.paths.assign(waits=waits), "section", "waits")
+    columns = {
+        "wait_seconds": totals(at_barrier + after_leaving, sections.regions),
+        "mpi_seconds": totals(np.where(in_mpi, paths["seconds"], 0), sections.mpi),
+        "mpi_calls": totals(np.where(in_mpi, paths["calls"], 0), sections.mpi),
+    }
+    sums = {key: sum_by(row_of_path, values, len(rows)) for key, values in columns.items()}
+    left_out = np.nan_to_num(after_leaving)  # A wait is part of its section's time.
     return replace(
         record,
-        rows=record.rows.assign(seconds=record.rows["seconds"] + by_row),
-        paths=record.paths.assign(seconds=record.paths["seconds"] + waits),
+        rows=rows.assign(
+            **sums, seconds=rows["seconds"] + np.bincount(row_of_path, left_out, len(rows))
+        ),
+        paths=paths.assign(**columns, seconds=paths["seconds"] + left_out),
+        notices=[*record.notices, *_spinning(record, at_barrier, sections)],
     )
 
 
@@ -78,28 +72,39 @@ def _on_path(record: Record, test: Callable[[tuple[int, ...]], bool]) -> Mask:
 def _child_calls(record: Record, children: Collection[int]) -> Floats:
     """For each path row, how often its thread called these sections directly inside it."""
     numbers = {path: number for number, path in enumerate(record.call_paths)}
-    parents = np.array([numbers.get(path[:-1], -1) for path in record.call_paths], int)
+    parents = np.array([numbers.get(path[:-1], NONE) for path in record.call_paths], int)
     calls = record.paths[record.paths["section"].isin(children)]
     calls = calls.assign(path=parents[calls["path"]])
     return _sums_for(record.paths, calls, "path", "calls")
 
 
+def _positions(table: pd.DataFrame, parts: pd.DataFrame, key: str) -> Ints:
+    """For each of the parts, the row of the table with its thread and key, or NONE."""
+    columns = (np.concatenate([table[each], parts[each]]) for each in (key, *_THREAD))
+    groups, examples = number_groups(*columns)
+    positions = np.full(len(examples), NONE)
+    positions[groups[: len(table)]] = np.arange(len(table))
+    return positions[groups[len(table) :]]
+
+
 def _sums_for(table: pd.DataFrame, parts: pd.DataFrame, key: str, column: str) -> Floats:
-    """For each row of the table, the sum over the parts with its thread and key; NaN spreads."""
-    places = pd.MultiIndex.from_frame(table[[key, *_THREAD]])
-    row = places.get_indexer(pd.MultiIndex.from_frame(parts[[key, *_THREAD]]))
-    weights = parts[column].to_numpy(float)[row >= 0]
-    return np.bincount(row[row >= 0], weights, len(table)).astype(float)
+    """For each row of the table, the sum over the parts that belong to it; NaN spreads."""
+    row = _positions(table, parts, key)
+    values = parts[column].to_numpy(float)[row != NONE]
+    return np.bincount(row[row != NONE], values, len(table)).astype(float)
 
 
 def _inclusive(record: Record, values: Floats) -> Floats:
-    """From a value for each path row to, for each row, the sum over the paths that it is on."""
-    members = pd.DataFrame(
-        [(number, section) for number, path in enumerate(record.call_paths) for section in path],
-        columns=["path", "section"],
-    )
+    """For each path row, the sum of its value and those of its thread's longer paths."""
+    numbers = {path: number for number, path in enumerate(record.call_paths)}
+    prefixes = [
+        (number, numbers.get(path[:length], NONE))
+        for path, number in numbers.items()
+        for length in range(1, len(path) + 1)
+    ]
     parts = record.paths[["path", *_THREAD]].assign(value=values)[values != 0]
-    return _sums_for(record.rows, parts.merge(members, on="path"), "section", "value")
+    parts = parts.merge(pd.DataFrame(prefixes, columns=["path", "prefix"]), on="path")
+    return _sums_for(record.paths, parts.assign(path=parts["prefix"]), "path", "value")
 
 
 def _at_barriers(record: Record, sections: AutoSections) -> Floats:
@@ -147,12 +152,13 @@ def _without_resumed_calls(record: Record, sections: AutoSections) -> Record:
     return replace(record, rows=rows, paths=paths)
 
 
-def _spinning(record: Record, counted_waits: Floats, sections: AutoSections) -> list[Notice]:
-    if set(record.processes["wait"]) <= {"passive", ""}:
+def _spinning(record: Record, at_barrier: Floats, sections: AutoSections) -> list[Notice]:
+    if not record.counts or set(record.processes["wait"]) <= {"passive", ""}:
         return []
-    times = record.rows[["section", "seconds"]].assign(waits=counted_waits)
+    times = record.paths[["section", "seconds"]].assign(waits=_inclusive(record, at_barrier))
     sums = times[times["section"].isin(sections.regions)].groupby("section").sum()
-    sums = sums[sums["waits"] >= _NOTABLE_SPIN * sums["seconds"]]
+    is_hot = sums["seconds"] >= _NOTABLE * sums["seconds"].max()
+    sums = sums[is_hot & (sums["waits"] > _NOTABLE * sums["seconds"])]
     spinning = tuple(sums.sort_values("waits", ascending=False).index.tolist())
     text = (
         "threads spin while they wait at barriers, which inflates instructions and cycles. "
