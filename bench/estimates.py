@@ -41,6 +41,7 @@ COMMON = 0.01  # for each cycle; errors and widths are given for events that are
 # The constants were fitted to these programs, and the others check them.
 FITTED = ("ffx", "triadt", "dtrn3", "HV15R", "ASIC_680k", "Freescale2")
 METRICS, HEADLINES = "summary", ["gflops", "mem_gbs"]
+LEAST_RATE = 10  # GFLOP/s or GB/s; errors and widths are given for those that are no lower
 ROUNDING = 1e-9
 
 
@@ -109,7 +110,7 @@ def real_runs(folder: Path) -> Iterator[tuple[str, str, Record]]:
         yield "even, 12 threads", path.name, _with_instructions(read_record([path], None, False))
     for path in sorted(folder.glob("fapp/axhelm-*")):
         yield (
-            "axhelm, 4 x 12 threads",
+            "even, 4 x 12 threads",
             path.name,
             _with_instructions(read_record([path], None, False)),
         )
@@ -201,27 +202,30 @@ def _metrics(whole: Analysis, dealt: Analysis) -> pd.DataFrame:
     # Noise can put a value from several passes outside its range, where no bound goes.
     metrics = [whole.catalog.metrics[name] for name in table["metric"]]
     true = true.clip(*np.array([(each.low, each.high) for each in metrics]).T)
-    table = table.assign(true=true, name=table["metric"].astype(str), kind="metrics", common=True)
+    table = table.assign(
+        true=true, name=table["metric"].astype(str), kind="metrics", common=true >= LEAST_RATE
+    )
     return table.loc[touched, ["section", "name", "kind", "common", "true", "value", "low", "high"]]
 
 
 def summary(table: pd.DataFrame, keys: list[str]) -> str:
-    common = table.where(table["common"].astype(bool) & (table["true"] != 0))
+    common = table[table["common"] & ~table["withheld"]].assign(near=table["error"] <= 3)
     columns = {
-        "cases": table["true"].groupby([table[key] for key in keys], sort=False).size(),
+        "cases": table.groupby(keys).size(),
         "withheld %": 100 * table.groupby(keys)["withheld"].mean(),
         "outside": table.groupby(keys)["outside"].sum(),
+        "within 3%": 100 * common.groupby(keys)["near"].mean(),
         "error %, median": common.groupby(keys)["error"].median(),
         "95th": common.groupby(keys)["error"].quantile(0.95),
         "worst": common.groupby(keys)["error"].max(),
         "bounds +-%, median": common.groupby(keys)["width"].median(),
     }
-    return pd.DataFrame(columns, columns["cases"].index).round(1).to_string()
+    return pd.DataFrame(columns).round(1).to_string()
 
 
 def estimators(table: pd.DataFrame) -> str:
     """The error in percent of each way to carry a common event, where it gives a value."""
-    common = table[table["common"].astype(bool)].rename(columns={"value": "ours"})
+    common = table[table["common"]].rename(columns={"value": "ours"})
     ways = common[["threads", "cycles", "instructions", "ours"]]
     errors = 100 * (ways.div(common["true"], axis=0) - 1).abs()
     return errors.groupby(common["work"]).quantile(np.array([0.95, 1])).round(1).to_string()
@@ -249,8 +253,10 @@ def main() -> None:
     # fapp's section `all` is the whole program, much of which is serial.
     table.loc[table["section"] == section_ids(["all"])["all"], "work"] = "axhelm with set-up"
     totals = table[table["kind"] != "metrics"]
-    print("\nReal runs: totals", summary(totals, ["work", "part", "sets"]), sep="\n")
-    print("\nReal runs: by kind", summary(totals[totals["sets"] < 12], ["work", "kind"]), sep="\n")
+    even = totals[totals["work"].str.startswith("even")]
+    print("\nReal runs: totals", summary(totals, ["work", "sets"]), sep="\n")
+    print("\nReal runs: fitted or not", summary(totals, ["part"]), sep="\n")
+    print("\nEven work by kind, 3 and 4 sets", summary(even[even["sets"] < 12], ["kind"]), sep="\n")
     headlines = table[table["name"].isin(HEADLINES)]
     print("\nReal runs: metrics", summary(headlines, ["work", "name", "sets"]), sep="\n")
     print("\nEstimators", estimators(totals), sep="\n")

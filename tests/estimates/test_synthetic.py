@@ -220,13 +220,13 @@ def test_every_format_marks_an_estimate(command, save):
     text = report("--format", "csv", "--debug")
     rows = {each["metric"]: each for each in csv.DictReader(text.splitlines())}
     assert list(rows["gflops"]) == ["section", "name", "metric", "value", "unit", "note"]
-    assert rows["gflops"]["note"] == f"estimated from 2 of 6 threads; bounds {low} to {high}"
+    assert rows["gflops"]["note"] == f"estimated from 2 of 6 threads; bounds {low}..{high}"
     assert float(rows[f"raw:{FLOPS}"]["value"]) == 2e9
 
     assert "~24.0" in report()
     for options in (["--detail"], ["--format", "html"]):
         text = report(*options)
-        assert f"({low} to {high})" in text
+        assert f"{low}..{high}" in text
         assert "estimated from 2 of 6 threads" in text
 
 

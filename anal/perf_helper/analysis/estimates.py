@@ -125,13 +125,13 @@ class Estimates:
         options = f"--auto --metrics {metrics}" if self._is_auto else f"--metrics {metrics}"
         notes.add(notes.having(self._gap_codes), Reason("exact-run", options), "missing")
 
-    def raw(self, name: str, totals: Floats) -> Floats:
-        """What threads counted, in the mean of the passes. `totals` serve where all of them did."""
-        return (
-            np.where(known(self._raw[name]), self._raw[name], totals)
-            if name in self._raw
-            else totals
-        )
+    def raw_numbers(self, name: str, values: Floats, self_values: Floats) -> dict[str, Floats]:
+        """An event's `raw_value`, and its `self_value`, which exists only where it is whole."""
+        part = self._raw.get(name, np.nan * values)
+        return {
+            "self_value": np.where(known(part), np.nan, self_values),
+            "raw_value": np.where(known(part), part, values),
+        }
 
     def widen(self, name: str, count: Bounded, passes: Mask) -> Bounded:
         """Adds the bounds of an event's estimates to `count`, its mean over `passes`."""
@@ -175,15 +175,14 @@ class Estimates:
         counted = list(self.carried.values())[event].threads
         return _some_of_all(counted[tuple(cell)], self._threads[tuple(cell)])
 
-    def withheld(self, totals: Mapping[str, Floats]) -> dict[Reason, Mask]:
-        """For each reason, the groups in which it leaves some event without `totals`."""
+    def withheld(self, totals: Mapping[str, Floats]) -> Mask:
+        """The groups in which dealing leaves some event without `totals`."""
         groups, record = self._groups, self._groups.record
-        found: dict[Reason, Mask] = {}
-        for name in sorted({*record.counts, *record.event_keys}):
-            left = ~in_any_pass(known(totals[name])) if name in totals else groups.everywhere
-            for holds, reason in self.reasons(name):
-                found[reason] = found.get(reason, False) | (left & holds)
-                left = left & ~holds
+        found = ~groups.everywhere
+        for name in {*record.counts, *record.event_keys}:
+            lacking = ~in_any_pass(known(totals[name])) if name in totals else groups.everywhere
+            for holds, _ in self.reasons(name):
+                found |= lacking & holds
         return found
 
     def _fewest_threads(self, events: Iterable[str], passes: Mask) -> Floats:

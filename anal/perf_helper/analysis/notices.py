@@ -79,8 +79,7 @@ def _candidates(doubts: Doubts) -> Iterator[tuple[Mask, str, str]]:
     yield doubts.missed, "missed-stop", f"{missed.max():,.0f}"
     yield doubts.one_thread, "one-thread", ""
     if totals.estimates:
-        for reason, withheld in totals.estimates.withheld(totals.counts).items():
-            yield withheld, "not-carried", str(reason)
+        yield totals.estimates.withheld(totals.counts), "not-carried", ""
     yield doubts.unreached_seconds > 0, "unreached", f"{doubts.unreached_seconds.sum():.3g}"
     yield from _disturbed(totals)
     for what, disagree in doubts.disagree.items():

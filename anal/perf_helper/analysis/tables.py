@@ -237,17 +237,11 @@ class Analysis:
         totals, columns = self.doubts.totals, {}
         for name in sorted({*self.log.counts, *self.log.event_keys}):
             own, result = self_total(totals.groups, name), average_count(name, totals, self.doubts)
-            columns[name] = make_column(
-                {"event": self.log.spellings.get(name, name)},
-                result,
-                self_value=mean_where(own, totals.best(known(own))),
-                **self._bounds(result),
-                **(
-                    {"raw_value": totals.estimates.raw(name, result.values)}
-                    if totals.estimates
-                    else {}
-                ),
-            )
+            numbers = {"self_value": mean_where(own, totals.best(known(own)))}
+            if totals.estimates:
+                numbers = totals.estimates.raw_numbers(name, result.values, numbers["self_value"])
+            labels = {"event": self.log.spellings.get(name, name)}
+            columns[name] = make_column(labels, result, **numbers, **self._bounds(result))
         return columns
 
     def _bounds(self, result: Result) -> dict[str, Floats]:

@@ -107,7 +107,10 @@ NOTICES = {
         "Each thread counted one set, so values marked ~ are estimated from as few as {} threads. "
         "--detail gives their bounds."
     ),
-    "not-carried": "some values are n/a: {}. The same run without --one-run measures them exactly.",
+    "not-carried": (
+        "some values are n/a, as threads did unlike work or too few counted them; --detail says "
+        "which. The same `perf-helper run` without --one-run measures them exactly."
+    ),
     "short-pass": "a pass that lacks some threads or ranks is left out.",
     "cut-off": f"{_NOTES['cut-off']}.",
     "open": f"{_NOTES['open']}.",

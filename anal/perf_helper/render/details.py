@@ -20,6 +20,7 @@ from perf_helper.render.options import Options
 from perf_helper.render.rows import RAW_GROUP, count_columns, printable
 
 _SPREAD_KEY = "+- is one standard deviation, over the passes and repeats that give a value."
+_BOUNDS_KEY = "A..B are the bounds of a value that is estimated from some of the threads."
 _ON_REQUEST = "papi"  # its presets repeat the counts
 
 
@@ -41,6 +42,8 @@ class Details:
     def __init__(self, analysis: Analysis, options: Options) -> None:
         self.analysis = analysis
         self.has_repeats = any(each.repeat for each in analysis.log.passes)
+        estimates = analysis.doubts.totals.estimates
+        self.has_bounds = bool(estimates and estimates.carried)
         wanted = [
             metric.name
             for metric in analysis.catalog.select(options.metrics or "all")
@@ -75,7 +78,8 @@ class Details:
         for name in self._shown:
             names[self.analysis.catalog.metrics[name].caveat].append(name)
         caveats = [printable(f"{some_of(own)}: {text}") for text, own in names.items() if text]
-        return [_SPREAD_KEY, *caveats] if self.has_repeats else caveats
+        keys = {_SPREAD_KEY: self.has_repeats, _BOUNDS_KEY: self.has_bounds}
+        return [*(key for key, is_used in keys.items() if is_used), *caveats]
 
     def gaps(self, others: list[str]) -> list[Gap]:
         """Why the metrics that are left out, and `others`, have no value."""
@@ -100,11 +104,10 @@ class Details:
     def _entry(self, number: int, group: int) -> Entry:
         column, texts = self._columns[number], self._texts(number)
         value, note = column.values.item(group), column.notes[column.codes[group]]
-        between = bounds(*column.bounds(group))
         over_repeats = spread(value, column.numbers["stdev"][group]) if self.has_repeats else ""
         return Entry(
             value=marked(in_unit(value, texts["unit"]), STATUSES[note.status]),
-            spread=f"({between})" if between else over_repeats,
+            spread=bounds(*column.bounds(group)) or over_repeats,
             note=printable(note.text),
             **texts,
         )

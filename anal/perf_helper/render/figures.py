@@ -45,11 +45,9 @@ def bounds(low: float, high: float) -> str:
     """Of an estimate, rounded outwards to three digits. Empty without any."""
     if math.isnan(low):
         return ""
-    ends = (
-        Context(3, way).create_decimal(repr(end))
-        for end, way in ((low, ROUND_FLOOR), (high, ROUND_CEILING))
-    )
-    return " to ".join(short(float(end)) for end in ends)
+    least = float(Context(3, ROUND_FLOOR).create_decimal(repr(low)))
+    most = float(Context(3, ROUND_CEILING).create_decimal(repr(high)))
+    return f"{'0' if 0 <= 20 * least <= most else short(least)}..{short(most)}"
 
 
 def spread(value: float, stdev: float) -> str:

@@ -95,10 +95,11 @@ def _within(
 def _details(
     terminal: Terminal, overview: Overview, details: Details, sections: Sequence[Any]
 ) -> Iterator[str]:
+    spread_width = 12 if details.has_bounds else 8 if details.has_repeats else 0
     for section in sections:
         for title, entries in details.of(section):
             yield from terminal.heading(title)
-            yield from _entries(terminal, entries, 8 if details.has_repeats else 0)
+            yield from _entries(terminal, entries, spread_width)
     yield from _listed(
         terminal, "Caveats", [terminal.paragraph(c, "  * ") for c in details.caveats()]
     )
@@ -111,13 +112,13 @@ def _details(
 
 def _entries(terminal: Terminal, entries: list[Entry], spread_width: int) -> Iterator[str]:
     footnotes: dict[str, int] = {}
-    spread_width = max([spread_width, *(len(each.spread) + 1 for each in entries if each.spread)])
     for group, own in groupby(entries, lambda entry: entry.group):
         yield f"  {group}"
         for entry in own:
             name = "  " * entry.depth + entry.name
             mark = f"[{footnotes.setdefault(entry.note, len(footnotes) + 1)}]" if entry.note else ""
-            figure = f"{entry.value:>{max(0, 40 - len(name))}} {entry.spread:<{spread_width}}"
+            spread = f"{entry.spread} " if entry.spread else ""
+            figure = f"{entry.value:>{max(0, 40 - len(name))}} {spread:<{spread_width}}"
             yield from terminal.paragraph(f"{name} {figure}{entry.unit} {mark}".rstrip(), "    ")
     for note, number in footnotes.items():
         yield from terminal.paragraph(note, f"  [{number}] ")
