@@ -1,6 +1,6 @@
 """`perf-helper run --threads`."""
 
-from support import parse_blocks
+from support import PERF_HELPER, parse_blocks, shell
 
 
 def test_each_count_gets_a_run_folder_and_a_cut_series_resumes(app, run, tmp_path):
@@ -23,3 +23,9 @@ def test_a_series_grows_or_is_replaced(run, runs, tmp_path):
     run("-o out --overwrite --threads 1,4 -- ./app")
     kept = sorted(path.name for path in (tmp_path / "out").iterdir())
     assert (runs(), kept) == (5, ["run.json", "threads-1", "threads-4"])
+
+
+def test_a_series_ends_with_its_scaling_report(app, host, tmp_path):
+    app(measure=f"{host.folder}/steps init omp:$OMP_NUM_THREADS [ start:1 work:1 stop:1 ] finalize")
+    done = shell(f"{PERF_HELPER} run --metrics calls -o out --threads 1,2 -- ./app", tmp_path)
+    assert "2 runs, strong scaling from 1 thread" in done.stdout
