@@ -194,8 +194,11 @@ def bench_emulated(folder: Path) -> None:
         fortran = shell("PERF_EVENTS=none ./by_name")
     for kernel in ROOT.glob("build/arm64-linux-6.12/boot/vmlinuz-*"):
         with booted(image, kernel) as shell:
-            ratio = median_cost(shell, "perf_helper:syscall") / median_cost(shell, "papi")
-        targets.append(("The same on Linux 6.12", ratio, 0.86))
+            medians = [median_cost(shell, tool) for tool in ("perf_helper:syscall", "read", "papi")]
+        head = ["perf_helper", "Two bare `read`", "Two `PAPI_read`"]
+        cells = [f"{median:,.0f}" for median in medians]
+        print_table("Linux 6.12, six events by system call:", head, [cells])
+        targets.append(("The same on Linux 6.12", medians[0] / medians[2], 0.86))
     extra = figure("by_name", fortran) - figure("by_id", fortran)
     targets.append(("A pair by name in Fortran, more than one by id", extra, 60))
     targets.append(("`perf_finalize`, 480 threads over 48", finalize[480] / finalize[48], 10.5))

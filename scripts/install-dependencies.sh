@@ -67,7 +67,7 @@ fi
 if [ "${1-}" = --second-kernel ]; then
     # The name of the image changes with each update, so take what the metapackage depends on.
     unpack_guest_packages "$GUEST-linux-6.12" \
-        '?and(?name(^linux-image-6\.12\.),?reverse-depends(?exact-name(linux-image-6.12-cloud-arm64)))'
+        '?and(?name(^linux-image-6\.12\.),?reverse-depends(?exact-name(linux-image-6.12-arm64)))'
     exit
 fi
 status=0
