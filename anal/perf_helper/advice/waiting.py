@@ -29,8 +29,8 @@ def waiting_facts(analysis: Analysis, sections: Iterable[int]) -> pd.DataFrame:
 
 def _late_ranks(rows: pd.DataFrame) -> dict[int, dict[str, Any]]:
     """The rank that the others wait for is the one that spends least time in MPI."""
-    rows = rows[rows["mpi_seconds"].notna()]
-    rows = rows[~rows["name"].isin(_START_UP)]
+    in_mpi = rows.loc[(rows["mpi_seconds"] > 0) & ~rows["name"].isin(_START_UP), "section"]
+    rows = rows[rows["section"].isin(in_mpi.unique()) & rows["mpi_seconds"].notna()]
     if rows.empty:
         return {}
     by_pass = rows.groupby(["section", "rank", "pass"])["mpi_seconds"].sum()
