@@ -48,6 +48,11 @@ static void choose_copy(void) {
         if (ph_program_has_text(&program, "Measured counts for ") &&
             ph_program_has_text(&program, "PERF_STRICT"))
             adopt_static_copy(&program);
+        if (ph_program_function(&program, "GOMP_parallel"))
+            fputs(
+                "perf_helper: [auto-runtime] This program has libgomp linked in statically, so its "
+                "parallel regions go unseen. Link libgomp.so, or mark sections by hand.\n",
+                stderr);
         ph_program_close(&program);
     }
     if (usable) {

@@ -47,7 +47,9 @@ static void describe_file(const char *path, const struct stat *file) {
 static void describe_origin(const char *place, const struct ph_module *module,
                             const struct ph_origin *origin) {
     char name[NAME_SIZE], function[100];
-    if (origin->location && sscanf(origin->location, ";%*[^;];%99[^;]", function) == 1 &&
+    // Not every compiler fills in the location, so it must point into a module.
+    if (ph_module_of(origin->location)->end &&
+        sscanf(origin->location, ";%*[^;];%99[^;]", function) == 1 &&
         strcmp(function, "unknown") != 0) {
         if (snprintf(name, sizeof name, "omp-function:%s:%s", place, function) < NAME_SIZE)
             ph_auto_add_time(ph_auto_section_id(name), 0);

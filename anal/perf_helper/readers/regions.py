@@ -71,8 +71,8 @@ def _region_names(
         names[ids[region.logged]] = name if uses[name] == 1 else f"{name} #{uses[name]}"
     lost = sorted({region.module for region in regions if region.logged not in known})
     text = (
-        f"The regions of {some_of(lost)} are named by offset, because the file has changed or is "
-        "not here, or binutils is not installed."
+        f"The regions of {some_of(lost)} are named by offset: no whole {region_names.FILE_NAME} "
+        "has their names, and the file has changed or is not here, or binutils is not installed."
     )
     return names, [Notice("region-names", text)] if lost else []
 
