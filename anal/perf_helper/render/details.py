@@ -13,9 +13,8 @@ import pandas as pd
 from perf_helper.advice.unavailable import Gap, absent_metrics, find_gaps
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.columns import Column
-from perf_helper.model.notes import STATUSES
 from perf_helper.model.notices import some_of
-from perf_helper.render.figures import bounds, in_unit, marked, spread
+from perf_helper.render.figures import bounds, in_unit, mark_of, spread
 from perf_helper.render.options import Options
 from perf_helper.render.rows import RAW_GROUP, count_columns, printable
 
@@ -106,7 +105,7 @@ class Details:
         value, note = column.values.item(group), column.notes[column.codes[group]]
         over_repeats = spread(value, column.numbers["stdev"][group]) if self.has_repeats else ""
         return Entry(
-            value=marked(in_unit(value, texts["unit"]), STATUSES[note.status]),
+            value=mark_of(note) + in_unit(value, texts["unit"]),
             spread=bounds(*column.bounds(group)) or over_repeats,
             note=printable(note.text),
             **texts,

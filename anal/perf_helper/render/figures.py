@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
-from perf_helper.model.notes import ESTIMATE, STATUSES, SUSPECT
+from perf_helper.model.notes import ESTIMATE, STATUSES, SUSPECT, Note
 
 MARKS = {ESTIMATE: "~", SUSPECT: "?"}
 _MARK_MEANINGS = {
     "+-": "one standard deviation",
     "~": "estimate",
+    "*": "unfinished: up to where the job or call was cut short",
     "?": "not to be trusted",
     "!": "overhead above 2%",
 }
@@ -34,6 +35,12 @@ def in_unit(value: float, unit: str) -> str:
 
 def marked(text: str, status: str) -> str:
     return MARKS.get(STATUSES.index(status), "") + text
+
+
+def mark_of(note: Note) -> str:
+    """What was measured until the job was cut short is no guess, so it has a mark of its own."""
+    cut_short = any(reason.code in ("unfinished", "ended-early") for reason in note.reasons)
+    return "*" if cut_short and note.status == ESTIMATE else MARKS.get(note.status, "")
 
 
 def explain_marks(figures: str) -> str:

@@ -73,7 +73,7 @@ def row_texts(
 def _column_texts(
     column: Column, keys: Sequence[str], row_text: RowText, spell: Spelling
 ) -> Iterator[str]:
-    varying = [key for key in keys if column.numbers[key].strides != (0,)]
+    varying = [key for key in keys if _varies(column.numbers[key])]
     numbers = {key: spell(column.numbers[key][:1])[0] for key in keys}
     numbers.update(dict.fromkeys(varying, _SLOT))
     texts = [row_text(column, note, numbers) for note in column.notes]
@@ -95,6 +95,10 @@ def _column_texts(
             yield from rows
 
     return filled()
+
+
+def _varies(values: Floats) -> bool:
+    return bool(values.strides != (0,) and (values != values[0]).any())
 
 
 def full_precision(values: Floats, missing: str, whole: str = "") -> list[str]:

@@ -14,7 +14,7 @@ from perf_helper.analysis.breakdowns import Breakdown, Part
 from perf_helper.analysis.trust import OVERHEAD_LIMIT
 from perf_helper.model.arrays import Floats, Ints, known
 from perf_helper.model.regions import MPI
-from perf_helper.render.figures import MARKS, short
+from perf_helper.render.figures import MARKS, mark_of, short
 
 SHARE = "share"
 # By metric, in their order. Those in SHARES are shown as a share of the section's time.
@@ -88,8 +88,8 @@ def cells(analysis: Analysis, name: str, groups: Ints) -> list[str]:
         texts = self_times(values, analysis.total_seconds)
     else:
         texts = list(map(short, values.tolist()))
-    statuses = column.statuses[groups].tolist()
-    return [text and MARKS.get(status, "") + text for status, text in zip(statuses, texts)]
+    marks = [mark_of(note) for note in column.notes]
+    return [text and marks[code] + text for code, text in zip(column.codes[groups].tolist(), texts)]
 
 
 def shares(values: Floats, total: Floats | float) -> list[str]:
