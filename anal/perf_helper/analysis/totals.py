@@ -79,6 +79,15 @@ class Totals:
 
     def reasons(self, name: str) -> Causes:
         """Why an input may be missing. The first that holds for a group is the reason."""
+        if name not in self._reasons:
+            self._reasons[name] = self._explain(name)
+        return self._reasons[name]
+
+    @cached_property
+    def _reasons(self) -> dict[str, Causes]:
+        return {}
+
+    def _explain(self, name: str) -> Causes:
         if name in VARIABLES:
             return explain_variable(self.groups, self.times, name)
         dealt = self.estimates.reasons(name) if self.estimates else []

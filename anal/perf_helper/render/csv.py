@@ -17,7 +17,7 @@ from perf_helper.model.arrays import known
 from perf_helper.model.notes import Note
 from perf_helper.render.figures import bounds
 from perf_helper.render.options import Options
-from perf_helper.render.rows import count_columns, full_precision, printable, row_texts
+from perf_helper.render.rows import count_columns, full_precision, key_texts, printable, row_texts
 
 
 def write(analysis: Analysis, out: TextIO, options: Options) -> None:
@@ -28,8 +28,9 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
     ]
     columns = list(map(_with_bounds, columns))
     texts = row_texts(columns, ["value"], _row_text, partial(full_precision, missing=""))
-    for (section, name, *place), rows in zip(analysis.keys.itertuples(index=False), texts):
-        start, end = f"{section},{_field(name)},", "".join(f",{_field(str(key))}" for key in place)
+    starts = key_texts(analysis, analysis.key_columns[:2], lambda _, key: f"{_field(str(key))},")
+    ends = key_texts(analysis, analysis.key_columns[2:], lambda _, key: f",{_field(str(key))}")
+    for start, rows, end in zip(starts, texts, ends):
         out.write(start)
         out.write(f"{end}\n{start}".join(rows))
         out.write(f"{end}\n")

@@ -19,7 +19,7 @@ from perf_helper.analysis.peaks import find_roofs
 from perf_helper.model.cpus import CONSTANTS
 from perf_helper.model.notes import STATUSES, Note
 from perf_helper.render.options import Options
-from perf_helper.render.rows import full_precision, row_texts
+from perf_helper.render.rows import full_precision, key_texts, row_texts
 
 FORMAT = 1
 
@@ -78,10 +78,10 @@ def _write_table(analysis: Analysis, out: TextIO, name: str, columns: list[Colum
     out.write(f', "{name}": [')
     keys = list(columns[0].numbers) if columns else []
     texts = row_texts(columns, keys, _row_text, partial(full_precision, missing="null", whole=".0"))
-    for number, (place, rows) in enumerate(zip(records(analysis.keys), texts)):
-        start = json.dumps(place).removesuffix("}") + ", "
-        out.write(f", {start}" if number else start)
-        out.write(f", {start}".join(rows))
+    places = key_texts(analysis, analysis.key_columns, lambda k, v: f'"{k}": {json.dumps(v)}, ')
+    for number, (place, rows) in enumerate(zip(places, texts)):
+        out.write(f", {{{place}" if number else f"{{{place}")
+        out.write(f", {{{place}".join(rows))
     out.write("]")
 
 

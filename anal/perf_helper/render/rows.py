@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import repeat
+from itertools import chain, repeat
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from perf_helper.model.reasons import Reason
 RAW_GROUP = "raw counts"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _GROUPS_AT_ONCE = 2000
+_EXACT_INTEGERS = 1e16  # from here on, a float is written with an exponent
 _SLOT = "\0"  # no text holds it, once it is made safe
 
 # Gives a row's text from its column, its note, and the text of each of its numbers.
@@ -79,22 +81,36 @@ def _column_texts(
     texts = [row_text(column, note, numbers) for note in column.notes]
     if not varying and len(texts) == 1 and column.only is None:
         return repeat(texts[0], len(column.codes))
-    templates = [text.replace("%", "%%").replace(_SLOT, "%s") for text in texts]
+    return chain.from_iterable(
+        _filled(column, [text.split(_SLOT) for text in texts], varying, spell, start)
+        for start in range(0, len(column.codes), _GROUPS_AT_ONCE)
+    )
 
-    def filled() -> Iterator[str]:
-        for start in range(0, len(column.codes), _GROUPS_AT_ONCE):
-            part = slice(start, start + _GROUPS_AT_ONCE)
-            codes = column.codes[part].tolist()
-            slots = [spell(column.numbers[key][part]) for key in varying]
-            rows = [
-                templates[code] % values
-                for code, values in zip(codes, zip(*slots) if slots else repeat(()))
-            ]
-            if column.only is not None:
-                rows = [row if shown else "" for row, shown in zip(rows, column.only[part])]
-            yield from rows
 
-    return filled()
+def _filled(
+    column: Column, templates: list[list[str]], varying: list[str], spell: Spelling, start: int
+) -> list[str]:
+    """The rows of some groups. A note's template is the text around its varying numbers."""
+    part = slice(start, start + _GROUPS_AT_ONCE)
+    first, *between = np.array(templates, object)[column.codes[part]].T.tolist()
+    pieces = [first]
+    for key, texts in zip(varying, between):
+        pieces += [spell(column.numbers[key][part]), texts]
+    rows = list(map("".join, zip(*pieces)))
+    if column.only is None:
+        return rows
+    return [row if shown else "" for row, shown in zip(rows, column.only[part])]
+
+
+def key_texts(
+    analysis: Analysis, keys: Iterable[str], text: Callable[[str, Any], str]
+) -> list[str]:
+    """For each group, the texts of these of its keys, joined. `text` takes a key and its value."""
+    joined = np.full(len(analysis.keys), "", object)
+    for key in keys:
+        codes, values = analysis.keys[key].factorize()
+        joined += np.array([text(key, value) for value in values.tolist()], object)[codes]
+    return list(joined)
 
 
 def _varies(values: Floats) -> bool:
@@ -105,11 +121,12 @@ def full_precision(values: Floats, missing: str, whole: str = "") -> list[str]:
     """The shortest texts that read back as the same numbers. `whole` ends a whole float."""
     if values.dtype.kind != "f":
         return list(map(str, values.tolist()))
-    texts = map(repr, (values + 0.0).tolist())
-    return [
-        missing if text == "nan" else text[:-2] + whole if text.endswith(".0") else text
-        for text in texts
-    ]
+    is_whole = (values == np.floor(values)) & (np.abs(values) < _EXACT_INTEGERS)
+    is_other = known(values) & ~is_whole
+    texts = np.full(len(values), missing, object)
+    texts[is_whole] = [f"{number}{whole}" for number in values[is_whole].astype(np.int64).tolist()]
+    texts[is_other] = list(map(repr, values[is_other].tolist()))
+    return list(texts)
 
 
 def printable(text: str, keep: str = "") -> str:
