@@ -87,6 +87,11 @@ def test_instructions_stand_beside_the_time(diff):
     assert re.search(r"^1 +1.00 +1.00 +5.00e9 \+25% +1.00x same", diff(before, after)[1], re.M)
 
 
+def test_findings_that_went_away_or_appeared(diff):
+    uneven, even = (block(row(), row(thread=1, seconds=time)) for time in (3, 1))
+    assert ": gone, from" in diff(uneven, even)[1] and ": new, from" in diff(even, uneven)[1]
+
+
 def named(times):
     ids = section_ids(times)
     return process(*(row(section=ids[n], path=ids[n], name=n, seconds=times[n]) for n in times))
@@ -145,10 +150,9 @@ def test_a_gate_that_cannot_judge_fails(diff, after, reason):
 
 def test_runs_with_nothing_in_common(diff):
     status, _, err = diff(run(1), block(row(section=9)))
-    assert (status, err) == (
-        1,
-        "perf-helper: the two runs have no section number or name in common.\n",
-    )
+    assert status == 1 and "no section number or name in common" in err and "--match" in err
+    out = diff(run(2), block(row(section=9, name="solve")), "--match", "1", "solve")[1]
+    assert verdicts(out) == [("2.00x", "faster (one sample)")]
 
 
 @pytest.mark.parametrize("limit", ["nan", "-1", "ten"])

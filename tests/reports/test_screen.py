@@ -93,6 +93,11 @@ def test_flat_formats_keep_everything(command, large):
     assert out.count(",seconds,") == 300 and "keeps everything" in err
 
 
+def test_the_screen_names_what_it_leaves_out(command, save):
+    log = save(process(row({"L1D_CACHE": 5, "L1D_CACHE_REFILL": 1, "0xe1": 1})))
+    assert re.search("--detail shows: .*cache.*0x0E1", command("report", log)[1])
+
+
 def test_papis_presets_appear_on_request(command, save):
     log = save(process(row({"CPU_CYCLES": 5, "INST_RETIRED": 9, "0INST_COMMIT": 1}), cpu="a64fx"))
     assert "PAPI_" not in command("report", "--detail", log)[1]

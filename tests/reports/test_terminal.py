@@ -53,7 +53,7 @@ def test_gaps_are_never_zero_and_come_with_a_command(command, save):
     out = command("report", "--detail", log)[1]
     cells = {"Section": "1", "Time%": "100", "Seconds": "2.00", "Self": "2.00", "Calls": "7"}
     assert summary(out) == [cells]
-    assert "n/a: ipc, gflops, mem_gbs (not counted); overhead_percentage (the log has no" in out
+    assert "n/a: ipc, gflops, mem_gbs (not counted)\n" in out
     wanted = re.search(r"perf-helper run --metrics (\S+) -- COMMAND", out)[1]
     assert "INST_RETIRED" in command("plan", "--cpu", "graviton3", "--metrics", wanted)[1]
 

@@ -194,6 +194,12 @@ def test_a_killed_pass_gives_its_ratios_and_leaves_times_alone(analyse):
     assert "passes-disagree" not in codes(analysis)
 
 
+def test_calls_past_a_limit_mark_the_section(analyse):
+    analysis = analyse(process(row(path=1, dropped=1), row(section=2, path=2)))
+    assert list(analysis.select("seconds")["status"]) == ["estimate", "ok"]
+    assert notice(analysis, "dropped").sections == (1,)
+
+
 def test_a_killed_run_is_never_faster(command, save):
     before = save(process(row(path=1, seconds=8)), "before")
     after = save(process(row(path=1, seconds=2), signal=15), "after")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from perf_helper.analysis.columns import Column
-from perf_helper.analysis.matching import match_sections
+from perf_helper.analysis.matching import given_pairs, listed, match_sections
 from perf_helper.analysis.notices import notice
 from perf_helper.analysis.tables import Analysis
 from perf_helper.errors import PerfHelperError
@@ -135,11 +135,19 @@ class SectionChange:
 class Comparison:
     """Sections go by their numbers in the earlier run, except in `added`."""
 
-    def __init__(self, before: Analysis, after: Analysis) -> None:
+    def __init__(
+        self, before: Analysis, after: Analysis, matches: Iterable[Sequence[str]] = ()
+    ) -> None:
         self.before, self.after = before, after = before.by_section, after.by_section
-        self.pairs = match_sections(before, after)
+        given = given_pairs(before, after, matches)
+        found = match_sections(before, after).items()
+        self.pairs = {**{old: new for old, new in found if new not in given.values()}, **given}
         if not self.pairs:
-            raise PerfHelperError("the two runs have no section number or name in common.")
+            raise PerfHelperError(
+                f"the two runs have no section number or name in common. "
+                f"The earlier has {listed(before)}, and the later {listed(after)}. "
+                "Pair them with --match OLD NEW."
+            )
         self._old, self._new = old, new = _Side(before), _Side(after)
         self.removed = sorted({*before.sections["section"]} - {*self.pairs})
         self.added = sorted({*after.sections["section"]} - {*self.pairs.values()})

@@ -77,6 +77,7 @@ def _candidates(doubts: Doubts) -> Iterator[tuple[Mask, str, str]]:
     yield doubts.open, "open", ""
     missed = np.bincount(groups.column("pass"), np.nan_to_num(groups.column("missed")))
     yield doubts.missed, "missed-stop", f"{missed.max():,.0f}"
+    yield doubts.dropped, "dropped", ""
     yield doubts.one_thread, "one-thread", ""
     if totals.estimates:
         yield totals.estimates.withheld(totals.counts), "not-carried", ""

@@ -52,6 +52,7 @@ class Doubts:
         self.unfinished = in_any_pass((groups.tally(running) > 0) & best)
         left_open = groups.any_row((groups.column("open") == 1) & ~missed)
         self.open, self.missed = left_open & ~groups.any_row(running), groups.any_row(missed)
+        self.dropped = groups.any_row(groups.column("dropped") == 1)
         self.one_thread = counts_one_thread(totals)
         self.unreached_seconds = unreached_seconds(totals)
 
@@ -120,6 +121,7 @@ class Doubts:
         notes.add(groups & self.cut_off, Reason("cut-off"), "suspect")
         notes.add(groups & self.open, Reason("open"), "estimate")
         notes.add(groups & self.missed, Reason("missed-stop"))
+        notes.add(groups & self.dropped, Reason("dropped"), "estimate")
         if ELAPSED_VARIABLES.intersection(inputs):
             notes.add(groups & self.unfinished, Reason("unfinished"), "estimate")
         else:

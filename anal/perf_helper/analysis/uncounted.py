@@ -29,7 +29,7 @@ def counts_one_thread(totals: Totals) -> Mask:
 
     policies = [_SPIN_SECONDS[each] for each in set(processes["wait"]) if each]
     workers = groups.column("thread").max()
-    spinning = max(policies, default=0) * max(workers, 1)
+    spinning = max(policies, default=0) * max(workers, processes["team_size"].max() - 1, 1)
     other, probed = groups.column("other_cpu_seconds"), groups.column("probed_seconds")
     observed = other - spinning > _SERIAL_LIMIT * probed
 

@@ -35,6 +35,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"exit with status {REGRESSION} if a section takes this much longer",
     )
     parser.add_argument("--detail", action="store_true", help="show every section")
+    parser.add_argument(
+        "--match",
+        nargs=2,
+        metavar=("OLD", "NEW"),
+        action="append",
+        default=[],
+        help="compare these two sections, whose names differ; may be repeated",
+    )
     add_output_options(parser, FORMATS)
     add_log_options(parser)
 
@@ -50,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         load(path, cpu=args.cpu, ghz=args.ghz, formulas=args.formulas, progress=True)
         for path in (args.before, args.after)
     )
-    comparison = Comparison(before, after)
+    comparison = Comparison(before, after, args.match)
     with opened(args.output) as out:
         if chosen_format(args, FORMATS) == "html":
             write_html(comparison, out)

@@ -67,6 +67,7 @@ _NOTES = {
     "unfinished": "unfinished: includes the time so far of a call that had not ended",
     "finished-calls": "covers the finished calls only",
     "ended-early": "covers only the start of a job that did not finish ({})",
+    "dropped": "lacks calls that were past a limit of the library",
     "lacks-rank": "lacks a rank",
     "unreached": "lacks threads that the team calls did not reach",
     "multiplexed": "the measuring tool's estimate, from {} of the time",
@@ -114,6 +115,7 @@ NOTICES = {
     "short-pass": "a pass that lacks some threads or ranks is left out.",
     "cut-off": f"{_NOTES['cut-off']}.",
     "open": f"{_NOTES['open']}.",
+    "dropped": "some calls were past a limit of the library, and are left out.",
     "unfinished": (
         "unfinished. Seconds include the time so far; counts and rates cover finished calls only."
     ),

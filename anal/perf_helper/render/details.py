@@ -72,6 +72,12 @@ class Details:
             ]
             yield printable(self._title(section, list(place))), entries
 
+    def subjects(self) -> list[str]:
+        """The groups that have values, and the events that only their raw counts show."""
+        labels = (column.labels for column in self._columns if column.only is None)
+        names = (each["metric" if each["group"] == RAW_GROUP else "group"] for each in labels)
+        return [name for name in dict.fromkeys(names) if name != "basics"]
+
     def caveats(self) -> list[str]:
         names = defaultdict(list)
         for name in self._shown:

@@ -9,6 +9,7 @@ from typing import TextIO
 
 import numpy as np
 
+from perf_helper.advice.changes import finding_changes
 from perf_helper.analysis.compare import LEAST_CHANGE_UNREPEATED, Comparison, SectionChange, Value
 from perf_helper.render.figures import bounds, explain_marks, in_unit, marked, short, spread
 from perf_helper.render.outline import tree_rows
@@ -102,7 +103,7 @@ def write_html(comparison: Comparison, out: TextIO) -> None:
 def _lines(comparison: Comparison, limit: int | None) -> tuple[list[_Line], bool]:
     """The earlier run's tree, and whether it was cut down to the `limit` that changed most."""
     before, changes, seen = comparison.before, {}, set()
-    for number, section in before.tree["section"].items():
+    for number, section in zip(before.tree.index, before.tree["section"]):
         if number in comparison.paths:
             changes[number] = comparison.paths[number]
         elif section in comparison.sections and section not in seen:
@@ -127,6 +128,8 @@ def _lines(comparison: Comparison, limit: int | None) -> tuple[list[_Line], bool
 def _stories(comparison: Comparison) -> list[_Story]:
     """Of the sections that have one, the greatest change of time first."""
     findings = defaultdict(list)
+    for each in finding_changes(comparison.before, comparison.after, comparison.pairs):
+        findings[each.section].append(each)
     stories = []
     for change in sorted(comparison.sections.values(), key=_weight, reverse=True):
         own = findings[change.section]

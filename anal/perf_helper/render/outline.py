@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 import numpy as np
 import pandas as pd
@@ -26,32 +25,6 @@ class Row:
     section: int
     label: str
     depth: int = 0
-
-
-def find_sections(analysis: Analysis, patterns: Iterable[str]) -> list[int]:
-    """For each pattern, those with that id or name; else those that it matches or is a part of."""
-    sections = analysis.sections.sort_values("seconds", ascending=False)["section"].tolist()
-    words = {
-        section: [str(section), section_name(analysis.log, section), analysis.label(section)]
-        for section in sections
-    }
-    chosen = set()
-    for pattern in patterns:
-        labels = {section: own[-1].lower() for section, own in words.items()}
-        found = (
-            [n for n in sections if pattern in words[n]]
-            or [
-                n
-                for n in sections
-                if any(fnmatchcase(w.lower(), pattern.lower()) for w in words[n][1:])
-            ]
-            or [n for n in sections if pattern.lower() in labels[n]]
-        )
-        if not found:
-            names = printable(some_of(map(analysis.label, sections)))
-            raise PerfHelperError(f"no section matches {pattern!r}. The longest are: {names}.")
-        chosen.update(found)
-    return [section for section in sections if section in chosen]
 
 
 def under(tree: pd.DataFrame, sections: Iterable[int]) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from perf_helper.advice.findings import Finding, find_findings
 from perf_helper.advice.unavailable import Gap
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.breakdowns import choose_breakdown
+from perf_helper.analysis.matching import find_sections
 from perf_helper.analysis.peaks import find_roofs
 from perf_helper.model.arrays import Ints
 from perf_helper.model.notices import some_of
@@ -57,14 +58,15 @@ class Overview:
         self.analysis = analysis = analysis.by_section
         self.breakdown = choose_breakdown(analysis)
         self.roofs = find_roofs(analysis)
-        self.chosen = outline.find_sections(analysis, options.sections)
+        self.chosen = find_sections(analysis, options.sections)
         self._tree = outline.under(analysis.tree, self.chosen) if self.chosen else analysis.tree
         self._sort = options.sort and outline.sort_metric(analysis, options.sort)
         self.level = analysis if self._sort else analysis.regroup("path")
         sorted_by = [self._sort] if self._sort and self._sort != "name" else []
         self.titles, self.absent = choose_columns(analysis, sorted_by)
         self.needed = {SHARE, "seconds", *sorted_by}
-        self.sections: dict[int, Any] = {row.section: row for row in analysis.sections.itertuples()}
+        rows: list[Any] = list(analysis.sections.itertuples())
+        self.sections = {row.section: row for row in rows}
 
     def table(self, limit: int | None) -> Table:
         """At most `limit` rows, beside the closing ones."""
@@ -87,7 +89,7 @@ class Overview:
             count = hidden["section"].nunique()
             rest[f"({count:,} more section{'s' * (count > 1)})"] = seconds
         has_own_row = SERIAL in tree["name"].to_numpy()
-        if analysis.paths.are_recorded and not (self.chosen or has_own_row):
+        if analysis.unmarked_seconds > 0 and not (self.chosen or has_own_row):
             rest["(unmarked)"] = analysis.unmarked_seconds
         for seconds in rest.values():
             share = shares(np.array([seconds]), analysis.total_seconds)[0]
@@ -111,7 +113,7 @@ class Overview:
     def advice(self) -> list[Advice]:
         """By the time that they could win."""
         by_rule = defaultdict(list)
-        for finding in find_findings(self.analysis, self.roofs):
+        for finding in find_findings(self.analysis, self.roofs, self.chosen or None):
             by_rule[finding.rule].append(finding)
         ranked = sorted(by_rule.values(), key=lambda findings: -_gain(findings))
         return [self._advice(findings) for findings in ranked]
@@ -147,4 +149,4 @@ def describe_run(analysis: Analysis) -> str:
 
 
 def _gain(findings: list[Finding]) -> float:
-    return float(np.nansum([getattr(finding, "seconds", 0) for finding in findings]))
+    return float(np.nansum([finding.seconds for finding in findings]))

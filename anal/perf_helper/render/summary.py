@@ -37,7 +37,13 @@ TITLES = {
 }
 _SHARES = ("wait_seconds", "mpi_seconds")
 # Columns that are left out without a word where they have no value.
-_OPTIONAL = (*_SHARES, "shortest_call_seconds", "longest_call_seconds", "l2_refill_gbs")
+_OPTIONAL = (
+    *_SHARES,
+    "shortest_call_seconds",
+    "longest_call_seconds",
+    "l2_refill_gbs",
+    "overhead_percentage",
+)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 from perf_helper.advice.unavailable import brief_gaps
 from perf_helper.analysis import Analysis
-from perf_helper.model.notices import Notice
+from perf_helper.model.notices import Notice, some_of
 from perf_helper.render.details import Details, Entry
 from perf_helper.render.options import Options
 from perf_helper.render.overview import NO_BREAKDOWN, Advice, Overview, describe_run
@@ -49,7 +49,8 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
         terminal.write(chain(lines, members, details))
         return
 
-    closing = ["", *terminal.paragraph(_MORE)]
+    subjects = shorten(some_of(Details(overview.analysis, options).subjects()), 2 * _LABEL_WIDTH)
+    closing = ["", *terminal.paragraph(subjects, "--detail shows: "), *terminal.paragraph(_MORE)]
     # Rows that the user asked for come on top of the screen.
     room = SCREEN_LINES - len(lines) - len(closing) + max(len(table.rows) - DEFAULT_ROWS, 0)
     wanted = len(_listed(terminal, "Findings", findings, MOST_FINDINGS))
