@@ -1,4 +1,4 @@
-"""Prints the SYNTHETIC A64FX log behind the README's report and picture. Nothing was measured.
+"""Prints the SYNTHETIC A64FX log behind the manual's report and picture. Nothing was measured.
 
 usage: sample_log.py [RANKS]
 """
@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 
-THREADS, CALLS, HERTZ = 12, 200, 2e9
+THREADS, CALLS, HERTZ, WALL_SECONDS = 12, 200, 2e9, 12.3
 # Events per 100 cycles, in the columns of SECTIONS.
 SECTIONS = {1: ("stencil", 6.2), 2: ("particles", 2.1), 3: ("matmul", 1.3)}
 PASSES: list[dict[str, tuple[float, float, float]]] = [
@@ -64,18 +64,23 @@ def seconds(section: int, rank: int, thread: int) -> float:
 
 
 def row(section: int, thread: int, rank: int, keys: str, counts: Counter[str]) -> Iterator[str]:
+    total = counts["CPU_CYCLES"] / HERTZ
     yield (
-        f"# perf_helper section={section} thread={thread} calls={CALLS} "
-        f"seconds={counts['CPU_CYCLES'] / HERTZ:.9f} node={4 + rank % 4} {keys} rank={rank}"
+        f"# perf_helper section={section} thread={thread} calls={CALLS} seconds={total:.9f} "
+        f"shortest={0.98 * total / CALLS:.9f} longest={1.3 * total / CALLS:.9f} "
+        f"node={4 + rank % 4} {keys} rank={rank}"
     )
     for event, count in counts.items():
         yield f"Measured counts for {event} {count} section {section} thread {thread} rank {rank}"
 
 
-def block(rates: dict[str, tuple[float, float, float]], rank: int) -> Iterator[str]:
+def block(number: int, rank: int) -> Iterator[str]:
+    rates = PASSES[number]
     yield (
         "# perf_helper begin format=1 cpu=a64fx midr=0x461f0010 sve_bits=512 "
-        f"host=synthetic{rank // 4} pid={100 + rank} pair_ns=2500 wait=passive rank={rank}"
+        f"host=synthetic{rank // 4} pid={100 + rank} run=synthetic pass={number + 1} "
+        f"process={number:08x}{rank:08x} phase=1 began=0 wall_seconds={WALL_SECONDS} "
+        f"pair_ns=2500 wait=passive rank={rank}"
     )
     for thread in range(THREADS):
         whole: Counter[str] = Counter()
@@ -83,14 +88,14 @@ def block(rates: dict[str, tuple[float, float, float]], rank: int) -> Iterator[s
             cycles = round(seconds(section, rank, thread) * HERTZ)
             counts = Counter(CPU_CYCLES=cycles)
             counts.update({key: round(cycles * r[section - 1] / 100) for key, r in rates.items()})
-            yield from row(section, thread, rank, f"parent=0 self=all name={name}", counts)
+            yield from row(section, thread, rank, f"path=0/{section} self=all name={name}", counts)
             whole.update(counts)
-        yield from row(0, thread, rank, "self=part self_seconds=0.0002 name=step", whole)
+        yield from row(0, thread, rank, "path=0 first=0.5 last=12.2 self=part name=step", whole)
     yield f"# perf_helper end rank={rank}"
 
 
 if __name__ == "__main__":
     print("This log is synthetic.")
-    for rates in PASSES:
+    for number in range(len(PASSES)):
         for rank in range(int(sys.argv[1]) if sys.argv[1:] else 4):
-            print(*block(rates, rank), sep="\n")
+            print(*block(number, rank), sep="\n")

@@ -9,7 +9,7 @@ from support import ROOT
 
 @pytest.fixture(scope="session")
 def sample(tmp_path_factory):
-    """The README's synthetic A64FX log."""
+    """The manual's synthetic A64FX log."""
     path = tmp_path_factory.mktemp("sample") / "synthetic.log"
     path.write_bytes(subprocess.check_output([sys.executable, ROOT / "docs/sample_log.py"]))
     return path

@@ -124,10 +124,10 @@ def test_hundreds_of_sections_with_long_names(view, save):
     log = save(program())
     page = view("report", "--by", "rank", log)
     first, whole = (page.locator(".summary").nth(n).locator("tbody th") for n in range(2))
-    assert (first.count(), whole.count()) == (30 + 2, 300 + 1)
+    assert (first.count(), whole.count()) == (5 + 2, 300 + 1)
     assert first.nth(1).inner_text() == PLANTED and PLANTED in page.inner_text(".card h3")
     assert str(IDS[PLANTED]) not in page.inner_text("main")
-    assert view("diff", log, log).locator(".summary tbody tr").count() == 300
+    assert view("diff", log, log).locator("details tbody tr").count() == 300
 
 
 def test_the_balance_of_a_cut_off_log_is_doubted(view, save):

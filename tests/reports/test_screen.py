@@ -44,7 +44,7 @@ def test_300_sections_fit_on_a_screen_that_names_the_bottleneck(command, large):
     assert "advect_137" in out.split("Findings\n")[1].splitlines()[0]
     assert "advect_137" in rows(out)[1]
     folded, unmarked = (line.split() for line in rows(out)[-2:])
-    assert folded[:5] == ["(280", "more", "sections)", "28.0", "2.80"]
+    assert folded[:5] == ["(295", "more", "sections)", "29.5", "2.95"]
     assert unmarked[:3] == ["(unmarked)", "10.0", "1.00"]
     assert out.count("Start and stop cost") == 1
 
@@ -95,7 +95,7 @@ def test_flat_formats_keep_everything(command, large):
 
 def test_the_screen_names_what_it_leaves_out(command, save):
     log = save(process(row({"L1D_CACHE": 5, "L1D_CACHE_REFILL": 1, "0xe1": 1})))
-    assert re.search("--detail shows: .*cache.*0x0E1", command("report", log)[1])
+    assert re.search("--detail has: .*cache.*0x0E1", command("report", log)[1])
 
 
 def test_papis_presets_appear_on_request(command, save):

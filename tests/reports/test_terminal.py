@@ -21,10 +21,9 @@ def summary(out):
     return [dict(zip(title.split(), line.split())) for line in lines if re.match(r" *\d", line)]
 
 
-def test_the_readme_shows_what_the_sample_gives(command, sample):
-    shown = re.search(
-        r"```text\n(perf-helper: a64fx.*?)```", (ROOT / "README.md").read_text(), re.S
-    )
+def test_the_manual_shows_what_the_sample_gives(command, sample):
+    manual = (ROOT / "docs/reports.md").read_text()
+    shown = re.search(r"```text\n(perf-helper: a64fx.*?)```", manual, re.S)
     assert command("report", sample)[1].startswith(shown[1])
 
 

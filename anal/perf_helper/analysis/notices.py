@@ -98,8 +98,8 @@ def _candidates(doubts: Doubts) -> Iterator[tuple[Mask, str, str]]:
 
     own_cost = groups.sum(groups.column("calls") * groups.column("pair_ns") / 1e9, groups.used)
     limit = OVERHEAD_LIMIT * mean_where(totals.input("thread_seconds"), totals.present)
-    nests = groups.any_row(groups.has("self", "part") | (groups.column("helped") > 0))
-    inherited = nests & (mean_where(own_cost, totals.present) <= limit)
+    nests = groups.any_row(~groups.has("self", "all") | (groups.column("helped") > 0))
+    inherited = nests & ~doubts.team & (mean_where(own_cost, totals.present) <= limit)
     per_thread = mean_where(totals.input("pair_seconds") / totals.input("threads"), totals.present)
     slight = per_thread < _SLIGHT_SHARE * totals.log.processes["wall_seconds"].max()
     yield doubts.costly & ~slight & ~inherited, "overhead", ""

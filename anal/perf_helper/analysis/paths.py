@@ -14,7 +14,7 @@ from perf_helper.model.arrays import Floats, Ints, known, max_by, number_groups,
 from perf_helper.model.record import NONE, PATH_COLUMNS, TIME_ONLY, Readings, Record, frame
 
 # What a row has for all its paths together.
-_UNDIVIDED = ["host_seconds", "self_seconds"]
+UNDIVIDED = ["host_seconds", "self_seconds"]
 _PLACE = ["pass", "section", "rank", "thread"]
 
 
@@ -61,11 +61,12 @@ class Paths:
 
     @cached_property
     def by_path(self) -> Record:
-        """Like `flat`, with a row for each path."""
+        """Like `flat`, with a row for each path. `several` is set if its section has others."""
         record, row = self.record, self.rows["row"].to_numpy()
         rows = record.rows.iloc[row].reset_index(drop=True).assign(**self.rows)
         only = np.bincount(row)[row] == 1
-        rows.loc[~only, _UNDIVIDED] = np.nan
+        rows.loc[~only, UNDIVIDED] = np.nan
+        rows["several"] = ~only
 
         def carried(whole: Readings, parts: Readings | None = None) -> Readings:
             values = np.where(only, per_row(whole, len(record.rows))[row], np.nan)

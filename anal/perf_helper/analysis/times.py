@@ -9,7 +9,7 @@ import pandas as pd
 
 from perf_helper.analysis.counts import shared_total
 from perf_helper.analysis.groups import LEVELS, Groups, per_row
-from perf_helper.analysis.paths import Paths
+from perf_helper.analysis.paths import UNDIVIDED, Paths
 from perf_helper.model.arrays import (
     Floats,
     Ints,
@@ -136,6 +136,8 @@ def explain_variable(groups: Groups, times: RowTimes, name: str) -> Causes:
         causes.append((times.from_cycles, Reason("no-time")))
     if name == "self_seconds":
         causes.append((groups.any_row(groups.has("self", "overlap", "open")), Reason("not-nested")))
+    if name in UNDIVIDED and "several" in groups.record.rows:
+        causes.append((groups.any_row(groups.column("several")), Reason("undivided")))
     return [*causes, (groups.everywhere, Reason(_WHY_ABSENT.get(name, "not-logged")))]
 
 

@@ -30,6 +30,7 @@ _NOTES = {
     ),
     "no-mpi": "no MPI call was timed, which needs --auto",
     "summed": "the tool gave one total for all threads",
+    "undivided": "known only for all of the section's callers together",
     "not-logged": "not in the log",
     "no-pair-cost": "the log has no pair_ns",
     "no-sve-length": "the log gives no SVE length",

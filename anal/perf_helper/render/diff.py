@@ -7,17 +7,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import TextIO
 
-import numpy as np
-
 from perf_helper.advice.changes import finding_changes
 from perf_helper.analysis.compare import LEAST_CHANGE_UNREPEATED, Comparison, SectionChange, Value
 from perf_helper.render.figures import bounds, explain_marks, in_unit, marked, short, spread
-from perf_helper.render.outline import tree_rows
+from perf_helper.render.outline import MOST_ROWS, rows_at_a_glance, tree_rows
 from perf_helper.render.overview import describe_run
 from perf_helper.render.rows import printable
 from perf_helper.render.terminal import Terminal, in_tree
 
-DEFAULT_ROWS, DEFAULT_STORIES = 20, 3
+DEFAULT_STORIES = 3
 _STYLES = {"faster": "bold green", "slower": "bold magenta"}
 _ONE_SAMPLE = (
     "One sample: without repeats, noise is unknown, and a busy machine alone can cause a change. "
@@ -32,6 +30,11 @@ class _Line:
     depth: int
     change: SectionChange
     cells: dict[str, str]  # by title
+
+    @property
+    def doublings(self) -> float:
+        """The speed-up on a logarithmic scale, or 0 if there is none."""
+        return 0 if math.isnan(self.change.speedup) else math.log2(self.change.speedup)
 
     @property
     def verdict(self) -> str:
@@ -51,7 +54,7 @@ class _Story:
 
 def write_text(comparison: Comparison, out: TextIO, detail: bool = False) -> None:
     terminal, stories = Terminal(out), _stories(comparison)
-    lines, folded = _lines(comparison, None if detail else DEFAULT_ROWS)
+    lines, folded = _lines(comparison, detail)
     shown = stories if detail else stories[:DEFAULT_STORIES]
     text = terminal.paragraph(describe_run(comparison.before), "Before: ")
     text += [*terminal.paragraph(describe_run(comparison.after), "After:  "), ""]
@@ -84,24 +87,24 @@ def write_text(comparison: Comparison, out: TextIO, detail: bool = False) -> Non
 def write_html(comparison: Comparison, out: TextIO) -> None:
     from perf_helper.render.page import write_page
 
-    lines, stories = _lines(comparison, None)[0], _stories(comparison)
-    # Bars start in the middle, on a logarithmic scale.
-    lengths = np.nan_to_num(np.log2([line.change.speedup for line in lines]))
+    whole, stories = _lines(comparison, True)[0], _stories(comparison)
+    reach = max(1, *(abs(line.doublings) for line in whole))
     write_page(
         "diff.html",
         out,
         before=describe_run(comparison.before),
         after=describe_run(comparison.after),
-        lines=lines,
-        bars=(50 * lengths / max(1, np.abs(lengths).max())).round(1).tolist(),
-        key=_key(lines, stories),
+        lines=_lines(comparison, False)[0],
+        whole=whole,
+        reach=reach,
+        key=_key(whole, stories),
         stories=stories,
         notices=comparison.warnings,
     )
 
 
-def _lines(comparison: Comparison, limit: int | None) -> tuple[list[_Line], bool]:
-    """The earlier run's tree, and whether it was cut down to the `limit` that changed most."""
+def _lines(comparison: Comparison, detail: bool) -> tuple[list[_Line], bool]:
+    """The earlier run's tree, and whether it was cut down to what changed most."""
     before, changes, seen = comparison.before, {}, set()
     for number, section in zip(before.tree.index, before.tree["section"]):
         if number in comparison.paths:
@@ -109,6 +112,8 @@ def _lines(comparison: Comparison, limit: int | None) -> tuple[list[_Line], bool
         elif section in comparison.sections and section not in seen:
             changes[number] = comparison.sections[section]
             seen.add(section)
+    clear = sum(change.verdict in _STYLES for change in changes.values())
+    limit = None if detail else min(clear + rows_at_a_glance(before), MOST_ROWS)
     kept = sorted(changes, key=lambda number: _weight(changes[number]), reverse=True)[:limit]
     counted = any(
         change.instructions and change.instructions.is_usable for change in changes.values()

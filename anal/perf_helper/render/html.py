@@ -12,13 +12,12 @@ from perf_helper.analysis import Analysis
 from perf_helper.model.arrays import Ints
 from perf_helper.render.details import Details
 from perf_helper.render.options import Options
-from perf_helper.render.outline import Row
+from perf_helper.render.outline import Row, rows_at_a_glance
 from perf_helper.render.overview import NO_BREAKDOWN, Overview, Table, describe_run
 from perf_helper.render.page import write_page
 from perf_helper.render.section_charts import SectionCharts, roofline
 from perf_helper.render.summary import Bar, bars, cells, choose_columns
 
-DEFAULT_ROWS = 30
 MOST_CHARTED = 20  # as many as can be hot
 MOST_MEMBERS = 5000  # ranks or threads in all tables together
 MOST_ENTRIES = 100_000  # past this, all values are given by section only
@@ -34,9 +33,11 @@ class _Summary:
 def write(analysis: Analysis, out: TextIO, options: Options, *, with_sections: bool = True) -> None:
     overview = Overview(analysis, options)
     whole = overview.table(options.top)
-    brief = whole if options.top or options.detail else overview.table(DEFAULT_ROWS)
+    brief = whole if options.top or options.detail else overview.table(rows_at_a_glance(analysis))
     sections, advice = overview.detailed(whole) if with_sections else [], overview.advice()
-    by_time = sorted(sections, key=lambda section: -np.nan_to_num(section.self_seconds))
+    by_time = sorted(
+        overview.detailed(brief), key=lambda section: -np.nan_to_num(section.self_seconds)
+    )
     hot = [*(each.finding.section for each in advice), *(each.section for each in by_time)]
     charted = list(dict.fromkeys(hot))[:MOST_CHARTED]
     details = Details(analysis, options)

@@ -15,7 +15,8 @@ from perf_helper.model.notices import some_of
 from perf_helper.model.record import NONE
 from perf_helper.render.rows import printable
 
-_HOT_SHARE = 0.05
+MOST_ROWS, _LEAST_ROWS = 20, 5
+_HOT_SHARE, _COLD_SHARE = 0.05, 0.01
 _SORT_WORDS = {"time": "seconds", "self": "self_seconds", "overhead": "overhead_percentage"}
 
 
@@ -31,6 +32,13 @@ def under(tree: pd.DataFrame, sections: Iterable[int]) -> pd.DataFrame:
     """The paths of these sections, and their descendants."""
     wanted = set(sections)
     return tree[[not wanted.isdisjoint(path) for path in tree["path"]]]
+
+
+def rows_at_a_glance(analysis: Analysis) -> int:
+    """All of a small tree, and of a large one only what takes some time."""
+    seconds = analysis.tree["seconds"]
+    warm = int((seconds >= _COLD_SHARE * analysis.total_seconds).sum())
+    return MOST_ROWS if len(seconds) <= MOST_ROWS else min(max(warm, _LEAST_ROWS), MOST_ROWS)
 
 
 def hottest(analysis: Analysis, tree: pd.DataFrame, limit: int | None) -> pd.DataFrame:

@@ -50,6 +50,7 @@ class Advice:
 
     heading: str
     finding: Finding  # where it could win most
+    text: str
     others: str
 
 
@@ -121,14 +122,14 @@ class Overview:
     def _advice(self, findings: list[Finding]) -> Advice:
         analysis = self.analysis
         first, *others = sorted(findings, key=lambda finding: -_gain([finding]))
-        heading = f"Section {analysis.label(first.section)}"
+        heading, text = f"Section {analysis.label(first.section)}", first.text
         if others:
-            heading += f", and {len(others):,} other{'s' * (len(others) > 1)}"
+            heading, text = f"{first.title}, in {len(findings):,} sections", f"{heading}: {text}"
         if gain := min(_gain(findings), analysis.total_seconds):
             share = shares(np.array([gain]), analysis.total_seconds)[0]
             heading += f": could win up to {short(gain)} s ({share}%)"
         also = some_of(analysis.label(finding.section) for finding in others)
-        return Advice(heading, first, also)
+        return Advice(heading, first, text, also)
 
 
 def describe_run(analysis: Analysis) -> str:

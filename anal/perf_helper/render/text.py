@@ -12,11 +12,12 @@ from perf_helper.analysis import Analysis
 from perf_helper.model.notices import Notice, some_of
 from perf_helper.render.details import Details, Entry
 from perf_helper.render.options import Options
+from perf_helper.render.outline import MOST_ROWS, rows_at_a_glance
 from perf_helper.render.overview import NO_BREAKDOWN, Advice, Overview, describe_run
 from perf_helper.render.terminal import Terminal, shorten
 from perf_helper.render.text_summary import member_lines, summary_lines
 
-SCREEN_LINES, DEFAULT_ROWS, MOST_FINDINGS = 60, 20, 5
+SCREEN_LINES, MOST_FINDINGS = 60, 5
 _GAP_LINES, _LABEL_WIDTH = 4, 40
 _MORE = "More: --detail, --section NAME, --top N, --sort METRIC, --by thread, -o X.html"
 
@@ -25,7 +26,7 @@ Blocks = list[list[str]]
 
 def write(analysis: Analysis, out: TextIO, options: Options) -> None:
     terminal, overview = Terminal(out), Overview(analysis, options)
-    table = overview.table(options.top or (None if options.in_full else DEFAULT_ROWS))
+    table = overview.table(options.top or (None if options.in_full else rows_at_a_glance(analysis)))
     sections = overview.detailed(table)
     lines = terminal.paragraph(f"perf-helper: {describe_run(analysis)}", style="bold")
     lines += ["", *summary_lines(terminal, overview, table)]
@@ -50,9 +51,9 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
         return
 
     subjects = shorten(some_of(Details(overview.analysis, options).subjects()), 2 * _LABEL_WIDTH)
-    closing = ["", *terminal.paragraph(subjects, "--detail shows: "), *terminal.paragraph(_MORE)]
+    closing = ["", *terminal.paragraph(subjects, "--detail has: "), *terminal.paragraph(_MORE)]
     # Rows that the user asked for come on top of the screen.
-    room = SCREEN_LINES - len(lines) - len(closing) + max(len(table.rows) - DEFAULT_ROWS, 0)
+    room = SCREEN_LINES - len(lines) - len(closing) + max(len(table.rows) - MOST_ROWS, 0)
     wanted = len(_listed(terminal, "Findings", findings, MOST_FINDINGS))
     shown_notes = _within(terminal, "Notes", notes, max(room - wanted, room * 2 // 5))
     lines += _within(terminal, "Findings", findings, room - len(shown_notes), MOST_FINDINGS)
@@ -63,7 +64,7 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
 def _advice(terminal: Terminal, number: int, advice: Advice) -> list[str]:
     return [
         *terminal.paragraph(advice.heading, f"{number:>2}. ", style="bold"),
-        *terminal.paragraph(advice.finding.text, "    "),
+        *terminal.paragraph(advice.text, "    "),
         *terminal.paragraph(advice.finding.next_step, "    Next: "),
         *terminal.paragraph(shorten(advice.others, 2 * terminal.width - 40), "    Also in: "),
     ]
