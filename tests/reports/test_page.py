@@ -122,7 +122,7 @@ def test_names_stay_text(view, save):
 
 def test_hundreds_of_sections_with_long_names(view, save):
     log = save(program())
-    page = view("report", "--by", "rank", log)
+    page = view("report", log)
     first, whole = (page.locator(".summary").nth(n).locator("tbody th") for n in range(2))
     assert (first.count(), whole.count()) == (5 + 2, 300 + 1)
     assert first.nth(1).inner_text() == PLANTED and PLANTED in page.inner_text(".card h3")

@@ -46,7 +46,7 @@ def test_300_sections_fit_on_a_screen_that_names_the_bottleneck(command, large):
     folded, unmarked = (line.split() for line in rows(out)[-2:])
     assert folded[:5] == ["(295", "more", "sections)", "29.5", "2.95"]
     assert unmarked[:3] == ["(unmarked)", "10.0", "1.00"]
-    assert out.count("Start and stop cost") == 1
+    assert " ".join(out.split()).count("Start and stop cost") == 1
 
 
 def test_any_number_of_notes_and_any_depth_fit(command, save):

@@ -136,7 +136,7 @@ class Comparison:
     """Sections go by their numbers in the earlier run, except in `added`."""
 
     def __init__(
-        self, before: Analysis, after: Analysis, matches: Iterable[Sequence[str]] = ()
+        self, before: Analysis, after: Analysis, *, matches: Iterable[Sequence[str]] = ()
     ) -> None:
         self.before, self.after = before, after = before.by_section, after.by_section
         given = given_pairs(before, after, matches)

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         load(path, cpu=args.cpu, ghz=args.ghz, formulas=args.formulas, progress=True)
         for path in (args.before, args.after)
     )
-    comparison = Comparison(before, after, args.match)
+    comparison = Comparison(before, after, matches=args.match)
     with opened(args.output) as out:
         if chosen_format(args, FORMATS) == "html":
             write_html(comparison, out)
