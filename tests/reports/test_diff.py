@@ -115,6 +115,13 @@ def test_other_cpus_compare_what_both_have(diff):
     assert re.search(r"ipc +1.00 +3.00", out) and "only the earlier run has them" in out
 
 
+def test_cpu_names_the_side_that_needs_it(diff):
+    fugaku, unnamed = block(row(), cpu="a64fx"), block(row(), cpu=None)
+    assert "differ: a64fx, then grace" in diff(fugaku, unnamed, "--cpu", "grace")[1]
+    assert "differ: grace, then a64fx" in diff(unnamed, fugaku, "--cpu", "grace")[1]
+    assert "contradicts" in diff(fugaku, fugaku, "--cpu", "grace")[2]
+
+
 def test_a_section_whose_callers_changed_is_compared_whole(diff):
     callers = row(path=1, seconds=3), row(section=2, path=2, seconds=3)
     before = process(*callers, row(section=3, path="1/3", seconds=2))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 
 from perf_helper.analysis.groups import Groups, per_row
 from perf_helper.model.arrays import Floats, Mask, in_any_pass, known, max_by, number_groups, sum_by
@@ -26,7 +25,7 @@ def event_total(groups: Groups, name: str, readings: Readings) -> Floats:
 def thread_total(groups: Groups, readings: Readings) -> Floats:
     """The sum over a cell's threads. It is a gap unless every one of them has a reading."""
     sums = sum_by(groups.cell[readings.rows], readings.values, groups.size).reshape(groups.shape)
-    return np.where(groups.tally(readings.rows) == groups.tally(groups.used), sums, np.nan)
+    return np.where(groups.tally(readings.rows) == groups.threads, sums, np.nan)
 
 
 def shared_total(groups: Groups, scope: str, readings: Readings, *, add: bool = True) -> Floats:
@@ -69,7 +68,7 @@ def screen(
         readings = _used(groups, record.counts[name])
         # A log without times may list threads that never entered the section.
         zero_rows = groups.tally(readings.rows[readings.values == 0]) > 0
-        zero = (totals == 0) | (zero_rows & groups.passes_with_times())
+        zero = (totals == 0) | (zero_rows & groups.passes_with_times)
         return np.where(zero, np.nan, totals), [(in_any_pass(zero), IMPOSSIBLE_ZERO)]
     # Once one event is known to be filtered, another's zeros could mean the same.
     if _is_silent(groups, name) and any(
@@ -104,17 +103,20 @@ def explain_absence(groups: Groups, name: str) -> Causes:
     asked = np.array([name in each.events for each in record.passes])
     if not asked.any():
         return [(groups.everywhere, Reason("not-counted"))]
-    relevant = asked[groups.column("pass")]
     causes = []
-    for code in sorted(set(pd.unique(record.rows["gap"])) - {""}):
+    for code in sorted(set(record.rows["gap"].cat.categories) - {""}):
         reason = Reason(code) if code == TIME_ONLY else Reason("withheld", record.note_text(code))
-        causes.append((groups.any_row(groups.has("gap", code) & relevant), reason))
+        causes.append(
+            (groups.any_row(groups.has("gap", code) & asked[groups.column("pass")]), reason)
+        )
     return [*causes, (groups.everywhere, Reason("not-for-section"))]
 
 
 def _used(groups: Groups, readings: Readings) -> Readings:
+    if groups.used.all():
+        return readings
     used = groups.used[readings.rows]
-    return readings if used.all() else Readings(readings.rows[used], readings.values[used])
+    return Readings(readings.rows[used], readings.values[used])
 
 
 def _is_silent(groups: Groups, name: str) -> bool:
@@ -128,4 +130,4 @@ def _needs_whole_host(groups: Groups, scope: str) -> bool:
 
 def _nodes_unknown(groups: Groups) -> Mask:
     unknown: Mask = groups.tally(groups.column("node") == NONE) > 0
-    return unknown & (groups.tally(groups.used) > 1)
+    return unknown & (groups.threads > 1)

@@ -6,6 +6,7 @@ A cell is one group in one pass. Every matrix is groups by passes, with NaN for 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ class Groups:
     timed: Mask  # those, and rows that have only an unfinished call
     left_out: Mask  # cells whose pass lost threads
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return len(self.keys), len(self.record.passes)
 
@@ -42,7 +43,7 @@ class Groups:
 
     @property
     def everywhere(self) -> Mask:
-        return np.ones(len(self.keys), bool)
+        return np.ones(self.shape[0], bool)
 
     def column(self, key: str) -> Floats:
         values: Floats = self.record.rows[key].to_numpy()
@@ -50,12 +51,13 @@ class Groups:
 
     def has(self, key: str, *texts: str) -> Mask:
         """The rows in which this text column is one of `texts`."""
-        rows: Mask = self.record.rows[key].isin(texts).to_numpy()
+        column = self.record.rows[key].cat
+        rows: Mask = column.categories.isin(texts)[column.codes.to_numpy()]
         return rows
 
     def any_row(self, rows: Mask | Ints) -> Mask:
         """The groups that hold any of these rows."""
-        return np.bincount(self.group[rows], minlength=len(self.keys)) > 0
+        return np.bincount(self.group[rows], minlength=self.shape[0]) > 0
 
     def tally(self, rows: Mask | Ints) -> Ints:
         return np.bincount(self.cell[rows], minlength=self.size).reshape(self.shape)
@@ -66,6 +68,12 @@ class Groups:
     def max(self, values: Floats, rows: Mask) -> Floats:
         return max_by(self.cell[rows], values[rows], self.size).reshape(self.shape)
 
+    @cached_property
+    def threads(self) -> Ints:
+        """How many rows of each cell are used."""
+        return self.tally(self.used)
+
+    @cached_property
     def passes_with_times(self) -> Mask:
         passes = self.column("pass")[known(self.column("seconds"))]
         return np.bincount(passes, minlength=self.shape[1]) > 0

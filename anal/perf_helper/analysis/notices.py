@@ -71,7 +71,6 @@ def section_notices(doubts: Doubts) -> Iterator[Notice]:
 def _candidates(doubts: Doubts) -> Iterator[tuple[Mask, str, str]]:
     """The groups that each notice holds for, its key and its detail, the gravest first."""
     totals, groups = doubts.totals, doubts.totals.groups
-    yield doubts.cut_off, "cut-off", ""
     yield in_any_pass(groups.left_out), "short-pass", ""
     yield doubts.unfinished, "unfinished", ""
     yield doubts.open, "open", ""

@@ -89,7 +89,7 @@ def row_times(groups: Groups, ghz: float | None) -> RowTimes:
 
 def time_variables(groups: Groups, times: RowTimes, paths: Paths) -> dict[str, Floats]:
     used, timed = groups.used, groups.timed
-    threads, summed = groups.tally(used), groups.column("summed") == 1
+    threads, summed = groups.threads, groups.column("summed") == 1
     own_seconds = np.where(summed, groups.column("thread_seconds"), times.finished)
     variables = {
         "seconds": groups.max(times.finished, used),
@@ -99,7 +99,7 @@ def time_variables(groups: Groups, times: RowTimes, paths: Paths) -> dict[str, F
         "thread_busy_seconds": groups.sum(times.busy, used),
     }
     # Where time is an estimate anyway, a pass without cycles takes the other passes'.
-    borrowing = times.from_cycles[:, None] & (threads > 0) & ~groups.passes_with_times()
+    borrowing = times.from_cycles[:, None] & (threads > 0) & ~groups.passes_with_times
     for values in variables.values():
         values[times.from_cycles[:, None] & (values == 0)] = np.nan
         np.copyto(
@@ -162,7 +162,7 @@ def _waits(groups: Groups) -> dict[str, Floats]:
     for key in ("wait_seconds", "mpi_seconds", "mpi_calls"):
         values = groups.column(key)
         if known(values).any():
-            sharing = groups.tally(used) if key == "wait_seconds" else _distinct(groups, "rank")
+            sharing = groups.threads if key == "wait_seconds" else _distinct(groups, "rank")
             waits[key] = groups.sum(values, used) / np.maximum(sharing, 1)
     return waits
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import sys
+from functools import partial
 
 from perf_helper.commands.options import add_log_options
 from perf_helper.commands.output import (
@@ -13,6 +14,7 @@ from perf_helper.commands.output import (
     opened,
     refuse_overwriting,
 )
+from perf_helper.errors import OtherCpuError
 
 FORMATS = ("text", "html")
 REGRESSION = 3  # 1 is bad input, and 2 bad usage
@@ -54,10 +56,17 @@ def run(args: argparse.Namespace) -> int:
     from perf_helper.render.rows import printable
 
     refuse_overwriting(args.output, [args.before, args.after, *args.formulas])
-    before, after = (
-        load(path, cpu=args.cpu, ghz=args.ghz, formulas=args.formulas, progress=True)
-        for path in (args.before, args.after)
-    )
+    read = partial(load, ghz=args.ghz, formulas=args.formulas, progress=True)
+    # The runs may be from two machines, and then --cpu can be about only one of them.
+    try:
+        before = read(args.before, cpu=args.cpu)
+    except OtherCpuError:
+        before, after = read(args.before), read(args.after, cpu=args.cpu)
+    else:
+        try:
+            after = read(args.after, cpu=args.cpu)
+        except OtherCpuError:
+            after = read(args.after)
     comparison = Comparison(before, after, matches=args.match)
     with opened(args.output) as out:
         if chosen_format(args, FORMATS) == "html":

@@ -63,7 +63,7 @@ _NOTES = {
     "time-from-cycles": "time is estimated from cycles at {} GHz",
     "impossible-clock": "the clock is impossible, so the timing cannot be trusted",
     "team-waits": "team calls: every thread's time includes waiting for the others",
-    "cut-off": "the log is cut off, so threads or ranks may be missing",
+    "cut-off": "the log is cut off or damaged, so threads or ranks may be missing",
     "open": "a call was started and never stopped, and is left out",
     "unfinished": "unfinished: includes the time so far of a call that had not ended",
     "finished-calls": "covers the finished calls only",
@@ -114,7 +114,6 @@ NOTICES = {
         "which. The same `perf-helper run` without --one-run measures them exactly."
     ),
     "short-pass": "a pass that lacks some threads or ranks is left out.",
-    "cut-off": f"{_NOTES['cut-off']}.",
     "open": f"{_NOTES['open']}.",
     "dropped": "some calls were past a limit of the library, and are left out.",
     "unfinished": (

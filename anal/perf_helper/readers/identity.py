@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from itertools import combinations
 
-from perf_helper.errors import PerfHelperError
+from perf_helper.errors import OtherCpuError, PerfHelperError
 from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import GENERIC, Cpu, core_of_midr, cpu_names, find_cpu
 from perf_helper.model.events import is_arm_event, is_raw_code
@@ -82,7 +82,7 @@ def choose_cpu(
     if requested:
         wanted = find_cpu(requested)
         if wanted.name != GENERIC and not wanted.agrees_with(own):
-            raise PerfHelperError(
+            raise OtherCpuError(
                 f"--cpu {requested} contradicts the log, which is from {describe(own)}. "
                 "Leave --cpu out."
             )
