@@ -199,6 +199,15 @@ def test_different_jobs_are_never_averaged(save, read, other, difference):
     assert (len(record.rows), codes(record)) == (len(other), {"different-runs"})
 
 
+def test_team_sizes_are_compared_where_both_logs_have_one(save):
+    def log(name, **header):
+        return save(process(row(CYCLES), run=name, **header), f"{name}.log")
+
+    assert len(read_record([log("a", team_size=4), log("b")]).passes) == 2
+    with pytest.raises(PerfHelperError, match=r"threads \(4 and 8\)"):
+        read_record([log("a", team_size=4), log("b", team_size=8)])
+
+
 def test_the_same_job_in_two_files_is_repeated(save):
     files = [save(process(row(CYCLES), run=run), f"{run}.log") for run in "ab"]
     assert [each.repeat for each in read_record(files).passes] == [0, 1]

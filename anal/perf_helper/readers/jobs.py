@@ -30,7 +30,9 @@ class _Run:
     executions: list[Execution]
     arguments: set[Path]  # those of the command line that led to it
     sections: dict[int, str]
-    sizes: dict[str, int]
+    ranks: int
+    team_size: int
+    threads: int  # the most that one process measured
     commands: set[str]
 
     @property
@@ -53,9 +55,12 @@ class _Run:
         extra = [name or key for key, name in self.sections.items() if key not in other.sections]
         if extra:
             return f"sections (only one has {some_of(extra)})"
-        for what, size in self.sizes.items():
-            if size > other.sizes[what]:
-                return f"numbers of {what} ({other.sizes[what]} and {size})"
+        # How many threads a program starts by itself may vary, so its team's size is surer.
+        teams = (self.team_size, other.team_size)
+        threads = teams if min(teams) > 0 else (self.threads, other.threads)
+        for what, (own, others) in (("ranks", (self.ranks, other.ranks)), ("threads", threads)):
+            if own > others:
+                return f"numbers of {what} ({others} and {own})"
         return ""
 
 
@@ -67,11 +72,10 @@ def keep_one_job(
     sources = {path: _argument_of(path, given) for path in {b.path for b in parts.blocks}}
 
     def origin(execution: Execution) -> Hashable:
-        if "run" in execution.blocks[0].keys:
-            return execution.blocks[0].keys["run"]
-        paths = {block.path for block in execution.blocks}
-        folders = {path.parent.parent for path in paths if (path.parent.parent / RECORD).exists()}
-        return frozenset(folders or map(sources.get, paths))
+        first = execution.blocks[0]
+        if (first.path.parent.parent / RECORD).exists():
+            return first.path.parent.parent
+        return first.keys.get("run") or frozenset(sources[each.path] for each in execution.blocks)
 
     origins = grouped(executions, origin)
     if len(origins) == 1:
@@ -113,12 +117,6 @@ def _describe(
     name = column_of(lines, "name", int)[own]
     texts = [*parts.texts.decoded(), ""]
     examples = number_groups(section, name)[1]
-    team_size = max(whole_number(each.keys.get("team_size", "")) for each in blocks)
-    threads = np.bincount(block[number_groups(block, thread)[1]])
-    sizes = {
-        "ranks": max(_size_of_job(blocks), 1),
-        "threads": team_size if team_size > 0 else int(threads.max()),
-    }
     return _Run(
         executions,
         {sources[each.path] for each in blocks},
@@ -127,7 +125,9 @@ def _describe(
             for each in examples
             if not texts[name[each]].startswith(_INCIDENTAL)
         },
-        sizes,
+        max(_size_of_job(blocks), 1),
+        max(whole_number(each.keys.get("team_size", "")) for each in blocks),
+        int(np.bincount(block[number_groups(block, thread)[1]]).max()),
         {each.keys["command"] for each in blocks if "command" in each.keys},
     )
 
