@@ -121,18 +121,7 @@ def _disturbed(totals: Totals) -> Iterator[tuple[Mask, str, str]]:
         groups = named & (totals.disturbed == passes).all(axis=1)
         longest = np.argmax(usual * groups)
         times = (
-            f"{_pass_name(totals.log, number)} ({seconds[longest, number]:.3g} s)"
+            f"{totals.log.passes[number].label} ({seconds[longest, number]:.3g} s)"
             for number in np.flatnonzero(passes).tolist()
         )
         yield groups, "disturbed", f"{some_of(times)}, against the usual {usual[longest]:.3g} s"
-
-
-def _pass_name(log: Record, number: int) -> str:
-    own = log.passes[number]
-    rarest = min(
-        sorted(own.events),
-        key=lambda event: sum(event in each.events for each in log.passes),
-        default="no events",
-    )
-    repeated = sum(each.events == own.events for each in log.passes) > 1
-    return f"{f'repeat {own.repeat + 1} of ' if repeated else ''}the pass with {rarest}"
