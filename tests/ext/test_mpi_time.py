@@ -5,7 +5,8 @@ import pytest
 from perf_helper import load
 from perf_helper.advice.findings import find_findings
 from perf_helper.analysis.peaks import find_roofs
-from support import require
+from perf_helper.model.regions import SERIAL
+from support import PERF_HELPER, require
 
 LAUNCHERS = {
     "openmpi": "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 "
@@ -49,3 +50,16 @@ def test_the_late_rank_is_told_from_the_one_that_waits(bench, mpi):
 def test_each_fortran_call_counts_once(bench, mpi):
     bench.shell(f"mpif90.{mpi} late_rank.f90")
     run_two_ranks(bench, mpi)
+
+
+@pytest.mark.parametrize("options", ["", "--one-run"])
+def test_a_program_with_no_region_takes_one_pass(bench, checkout, options):
+    require("mpicc.mpich")
+    source = "#include <mpi.h>\nint main() { MPI_Init(0, 0); return MPI_Finalize(); }"
+    (bench.folder / "flat.c").write_text(source)
+    bench.shell("mpicc.mpich flat.c")
+    plan = "--cpu a64fx --counters 8"  # which has several passes
+    run = f"{PERF_HELPER} run --auto --no-report {plan} {options} -o flat -- ./a.out"
+    assert "No parallel region ran" in bench.shell(run, UCX_TLS="self,sm").stderr
+    assert len(list(bench.folder.glob("flat/pass-*"))) == 1
+    assert set(load(bench.folder / "flat").sections["name"]) == {"MPI_Init", "MPI_Finalize", SERIAL}

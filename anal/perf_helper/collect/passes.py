@@ -57,9 +57,16 @@ class Passes:
 
     def run_each(self, hands: Sequence[Sequence[EventSet]]) -> None:
         """One pass for each hand of sets, as often as was asked."""
+        self._run(1, 1, hands[0], len(hands))
+        if self._counts_nothing():
+            say("No parallel region ran, so one pass has all there is: times and calls.")
+            hands = hands[:1]
         for repeat in range(1, self._repeats + 1):
             for number, hand in enumerate(hands, 1):
                 self._run(number, repeat, hand, len(hands))
+
+    def _counts_nothing(self) -> bool:
+        return self._job.auto and passlogs.is_time_only(self._folder.pass_path(1, 1))
 
     def run_dealt(self, cpu: Cpu, sets: Sequence[EventSet]) -> None:
         """As few passes as the program's threads allow."""
@@ -67,6 +74,8 @@ class Passes:
         while dealer.left:
             hands.append(dealer.deal())
             ran = self._run(len(hands), 1, hands[-1], len(hands))
+            if self._counts_nothing():
+                break
             threads = passlogs.threads(self._folder.pass_path(len(hands), 1))
             dealer.settle(hands[-1], threads)
             if ran and dealer.left:
@@ -156,6 +165,7 @@ class Passes:
         if first_hand:
             for message in auto.messages(output) if self._job.auto else ():
                 say(message)
+        if first_hand and not passlogs.is_time_only(attempt):
             # Software events would count even where the PMU refuses everything.
             events = set().union(*first_hand)
             passlogs.require_counts(attempt, events.difference(SOFTWARE_PASS) or events)

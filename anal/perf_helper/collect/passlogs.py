@@ -37,13 +37,22 @@ def has_sections(folder: Path) -> bool:
     return any(line.startswith("# perf_helper section=") for _, line in _lines(folder))
 
 
+def _reads_counters(line: str) -> bool:
+    return line.startswith("# perf_helper section=") and " gap=time-only " not in line
+
+
+def is_time_only(folder: Path) -> bool:
+    """Whether no section read counters, as under --auto with MPI calls and no region."""
+    return not any(_reads_counters(line) for _, line in _lines(folder))
+
+
 def threads(folder: Path) -> set[Thread]:
-    """Every thread that entered a section."""
+    """Every thread that entered a section which reads counters."""
     found, host = set(), ""
     for path, line in _lines(folder):
         if line.startswith("# perf_helper begin "):
             host = _keys(line).get("host", "")
-        elif line.startswith("# perf_helper section=") and line.endswith("\n"):
+        elif _reads_counters(line) and line.endswith("\n"):
             keys = _keys(line)
             node = (host, keys.get("node", ""))
             found.add(Thread(path, keys["thread"], node, int(keys.get("set", 0))))
