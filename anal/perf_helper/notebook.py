@@ -210,8 +210,12 @@ def scaling(
     if min(counts, default=1) < 1:
         raise PerfHelperError(f"threads takes counts of 1 or more, not {min(counts)}.")
     loaded: list[Analysis] = []
-    for run in _listed(runs, _SOURCE, "scaling takes runs, each a path or what load returned"):
-        loaded += [run] if isinstance(run, Analysis) else map(load, expand([Path(run)]))
+    given = _listed(runs, _SOURCE, "scaling takes runs, each a path or what load returned")
+    for run in given:
+        if isinstance(run, Analysis):
+            loaded.append(run)
+        else:
+            loaded += map(load, expand(Path(run), alone=len(given) == 1))
     named = [(getattr(run, "source", "") or f"run {n}", run) for n, run in enumerate(loaded, 1)]
     with _in_python_terms():
         return Study(named, weak, list(map(int, counts)))
@@ -259,6 +263,6 @@ def _text(write: Callable[[TextIO], None]) -> str:
 def _fragment(write: Callable[[TextIO], None]) -> str:
     from perf_helper.render.page import write_page
 
-    # The page has escaped users' text, so these tags are its own.
-    content = _text(write).partition("<main>")[2].rpartition("</main>")[0]
+    # Up to a report's details. The page has escaped users' text, so these tags are its own.
+    content = re.split("</?main>|<section", _text(write))[1]
     return _text(partial(write_page, "notebook.html", content=content))

@@ -1,6 +1,7 @@
 """The Python interface to results, on synthetic logs."""
 
 import io
+import re
 import sys
 
 import pandas as pd
@@ -18,6 +19,15 @@ def test_the_public_names_need_no_pandas():
     printed = shell(f'{sys.executable} -c "{code}"', PYTHONPATH=ROOT / "anal").stdout
     public = ["PerfHelperError", "__version__", "diff", "finalize", "load", "scaling", "section"]
     assert printed == f"{public} False\n"
+
+
+def test_the_folders_import_one_way():
+    layers = {"model": 0, "collect": 1, "readers": 1, "analysis": 2, "advice": 3, "render": 4}
+    above_all = {"commands": 5, "notebook": 5}
+    for folder, layer in layers.items():
+        text = "".join(f.read_text() for f in (ROOT / "anal/perf_helper" / folder).rglob("*.py"))
+        imported = set(re.findall(r"from perf_helper(?:\.| import )(\w+)", text))
+        assert max({**layers, **above_all}.get(name, 0) for name in imported) <= layer, folder
 
 
 def test_load_gives_an_analysis_with_more_tables(logs):
@@ -91,8 +101,9 @@ def test_scaling_takes_runs_paths_and_lists(logs):
     ],
 )
 def test_wrong_arguments(logs, call, words):
-    with pytest.raises(perf_helper.PerfHelperError, match=words):
+    with pytest.raises(perf_helper.PerfHelperError, match=words) as raised:
         call(*logs(amdahl(1)))
+    assert raised.value._render_traceback_() == [f"PerfHelperError: {raised.value}"]
 
 
 @pytest.mark.xdist_group("browser")

@@ -49,6 +49,12 @@ def test_weak_scaling(study):
     assert (causes(found), found["limits"][0]["lost_seconds"]) == ([("gather", "serial")], 0.75)
 
 
+def test_a_weak_series_taken_for_strong_gets_a_hint(study):
+    runs = [job(section("solve", [2] * n)) for n in (1, 4)]
+    assert "add --weak" in notices(study(*runs))
+    assert notices(study(*runs, options=["--weak"])) == ""
+
+
 def test_serial_time_outside_all_sections(study):
     found = study(*(job(section("solve", [8 / n] * n), unmarked=2) for n in (1, 4)))
     assert causes(found) == [("(unmarked)", "unmarked-serial")]
@@ -157,11 +163,16 @@ def test_ranks_imbalance_mpi_and_a_section_of_rank_0(study):
 
 def test_a_wait_in_mpi_is_blamed_on_the_slow_rank(study):
     def rank(number, work, whole):
-        (solve,), (wait,) = section("solve", [whole]), section("MPI_Barrier", [whole - work], gap="time-only")
+        (solve,), (wait,) = (
+            section("solve", [whole]),
+            section("MPI_Barrier", [whole - work], gap="time-only"),
+        )
         wait[0]["path"] = f"{solve[0]['path']}/{wait[0]['path']}"
         return process(solve, wait, rank=number, wall_seconds=whole)
 
-    found = study(rank(0, 8, 8.01), "".join(rank(n, work, 5.01) for n, work in enumerate([1, 1, 5, 1])))
+    found = study(
+        rank(0, 8, 8.01), "".join(rank(n, work, 5.01) for n, work in enumerate([1, 1, 5, 1]))
+    )
     assert causes(found) == [("solve", "rank-imbalance")]
     assert found["limits"][0]["lost_seconds"] == approx(3)
 
@@ -179,7 +190,7 @@ def test_a_missing_section_is_a_gap(study):
     assert column(found, "setup", "seconds") == [1, None, 1]
     assert column(found, "setup", "efficiency") == [1, None, 0.25]
     assert column(found, "setup", "note") == ["", "not in this run", ""]
-    assert notices(found) == "not in the runs at 2 threads."
+    assert notices(found) == "absent at 2 threads."
 
 
 @pytest.mark.parametrize(
@@ -199,6 +210,22 @@ def test_an_incomplete_run_gives_no_speedup_and_is_never_the_base(study, spoil):
     assert "(8 threads) is cut off or did not finish" in notices(found)
 
 
+def test_a_run_that_lacks_a_rank_keeps_its_size_and_gives_estimates(study):
+    three = "".join(job(section("solve", [2]), rank=n, ranks=4) for n in range(3))
+    found = study(job(section("solve", [8]), rank=0, ranks=1), three)
+    last = found["rows"][-1]
+    assert (last["ranks"], last["efficiency"], last["status"]) == (4, 1, "estimate")
+    assert notices(found).startswith("At 4 ranks: ")
+
+
+def test_a_folder_of_run_folders_is_a_series_if_alone_and_else_repeats(save, command, tmp_path):
+    for name, threads in (("small/a", 1), ("large/a", 2), ("large/b", 2)):
+        save("{}", f"{name}/run.json")
+        save(amdahl(threads, run=name), f"{name}/pass-01-repeat-1/synthetic.log")
+    assert command("scaling", tmp_path / "small", tmp_path / "large")[0] == 0
+    assert "large/b both show 2 threads" in command("scaling", tmp_path / "large")[2]
+
+
 def test_an_untrusted_time_gives_no_speedup(study):
     too_fast = job(section("solve", [2] * 4, {"CPU_CYCLES": 1e11}))
     found = study(amdahl(1), too_fast)
@@ -208,7 +235,7 @@ def test_an_untrusted_time_gives_no_speedup(study):
 
 def test_other_work_and_another_cpu_are_pointed_out(study):
     found = study(amdahl(1), job(section("solve", [2] * 4, calls=20), cpu="grace"))
-    assert "calls changed from 1 to 20" in notices(found) and "The CPUs differ" in notices(found)
+    assert "number of calls changed" in notices(found) and "The CPUs differ" in notices(found)
 
 
 @pytest.mark.parametrize(

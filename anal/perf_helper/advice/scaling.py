@@ -54,7 +54,7 @@ _CAUSES = {
         "See whether the small run skips it, as with an exchange, or does its work elsewhere.",
     ),
     "instructions": (
-        "Instructions grew from {before:.3g} to {after:.3g}, over all threads.",
+        "Instructions of all threads grew from {before:.3g} to {after:.3g}, more than the problem.",
         "Look for work that every thread or rank repeats, and for spinning at a barrier, "
         "in a lock or in MPI.",
     ),
@@ -88,8 +88,8 @@ _CAUSES = {
     ),
     "unexplained": (
         "Its threads take longer in all, and nothing that was measured says why.",
-        "Check that each thread has a core of its own. `perf-helper run --auto` shows waiting "
-        "and MPI, and counts instructions and memory stalls where the machine can.",
+        "Check that each thread has a core of its own. To learn more, count instructions and "
+        "memory stalls, and time barriers and MPI with `perf-helper run --auto`.",
     ),
 }
 

@@ -59,7 +59,7 @@ class Side:
     def threads(self) -> float:
         """Of each rank that ran the section. Another tool's total covers them all."""
         logged = float(self.run.sections[self.section].threads) / self.ranks
-        return self.run.size.threads if self.run.analysis.log.rows["summed"].max() == 1 else logged
+        return self.run.size.threads if self.run.is_summed else logged
 
     @property
     def is_mostly_own(self) -> bool:
@@ -98,9 +98,8 @@ def find_growth(old: Side | None, new: Side, ideal: float) -> list[Growth]:
             found.append(_unexplained(old, new, rest, hidden))
     found.sort(key=lambda each: -each.factor)
     least = math.prod(each.factor for each in found) ** _LEAST_PART
-    return [each for each in found if each.factor >= least] or [
-        _unexplained(old, new, rest, hidden)
-    ]
+    main = [each for each in found if each.factor >= least]
+    return main or [_unexplained(old, new, rest, hidden)]
 
 
 def unmarked_growth(before: float, after: float, ideal: float, scale: float) -> Growth:
@@ -124,8 +123,7 @@ def _idle(old: Side, new: Side, hidden: bool) -> Iterator[Growth]:
         before, after = (side.run.size.threads / side.threads for side in (old, new))
         cause = "serial" if new.threads == 1 else "few-threads"
         yield Growth(cause, after / before, old.threads, new.threads)
-    logged = [max(len(each.ranks) for each in side.run.analysis.log.passes) for side in (old, new)]
-    factor = (logged[1] / new.ranks) / (logged[0] / old.ranks)
+    factor = (new.run.logged_ranks / new.ranks) / (old.run.logged_ranks / old.ranks)
     yield Growth("few-ranks", factor, old.ranks, new.ranks)
 
 

@@ -24,6 +24,7 @@ from perf_helper.model.regions import MPI, SERIAL
 NEGLIGIBLE_SHARE = 0.02  # of the largest run: a loss that needs no explaining
 UNMARKED = "(unmarked)"
 _CALLS_TOLERANCE = 1.1
+_NO_SPEEDUP = 0.2  # how far from 1 a speed-up may be in a study that looks weak
 _NO_TIME = Value("seconds", "", "s", "missing", "", math.nan, 0, math.nan)
 
 
@@ -51,6 +52,10 @@ class Curve:
     def section(self) -> int | None:
         """Its number in the largest run that has it."""
         return next(iter(self.track.values()), None)
+
+    def self_seconds(self, member: Member) -> float:
+        section = self.track.get(member)
+        return math.nan if section is None else member.value("self_seconds", section).value
 
     @property
     def name(self) -> str:
@@ -126,7 +131,8 @@ class Scaling:
             else:
                 # In a whole log, a section that is not there took no time.
                 time = _NO_TIME._replace(note=str(Reason("not-in-run")))
-                points[member] = Point(time, time._replace(value=0), member.is_whole)
+                is_sound = member.is_whole and not member.lacks_ranks
+                points[member] = Point(time, time._replace(value=0), is_sound)
         largest, section = next(iter(track.items()))
         return Curve(largest.analysis.label(section), self._compared(points), track)
 
@@ -140,8 +146,10 @@ class Scaling:
                 time = _NO_TIME._replace(note=str(Reason("no-measured-time")))
             elif not member.is_whole:
                 time = time._replace(status="suspect", note=str(Reason("run-incomplete")))
-            elif member.analysis.doubts.totals.times.from_cycles.any():
-                time = time._replace(status="estimate")
+            elif not self.has_wall:  # a sum of sections, as good as the longest of them
+                longest = member.analysis.sections.nlargest(1, "seconds")["section"].item()
+                part = member.value("seconds", longest)
+                time = time._replace(status=part.status, note=part.note)
             points[member] = Point(time, time, time.status in ("ok", "estimate"))
         return Curve(label, self._compared(points), {})
 
@@ -156,17 +164,21 @@ class Scaling:
                 point = replace(point, lost_seconds=point.own.value - ideal * base.own.value)
                 if base.time.value > 0 and point.time.value > 0:
                     efficiency = ideal * base.time.value / point.time.value
+                    statuses = [base.time.status, point.time.status]
+                    if member.lacks_ranks or self.base.lacks_ranks:
+                        statuses.append("estimate")
+                        notes.append(str(Reason("lacks-rank")))
                     point = replace(
                         point,
                         speedup=efficiency * self.scale(member),
                         efficiency=efficiency,
-                        status=max(base.time.status, point.time.status, key=STATUSES.index),
+                        status=max(statuses, key=STATUSES.index),
                     )
                 elif point.time.value == 0:
                     notes.append(str(Reason("zero-divisor")))
             if member is not self.base and not (base.is_sound and base.time.value > 0):
                 notes.append(str(Reason("no-base", str(self.base.size))))
-            compared[member] = replace(point, note="; ".join(filter(None, notes)))
+            compared[member] = replace(point, note="; ".join(dict.fromkeys(filter(None, notes))))
         return compared
 
     @cached_property
@@ -185,11 +197,8 @@ class Scaling:
 
     def _loses(self, curve: Curve) -> bool:
         """Whether its own time is clearly over the ideal, and beyond the spread of the samples."""
-        base, last, ideal = (
-            curve.points[self.base].own,
-            curve.points[self.last],
-            self.ideal(self.last),
-        )
+        base, last = curve.points[self.base].own, curve.points[self.last]
+        ideal = self.ideal(self.last)
         wanted = base._replace(value=ideal * base.value, stdev=ideal * base.stdev)
         return (
             last.lost_seconds > (LEAST_FACTOR - 1) * wanted.value
@@ -214,9 +223,7 @@ class Scaling:
                 "section": curve.section,
                 "name": curve.name,
                 **_figures(member, point),
-                "self_seconds": member.value("self_seconds", curve.track[member]).value
-                if member in curve.track
-                else math.nan,
+                "self_seconds": curve.self_seconds(member),
                 "lost_seconds": point.lost_seconds,
                 "cause": causes.get(curve, "") if member is self.last else "",
                 "status": point.status,
@@ -244,32 +251,37 @@ class Scaling:
 
     @cached_property
     def notices(self) -> list[Notice]:
-        notices = []
+        return list(dict.fromkeys([*self._run_notices(), *self._section_notices()]))
+
+    def _run_notices(self) -> Iterator[Notice]:
+        """What several runs say alike is said once."""
+        base_cpu = self.base.analysis.cpu
+        sources: dict[Notice, list[Member]] = defaultdict(list)
         for member in self.members:
-            if not member.analysis.cpu.agrees_with(self.base.analysis.cpu):
-                notices.append(notice("cpu", self.base.analysis.cpu.name, member.analysis.cpu.name))
+            if not member.analysis.cpu.agrees_with(base_cpu):
+                yield notice("cpu", base_cpu.name, member.analysis.cpu.name)
             if not member.is_whole:
-                notices.append(notice("incomplete-run", member.source, member.size))
+                yield notice("incomplete-run", member.source, member.size)
+            for each in member.analysis.notices:
+                if each.code in (*TIME_NOTICES, "different-runs", "impossible-clock"):
+                    sources[each].append(member)
+        speedup = self.total.points[self.last].speedup
+        if not self.weak and self.scale(self.last) >= 2 and abs(speedup - 1) < _NO_SPEEDUP:
+            yield notice("maybe-weak")
+        for each, members in sources.items():
+            sizes = some_of(member.size for member in members)
+            where = "In every run" if members == self.members else f"At {sizes}"
+            yield Notice(each.code, f"{where}: {each}")
+
+    def _section_notices(self) -> Iterator[Notice]:
         by_cause = defaultdict(list)
         for curve in self.sections:
             for cause in self._differences(curve):
                 by_cause[cause].append(curve)
         for cause, curves in by_cause.items():
-            sections = tuple(next(iter(curve.track.values())) for curve in curves)
+            sections = tuple(curve.section for curve in curves if curve.section is not None)
             labels = tuple(curve.label for curve in curves)
-            notices.append(replace(notice(*cause, sections=sections), labels=labels))
-
-        # What several runs say alike is said once.
-        sayers: dict[Notice, list[Member]] = defaultdict(list)
-        for member in self.members:
-            for each in member.analysis.notices:
-                if each.code in (*TIME_NOTICES, "different-runs", "impossible-clock"):
-                    sayers[each].append(member)
-        for each, members in sayers.items():
-            sizes = some_of(member.size for member in members)
-            where = "In every run" if members == self.members else f"At {sizes}"
-            notices.append(Notice(each.code, f"{where}: {each}"))
-        return list(dict.fromkeys(notices))
+            yield replace(notice(*cause, sections=sections), labels=labels)
 
     def _differences(self, curve: Curve) -> Iterator[tuple[str, ...]]:
         """The key and details of each notice about a section."""
@@ -283,7 +295,7 @@ class Scaling:
             # The threads may each make every call, or share the calls between them.
             fewest = before * self.ideal(self.last) / _CALLS_TOLERANCE
             if after > before * _CALLS_TOLERANCE or after + 1 < fewest:
-                yield "calls differ", f"{before:,.0f}", f"{after:,.0f}"
+                yield ("calls differ",)
 
 
 def _figures(member: Member, point: Point) -> dict[str, float]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -50,6 +50,18 @@ class Member:
     def is_whole(self) -> bool:
         """Whether some pass covers the job from start to end."""
         return any(not (each.lost_rows or each.ended_early) for each in self.analysis.log.passes)
+
+    @cached_property
+    def is_summed(self) -> bool:
+        return _is_summed(self.analysis)
+
+    @cached_property
+    def logged_ranks(self) -> int:
+        return max(len(each.ranks) for each in self.analysis.log.passes)
+
+    @property
+    def lacks_ranks(self) -> bool:
+        return self.logged_ranks < self.size.ranks
 
     @cached_property
     def sections(self) -> dict[int, Any]:
@@ -99,12 +111,15 @@ class Member:
 Track = dict[Member, int]
 
 
-def expand(paths: Iterable[Path]) -> list[Path]:
-    """A folder of run folders, as `run --threads` makes, stands for those."""
-    runs = []
-    for path in paths:
-        runs += sorted(each.parent for each in path.expanduser().glob(f"*/{RECORD}")) or [path]
-    return runs
+def expand(path: Path, alone: bool) -> list[Path]:
+    """The folder of `run --threads` stands for its run folders, as does any that is given alone.
+
+    Beside other arguments, a folder of run folders holds the repeats of one size.
+    """
+    folder = path.expanduser()
+    is_series = alone or (folder / RECORD).exists()
+    runs = [each.parent for each in folder.glob(f"*/{RECORD}")] if is_series else []
+    return sorted(runs, key=lambda run: (len(run.name), run.name)) or [path]
 
 
 def line_up(runs: Sequence[tuple[str, Analysis]], threads: Sequence[int] = ()) -> list[Member]:
@@ -185,6 +200,11 @@ def _refuse_strangers(first: Member, second: Member, pairs: dict[int, int]) -> N
         )
 
 
+def _is_summed(analysis: Analysis) -> bool:
+    """Whether another tool gave totals over its threads."""
+    return bool((analysis.log.rows["summed"] == 1).any())
+
+
 def _ranks(analysis: Analysis) -> int:
     """The launcher's number includes the ranks that left no results."""
     log = analysis.log
@@ -199,7 +219,7 @@ def _threads(runs: Sequence[tuple[str, Analysis]], ranks_vary: bool) -> list[int
     seen, teams, others_worked = [], [], False
     for source, analysis in runs:
         log, processes = analysis.log, analysis.log.processes
-        if (log.rows["summed"] == 1).any():
+        if _is_summed(analysis):
             raise PerfHelperError(
                 f"{source} does not say how many threads ran. Give the count of each run "
                 "with --threads."

@@ -55,7 +55,8 @@ def run(args: argparse.Namespace) -> int:
     refuse_overwriting(args.output, [*args.runs, *args.formulas])
     runs = [
         (str(path), load(path, cpu=args.cpu, ghz=args.ghz, formulas=args.formulas, progress=True))
-        for path in expand(map(Path, args.runs))
+        for name in args.runs
+        for path in expand(Path(name), alone=len(args.runs) == 1)
     ]
     scaling, form = Scaling(runs, args.weak, args.threads), chosen_format(args, FORMATS)
     with opened(args.output) as out:

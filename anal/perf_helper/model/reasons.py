@@ -162,8 +162,9 @@ NOTICES = {
     "time": "no speed-up: {}.",
     # Of a scaling study
     "incomplete-run": "{} ({}) is cut off or did not finish, so it gives no speed-up.",
-    "sections lacking": "not in the runs at {}.",
-    "calls differ": "calls changed from {} to {}, so the runs may not do the same work.",
+    "maybe-weak": "The time hardly changes. If the problem grew with the runs, add --weak.",
+    "sections lacking": "absent at {}.",
+    "calls differ": "the number of calls changed, so the runs may not do the same work.",
 }
 
 

@@ -46,7 +46,8 @@ def write_text(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
     opening = terminal.paragraph(f"perf-helper scaling: {_describe(scaling)}", style="bold")
     opening += ["", *_table_lines(terminal, "Run", runs)]
     opening += terminal.heading(_limits_title(scaling))
-    for card in _cards(scaling, None if detail else DEFAULT_LIMITS, terminal.width):
+    name_width = terminal.width - len("  * Section :")
+    for card in _cards(scaling, None if detail else DEFAULT_LIMITS, name_width):
         opening += terminal.paragraph(card.heading, "  * ", "bold")
         opening += terminal.paragraph(card.text, "    ")
         opening += terminal.paragraph(card.next_step, "    Next: ")
@@ -226,7 +227,8 @@ def _card(scaling: Scaling, explanation: Explanation, name_width: int) -> _Card:
     limit = explanation.limit
     curve, last = limit.curve, limit.curve.points[scaling.last]
     title = f"Section {shorten(curve.label, name_width)}" if curve.track else "Unmarked time"
-    where = " outside nested sections" if last.own.value < 0.99 * last.time.value else ""
+    nests = curve.self_seconds(scaling.last) < 0.99 * last.time.value
+    where = " outside nested sections" if nests else ""
     times = (
         f"It takes {short(last.own.value)} s{where}, where "
         f"{short(last.own.value - limit.lost_seconds)} s would be ideal."

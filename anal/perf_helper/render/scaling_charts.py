@@ -73,11 +73,11 @@ def _lines(
     axes, places = new_axes(_HEIGHT), np.log2([member.size.workers for member in members])
     if len(set(places)) < len(places):  # as many cores, divided in several ways
         places = np.arange(len(members))
-    for curve, colour in lines.items():
+    # Later marks are smaller, so that sections which scale alike do not hide each other.
+    for size, (curve, colour) in zip(np.linspace(9, 3, len(lines)), lines.items()):
         values = [getattr(curve.points[member], figure) for member in members]
-        axes.plot(
-            places, values, "o-", color=colour, ms=4, lw=2.2 if curve is scaling.total else 1.4
-        )
+        width = 2.2 if curve is scaling.total else 1.4
+        axes.plot(places, values, "o-", color=colour, ms=size, lw=width)
     axes.plot(places, ideal, "--", color="#777777", lw=1)
     axes.grid(color=GREY, lw=0.5)
     _name_runs(axes, scaling, members, places.tolist())

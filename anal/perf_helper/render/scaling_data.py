@@ -41,7 +41,5 @@ def limit_table(scaling: Scaling) -> pd.DataFrame:
         limit = explanation.limit
         grew = {each.cause: [each.before, each.after] for each in limit.growths}
         figures = [limit.curve.section, limit.curve.name, limit.lost_seconds]
-        rows.append(
-            [*figures, limit.cause, grew, explanation.text, explanation.next_step]
-        )
+        rows.append([*figures, limit.cause, grew, explanation.text, explanation.next_step])
     return pd.DataFrame(rows, columns=_LIMIT_COLUMNS).astype({"section": "Int64"})
