@@ -277,6 +277,13 @@ def test_bare_counts_give_estimates(study):
     assert (last["seconds"], last["speedup"], last["status"]) == (1, 4, "estimate")
 
 
+def test_counts_without_any_time_give_no_figure(study):
+    runs = ["".join(bare({"L1D_CACHE": 5}, thread=t) for t in range(n)) for n in (1, 2)]
+    found = study(*runs, options=["--cpu=a64fx"])
+    figures = {row[key] for row in found["runs"] + found["rows"] for key in ("seconds", "speedup")}
+    assert (figures, found["limits"]) == ({None}, [])
+
+
 def test_fapp(study):
     two_ranks = fapp({"0x0121": 10**9})
     lines = fapp({"0x0121": 10**9}, ticks=75_000_000).splitlines(keepends=True)

@@ -142,14 +142,14 @@ class Scaling:
             time = _NO_TIME._replace(
                 value=seconds.mean(), samples=len(seconds), stdev=seconds.std(), status="ok"
             )
-            if math.isnan(time.value):
+            if not self.has_wall:  # a sum of sections, as good as the longest of them
+                by_length = member.analysis.sections.sort_values("seconds", ascending=False)
+                longest = member.value("seconds", by_length["section"].iloc[0])
+                time = time._replace(status=longest.status, note=longest.note)
+            if time.status == "missing" or math.isnan(time.value):
                 time = _NO_TIME._replace(note=str(Reason("no-measured-time")))
             elif not member.is_whole:
                 time = time._replace(status="suspect", note=str(Reason("run-incomplete")))
-            elif not self.has_wall:  # a sum of sections, as good as the longest of them
-                longest = member.analysis.sections.nlargest(1, "seconds")["section"].item()
-                part = member.value("seconds", longest)
-                time = time._replace(status=part.status, note=part.note)
             points[member] = Point(time, time, time.status in ("ok", "estimate"))
         return Curve(label, self._compared(points), {})
 

@@ -220,7 +220,7 @@ def _cards(scaling: Scaling, most: int | None, name_width: int) -> list[_Card]:
         causes = sorted(losses, key=lambda cause: -losses[cause])
         text = f"By cause: {some_of(f'{cause} {short(losses[cause])} s' for cause in causes)}."
         cards.append(_Card(f"{len(others):,} more: {_loss(scaling, sum(losses.values()))}", text))
-    return cards or [_Card("No section stands out", _why_no_limit(scaling))]
+    return cards or [_without_limits(scaling)]
 
 
 def _card(scaling: Scaling, explanation: Explanation, name_width: int) -> _Card:
@@ -245,14 +245,15 @@ def _loss(scaling: Scaling, seconds: float) -> str:
     return f"{short(seconds)} s lost ({share}% of {whole})"
 
 
-def _why_no_limit(scaling: Scaling) -> str:
+def _without_limits(scaling: Scaling) -> _Card:
     efficiency = scaling.total.points[scaling.last].efficiency
     if not _compared(scaling) or math.isnan(efficiency):
-        return "That takes two whole runs with trusted times. See the warnings."
+        return _Card("Unknown", "That takes two whole runs with trusted times. See the warnings.")
     if efficiency >= _GOOD_EFFICIENCY:
-        return f"The program keeps an efficiency of {efficiency:.0%}."
-    return (
-        f"The efficiency is {efficiency:.0%}, but sections that clearly lose time explain under "
+        return _Card("Nothing stands out", f"The program keeps an efficiency of {efficiency:.0%}.")
+    return _Card(
+        "No section stands out",
+        f"The efficiency is {efficiency:.0%}, but clear losses explain under "
         f"{NEGLIGIBLE_SHARE:.0%} of the run. The other times are untrusted, or vary too much "
-        "between passes: repeat the runs on a quiet machine."
+        "between passes: see the warnings, or repeat the runs on a quiet machine.",
     )
