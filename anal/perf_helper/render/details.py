@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from collections.abc import Iterator, Mapping
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from perf_helper.advice.unavailable import Gap, absent_metrics, find_gaps
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.columns import Column
+from perf_helper.model.arrays import Ints
 from perf_helper.model.notices import some_of
 from perf_helper.render.figures import bounds, in_unit, mark_of, spread
 from perf_helper.render.options import Options
@@ -23,16 +23,17 @@ _BOUNDS_KEY = "A..B are the bounds of a value that is estimated from some of the
 _ON_REQUEST = "papi"  # its presets repeat the counts
 
 
-@dataclass(frozen=True)
-class Entry:
+class Subject(NamedTuple):
+    """A metric or raw count."""
+
     group: str
     name: str
     depth: int  # in its tree of metrics
-    value: str
-    spread: str
     unit: str
-    note: str
     meaning: str
+
+
+Entry = tuple[Subject, str, str, str]  # with its value, spread and note
 
 
 class Details:
@@ -54,7 +55,6 @@ class Details:
         if options.debug or not options.metrics:
             counts = count_columns(analysis, options.debug, self._shown)
             self._columns += [column for column in counts if not _is_refused(column)]
-        self._texts = cache(self._find_texts)
 
     def __len__(self) -> int:
         """About how many entries there are."""
@@ -64,13 +64,9 @@ class Details:
         """A title and the entries, for the section or for each of its paths, ranks or threads."""
         groups = self.analysis.groups_of(section.section)
         places = self.analysis.keys.iloc[groups, 2:].to_numpy()
-        for group, place in zip(groups, places):
-            entries = [
-                self._entry(number, group)
-                for number, column in enumerate(self._columns)
-                if column.only is None or column.only[group]
-            ]
-            yield printable(self._title(section, list(place))), entries
+        by_column = (self._entries(column, groups) for column in self._columns)
+        for place, *entries in zip(places.tolist(), *by_column):
+            yield printable(self._title(section, place)), list(filter(None, entries))
 
     def subjects(self) -> list[str]:
         """The groups that have values, and the events that only their raw counts show."""
@@ -106,31 +102,38 @@ class Details:
             parts.append(f"{section.threads} threads, slowest: {slowest}")
         return ", ".join(parts)
 
-    def _entry(self, number: int, group: int) -> Entry:
-        column, texts = self._columns[number], self._texts(number)
-        value, note = column.values.item(group), column.notes[column.codes[group]]
-        over_repeats = spread(value, column.numbers["stdev"][group]) if self.has_repeats else ""
-        return Entry(
-            value=mark_of(note) + in_unit(value, texts["unit"]),
-            spread=bounds(*column.bounds(group)) or over_repeats,
-            note=printable(note.text),
-            **texts,
-        )
+    def _entries(self, column: Column, groups: Ints) -> list[Entry | None]:
+        """None where the column is not listed."""
+        subject, values = self._subject(column.labels), column.values[groups].tolist()
+        spreads = [""] * len(values)
+        if self.has_repeats:
+            spreads = list(map(spread, values, column.numbers["stdev"][groups].tolist()))
+        if self.has_bounds:
+            spreads = [bounds(*column.bounds(n)) or text for n, text in zip(groups, spreads)]
+        codes = column.codes[groups].tolist()
+        marks = {code: mark_of(column.notes[code]) for code in set(codes)}
+        notes = {code: printable(column.notes[code].text) for code in marks}
+        listed = repeat(True) if column.only is None else column.only[groups]
+        return [
+            (subject, marks[code] + in_unit(value, subject.unit), text, notes[code])
+            if shown
+            else None
+            for value, text, code, shown in zip(values, spreads, codes, listed)
+        ]
 
-    def _find_texts(self, number: int) -> dict[str, Any]:
-        """What a column's entries have in common."""
-        labels, metrics = self._columns[number].labels, self.analysis.catalog.metrics
+    def _subject(self, labels: Mapping[str, str]) -> Subject:
+        metrics = self.analysis.catalog.metrics
         name, ancestors = labels["metric"], []
         while labels["group"] != RAW_GROUP and name in metrics and name not in ancestors:
             ancestors.append(name)
             name = metrics[name].parent
-        return {
-            "group": printable(labels["group"]),
-            "name": printable(labels["metric"]),
-            "unit": printable(labels["unit"]),
-            "depth": max(len(ancestors) - 1, 0),
-            "meaning": printable(metrics[ancestors[0]].meaning) if ancestors else "",
-        }
+        return Subject(
+            group=printable(labels["group"]),
+            name=printable(labels["metric"]),
+            depth=max(len(ancestors) - 1, 0),
+            unit=printable(labels["unit"]),
+            meaning=printable(metrics[ancestors[0]].meaning) if ancestors else "",
+        )
 
 
 def _is_refused(column: Column) -> bool:

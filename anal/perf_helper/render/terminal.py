@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import TextIO
 
 from rich.cells import cell_len, set_cell_size
@@ -30,6 +31,7 @@ class Terminal:
         )
         styled = out.isatty() and not os.environ.get("NO_COLOR")
         self._console = Console(file=out, color_system="auto" if styled else None)
+        self._wrapped = lru_cache(self._wrap)  # every thread's values have the same few notes
 
     def write(self, lines: Iterable[str]) -> None:
         self.out.writelines(f"{line}\n" for line in lines)
@@ -46,13 +48,16 @@ class Terminal:
     def paragraph(self, text: str, lead: str = "", style: str = "") -> list[str]:
         """Wraps under the end of `lead`. No text gives no line."""
         width = min(self.width, _WIDEST_PROSE) - len(lead)
-        lines = [printable(text)] if text else []
-        if text and cell_len(lines[0]) > width:
-            lines = [line.plain.rstrip() for line in Text(lines[0]).wrap(self._console, width)]
         return [
             (" " * len(lead) if number else lead) + self.styled(line, style)
-            for number, line in enumerate(lines)
+            for number, line in enumerate(self._wrapped(text, width))
         ]
+
+    def _wrap(self, text: str, width: int) -> list[str]:
+        text = printable(text)
+        if cell_len(text) <= width:
+            return [text] if text else []
+        return [line.plain.rstrip() for line in Text(text).wrap(self._console, width)]
 
     def table(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, chain
 from typing import Any, TextIO
 
 from perf_helper.advice.unavailable import brief_gaps
@@ -100,8 +100,7 @@ def _details(
     spread_width = 12 if details.has_bounds else 8 if details.has_repeats else 0
     for section in sections:
         for title, entries in details.of(section):
-            yield from terminal.heading(title)
-            yield from _entries(terminal, entries, spread_width)
+            yield "\n".join([*terminal.heading(title), *_entries(terminal, entries, spread_width)])
     yield from _listed(
         terminal, "Caveats", [terminal.paragraph(c, "  * ") for c in details.caveats()]
     )
@@ -112,15 +111,20 @@ def _details(
     yield from _listed(terminal, "Not available (n/a)", blocks)
 
 
-def _entries(terminal: Terminal, entries: list[Entry], spread_width: int) -> Iterator[str]:
+def _entries(terminal: Terminal, entries: list[Entry], spread_width: int) -> list[str]:
     footnotes: dict[str, int] = {}
-    for group, own in groupby(entries, lambda entry: entry.group):
-        yield f"  {group}"
-        for entry in own:
-            name = "  " * entry.depth + entry.name
-            mark = f"[{footnotes.setdefault(entry.note, len(footnotes) + 1)}]" if entry.note else ""
-            spread = f"{entry.spread} " if entry.spread else ""
-            figure = f"{entry.value:>{max(0, 40 - len(name))}} {spread:<{spread_width}}"
-            yield from terminal.paragraph(f"{name} {figure}{entry.unit} {mark}".rstrip(), "    ")
+    lines, last_group = [], ""
+    for (group, name, depth, unit, _), value, spread, note in entries:
+        if group != last_group:
+            lines.append(f"  {group}")
+            last_group = group
+        name = "  " * depth + name
+        mark = f" [{footnotes.setdefault(note, len(footnotes) + 1)}]" if note else ""
+        spread = (spread and f"{spread} ").ljust(spread_width)
+        line = f"    {name} {value.rjust(40 - len(name))} {spread}{unit}{mark}".rstrip()
+        # A large job has millions of these lines, and hardly any needs wrapping.
+        fits = len(line) <= terminal.width and line.isascii()
+        lines += [line] if fits else terminal.paragraph(line[4:], "    ")
     for note, number in footnotes.items():
-        yield from terminal.paragraph(note, f"  [{number}] ")
+        lines += terminal.paragraph(note, f"  [{number}] ")
+    return lines
