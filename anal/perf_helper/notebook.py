@@ -6,7 +6,7 @@ import io
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, fields
 from functools import cached_property, partial
@@ -35,7 +35,9 @@ Paths = Union[PathLike, Iterable[PathLike]]
 Source = Union[Analysis, PathLike]
 _PATH = (str, os.PathLike)
 _SOURCE = (Analysis, *_PATH)
-_OPTION = re.compile(r"(?<![\w/.-])--(cpu|ghz|peak-gflops|peak-gbs|threads)(?![\w/-])")
+_OPTION = re.compile(
+    r"(?<![\w/.-])--(cpu|ghz|match|peak-gflops|peak-gbs|threads)(?![\w/-])( OLD NEW)?"
+)
 
 
 class Run(Analysis):
@@ -68,9 +70,9 @@ class Run(Analysis):
         words = _listed([wanted], str, "select takes the names of metrics or groups")
         return super().select(",".join(words))
 
-    def diff(self, after: Source) -> pd.DataFrame:
+    def diff(self, after: Source, **options: Any) -> pd.DataFrame:
         """What changed from this run to a later one: the rows of `perf_helper.diff`."""
-        return diff(self, after).rows
+        return diff(self, after, **options).rows
 
     def scaling(self, *others: Source | Iterable[Source], **options: Any) -> pd.DataFrame:
         """The scaling over this run and the others: the rows of `perf_helper.scaling`."""
@@ -191,11 +193,17 @@ def load(
     return run
 
 
-def diff(before: Source, after: Source) -> Diff:
-    """What changed between two runs, each a path or a result of `load`."""
+def diff(before: Source, after: Source, *, match: Mapping[Any, Any] | None = None) -> Diff:
+    """What changed between two runs, each a path or a result of `load`.
+
+    `match` gives the later name or id of each section that was renamed.
+    """
     for run in (before, after):
         _check(run, _SOURCE, "diff takes two runs, each a path or what load returned")
-    return Diff(*(run if isinstance(run, Analysis) else load(run) for run in (before, after)))
+    _check(match, (Mapping, type(None)), 'match takes a dict, such as {"old name": "new name"}')
+    runs = (run if isinstance(run, Analysis) else load(run) for run in (before, after))
+    with _in_python_terms():
+        return Diff(*runs, matches=[(str(old), str(new)) for old, new in (match or {}).items()])
 
 
 def scaling(

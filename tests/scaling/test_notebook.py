@@ -51,6 +51,8 @@ def test_diff_has_every_section_of_either_run(logs):
     }
     assert rows.loc["solve", ["before_seconds", "after_seconds", "speedup"]].tolist() == [8, 2, 4]
     assert rows.loc["setup", ["after_seconds", "speedup"]].isna().all()
+    paired = perf_helper.load(before).diff(after, match={"setup": "input"})
+    assert dict(zip(paired["name"], paired["speedup"])) == {"solve": 4, "setup": 1}
 
 
 def test_diff_lists_the_metrics_that_moved(logs):

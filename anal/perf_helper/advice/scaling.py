@@ -72,7 +72,8 @@ _CAUSES = {
     ),
     "off-cpu": (
         "Its threads' time on a CPU fell from {before:.0f}% to {after:.0f}%.",
-        "Check that each thread has a core of its own. Else they sleep: at barriers, locks or I/O.",
+        "Check that each thread has a core of its own. If so, they sleep: at barriers, as after "
+        "`single`, in locks or in I/O.",
     ),
     "clock": (
         "Cycles per second of thread time fell from {before:.2f} to {after:.2f} GHz.",

@@ -24,7 +24,7 @@ from perf_helper.model.regions import MPI, SERIAL
 NEGLIGIBLE_SHARE = 0.02  # of the largest run: a loss that needs no explaining
 UNMARKED = "(unmarked)"
 _CALLS_TOLERANCE = 1.1
-_NO_SPEEDUP = 0.2  # how far from 1 a speed-up may be in a study that looks weak
+_WEAK_LEAST, _WEAK_MOST = 0.75, 1.05  # the speed-ups of a weak series that is taken for strong
 _NO_TIME = Value("seconds", "", "s", "missing", "", math.nan, 0, math.nan)
 
 
@@ -266,7 +266,7 @@ class Scaling:
                 if each.code in (*TIME_NOTICES, "different-runs", "impossible-clock"):
                     sources[each].append(member)
         speedup = self.total.points[self.last].speedup
-        if not self.weak and self.scale(self.last) >= 2 and abs(speedup - 1) < _NO_SPEEDUP:
+        if not self.weak and self.scale(self.last) >= 2 and _WEAK_LEAST < speedup < _WEAK_MOST:
             yield notice("maybe-weak")
         for each, members in sources.items():
             sizes = some_of(member.size for member in members)
