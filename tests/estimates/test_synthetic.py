@@ -234,3 +234,10 @@ def test_without_sets_nothing_is_estimated_and_no_table_grows(analyse):
     analysis = analyse(process(*(worker(n, set=None) for n in range(6)), cpu="a64fx"))
     assert "missing for some threads" in metric(analysis, "gflops").note
     assert not {"low", "raw_value"} & {*analysis.metrics, *analysis.counts}
+
+
+def test_a_clock_in_one_set_does_not_make_an_even_team_look_uneven(analyse):
+    rows = [worker(n, team=1, rates={"CPU_CYCLES": 1e9}) for n in range(6)]
+    for thread in (0, 5):
+        rows[thread][1]["task-clock"] = 1e9
+    assert metric(analyse(dealt(*rows)), "thread_imbalance").value == pytest.approx(1)

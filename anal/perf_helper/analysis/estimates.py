@@ -27,7 +27,6 @@ _INSTRUCTIONS = ("INST_RETIRED", "EFFECTIVE_INST_SPEC", "INST_SPEC")
 # For a count shared by a node: the longest time of any thread there, over that of its reader.
 _SAME_TIME, _MOST_STRETCH = 1.002, 1.25
 _NODE_MARGIN = 3  # the missed time may have had this many times the rate
-
 _MOST_OF_RANGE = 0.5  # that the bounds of a percentage may span
 
 TOO_VAGUE = Reason("too-vague")

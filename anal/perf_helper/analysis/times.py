@@ -77,9 +77,9 @@ def row_times(groups: Groups, ghz: float | None) -> RowTimes:
     by_cpu = np.zeros(size, bool)
     cpu_seconds = per_row(record.counts.get("task-clock"), size) / 1e9
     if team.any():
-        cpu_seconds = np.where(
-            known(cpu_seconds), cpu_seconds, cycles / (ghz or _TYPICAL_GHZ) / 1e9
-        )
+        # Threads that count different sets must still be compared by one measure.
+        lacking = groups.tally(groups.used & ~known(cpu_seconds)).ravel()[groups.cell] > 0
+        cpu_seconds = np.where(lacking, cycles / (ghz or _TYPICAL_GHZ) / 1e9, cpu_seconds)
         most, longest = (groups.max(each, groups.timed) for each in (cpu_seconds, elapsed))
         idle = known(longest) & ~(most > _BUSY_SHARE * longest)
         by_cpu = (groups.any_row(team) & ~idle.any(axis=1))[groups.group]
