@@ -115,8 +115,9 @@ def test_user_access_revoked_in_a_section(emulated):
     run.assert_work({(1, 0): 400, (2, 0): 100})
 
 
-def test_ten_million_pairs_lose_nothing_and_take_no_memory(host):
-    run = host.steps("pairs:1000 memory:1 pairs:9999000 memory:2 finalize", PERF_EVENTS="faults")
-    assert run.log.rows[9, 0]["calls"] == "10000000"
-    assert run.log.counted == ["page-faults"]
-    assert run.printed("kib2") - run.printed("kib1") < 1024  # one byte a call would be 9,766
+@pytest.mark.parametrize(("pairs", "events"), [(10_000_000, []), (200_000, ["page-faults"])])
+def test_millions_of_pairs_lose_nothing_and_take_no_memory(host, pairs, events):
+    steps = f"pairs:1000 memory:1 pairs:{pairs - 1000} memory:2 finalize"
+    run = host.steps(steps, PERF_EVENTS=",".join(events) or "none")
+    assert (int(run.log.rows[9, 0]["calls"]), run.log.counted) == (pairs, events)
+    assert run.printed("kib2") - run.printed("kib1") < 1024  # 8 bytes a call would be more

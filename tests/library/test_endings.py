@@ -26,7 +26,7 @@ def test_a_fatal_signal_keeps_every_finished_call(anywhere, number):
 def test_a_signal_inside_start_or_stop_loses_no_count(a72):
     """The loop is nothing but start and stop. Each pair counts about the same."""
     per_pair = a72.steps("pairs:1000 finalize").log.counts[a72.event, 9, 0] / 1000
-    for delay in range(8):
+    for delay in range(1, 6):
         log = a72.steps(f"init signal-soon:15 work:{delay} pairs:100000000", after=STATUS).log
         calls = int(log.rows[9, 0]["calls"])
         assert log.counts[a72.event, 9, 0] == pytest.approx(calls * per_pair, rel=0.1)

@@ -14,6 +14,9 @@ program by_name
     call perf_stop_section(name(1:9))
   end do
   call perf_start_team_section("io")
+  !$omp parallel
+  !$omp barrier
+  !$omp end parallel
   call perf_stop_team_section("io  ")
   call perf_stop_section(perf_section_id("solve "))
   call perf_finalize()
