@@ -1,9 +1,11 @@
 // The cost of one empty parallel region, barrier or MPI call, in the fastest of several batches.
-// Usage: auto region|barrier|mpi CALLS
+// Usage: auto region|barrier|mpi
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+// Many short batches, so that some run undisturbed.
+enum { ROUNDS = 400, CALLS = 50 };
 
 // The shortest MPI call that there can be comes from auto_mpi.c, so that the wrapper is all.
 int MPI_Barrier(int communicator);
@@ -14,39 +16,38 @@ static double now(void) {
     return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
 }
 
-static void regions(long calls) {
-    for (long call = 0; call < calls; call++) {
+static void regions(void) {
+    for (int call = 0; call < CALLS; call++) {
 #pragma omp parallel
         __asm__ volatile("");
     }
 }
 
-static void barriers(long calls) {
+static void barriers(void) {
 #pragma omp parallel
-    for (long call = 0; call < calls; call++) {
+    for (int call = 0; call < CALLS; call++) {
 #pragma omp barrier
     }
 }
 
-static void mpi_calls(long calls) {
-    for (long call = 0; call < calls; call++)
+static void mpi_calls(void) {
+    for (int call = 0; call < CALLS; call++)
         MPI_Barrier(0);
 }
 
 int main(int count, char **arguments) {
-    if (count != 3)
+    if (count != 2)
         return 2;
-    void (*batch)(long) = strcmp(arguments[1], "region") == 0    ? regions
+    void (*batch)(void) = strcmp(arguments[1], "region") == 0    ? regions
                           : strcmp(arguments[1], "barrier") == 0 ? barriers
                                                                  : mpi_calls;
-    long calls = strtol(arguments[2], NULL, 10);
     double fastest = 1e300;
-    for (int round = 0; round < 25; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
         double began = now();
-        batch(calls);
+        batch();
         double took = now() - began;
         fastest = took < fastest ? took : fastest;
     }
-    printf("ns=%f\n", fastest / (double)calls);
+    printf("ns=%f\n", fastest / CALLS);
     return 0;
 }

@@ -36,14 +36,11 @@ def added(shell: Shell, settings: str, command: str) -> str:
     return f"{measured - plain:,.0f} ({plain:,.0f})"
 
 
-def print_costs(title: str, shell: Shell, columns: dict[str, tuple[str, str]], calls: int) -> None:
+def print_costs(title: str, shell: Shell, columns: dict[str, tuple[str, str]]) -> None:
     rows = (
         [
             label,
-            *(
-                added(shell, settings, f"./{cc} {call} {calls}")
-                for settings, cc in columns.values()
-            ),
+            *(added(shell, settings, f"./{cc} {call}") for settings, cc in columns.values()),
         ]
         for call, label in CALLS.items()
     )
@@ -62,7 +59,7 @@ def on_emulator(folder: Path) -> None:
     try:
         guest.run("sysctl -qw kernel.perf_user_access=1")
         title = "Instructions on an emulated A64FX, with one thread and six events."
-        print_costs(title, lambda script: guest.run(f"cd /work; {script}").stdout, columns, 200)
+        print_costs(title, lambda script: guest.run(f"cd /work; {script}").stdout, columns)
     finally:
         guest.close()
 
@@ -81,7 +78,7 @@ def on_host(folder: Path) -> None:
         for label, events in (("time only", "none"), ("two events", "task-clock,page-faults"))
     }
     title = f"Nanoseconds on this {platform.machine()} host, with two threads."
-    print_costs(title, shell, columns, 2000)
+    print_costs(title, shell, columns)
 
 
 def main() -> None:

@@ -5,11 +5,9 @@
 
 #ifdef MARKERS
 #include <perf_helper.h>
-#define START(name) perf_start_section(perf_section_id(name))
-#define STOP(name) perf_stop_section(perf_section_id(name))
+#define MARK(call, name) call(perf_section_id(name))
 #else
-#define START(name)
-#define STOP(name)
+#define MARK(call, name)
 #endif
 
 #ifdef BALANCE
@@ -66,17 +64,17 @@ static double *ramp(double *field) {
 int main(void) {
     double *field = ramp(new_field()), *scratch = ramp(new_field()), energy = 0, mass = 0;
     for (int step = 0; step < STEPS; step++) {
-        START("step");
+        MARK(perf_start_team_section, "step");
         energy += forces(field);
 #ifndef REUSE
         free(scratch);
         scratch = new_field();
 #endif
         smooth(field, scratch);
-        START("total");
+        MARK(perf_start_section, "total");
         mass += total(field);
-        STOP("total");
-        STOP("step");
+        MARK(perf_stop_section, "total");
+        MARK(perf_stop_team_section, "step");
     }
     printf("energy = %.6g, mass = %.6g\n", energy, mass);
     free(scratch);
