@@ -61,6 +61,13 @@ static inline long ph_read(int fd, uint64_t *buffer, long bytes) {
     register long x2 __asm__("x2") = bytes, x8 __asm__("x8") = SYS_read;
     __asm__ volatile("svc 0" : "+r"(result), "=m"(*buffer) : "r"(x1), "r"(x2), "r"(x8) : "memory");
     return result;
+#elif defined(__x86_64__)
+    long result = SYS_read;
+    __asm__ volatile("syscall"
+                     : "+a"(result), "=m"(*buffer)
+                     : "D"((long)fd), "S"(buffer), "d"(bytes)
+                     : "rcx", "r11", "memory");
+    return result;
 #else
     return syscall(SYS_read, fd, buffer, bytes);
 #endif

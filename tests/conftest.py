@@ -1,6 +1,7 @@
 """Machines for the tests: the host, the host under sanitizers, and emulated arm64."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("arm"))
         elif "host_build" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("host"))
+        if {"host_build", "guest_image"} & set(item.fixturenames) or "libpfm" in item.name:
+            item.add_marker(pytest.mark.builds)
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -51,9 +54,10 @@ def host_build(tmp_path_factory):
 
     def built(cc="cc", flags="-O2"):
         require(cc)
-        if (cc, flags) not in folders:
-            folders[cc, flags] = build(tmp_path_factory.mktemp("build"), cc, flags=flags)
-        return folders[cc, flags]
+        key = os.path.realpath(shutil.which(cc)), flags
+        if key not in folders:
+            folders[key] = build(tmp_path_factory.mktemp("build"), cc, flags=flags)
+        return folders[key]
 
     return built
 

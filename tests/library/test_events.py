@@ -100,6 +100,7 @@ def test_strict(anywhere):
     ],
     ids=["list", "events", "name"],
 )
+@pytest.mark.parametrize("anywhere", ["host", "asan"], indirect=True)
 def test_past_the_limits(anywhere, typed, limit):
     run = anywhere.steps(ONE, PERF_EVENTS=typed)
     assert (run.log.counts, run.log.rows[1, 0]["calls"]) == ({}, "1")

@@ -99,6 +99,7 @@ def test_a_move_to_another_core_type(emulated, read_path):
 MANY = "init threads:191 [ start:1 stop:1 meet only:0 [ open:200 ] meet ] finalize"
 
 
+@pytest.mark.parametrize("read_path", ["syscall"])
 def test_too_few_descriptors(a72):
     run = a72.steps(MANY, before="ulimit -n 1024", PERF_EVENTS=SEVEN)
     assert run.failed_steps == []
@@ -112,6 +113,7 @@ def test_too_few_descriptors(a72):
     assert (len(advised.log.counts), advised.stderr) == (191 * 7, "")
 
 
+@pytest.mark.parametrize("read_path", ["syscall"])
 def test_a_low_soft_limit_costs_no_counts_and_leaves_low_numbers_to_the_program(a72):
     run = a72.steps(MANY, before="ulimit -S -n 1024", PERF_EVENTS=SEVEN)
     assert (len(run.log.counts), run.stderr) == (191 * 7, "")

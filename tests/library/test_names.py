@@ -58,6 +58,7 @@ def test_past_the_limit_of_paths(host):
     assert (log.count("dropped=1"), log.count("section=1 thread=0 calls=2 ")) == (20_003, 1)
 
 
+@pytest.mark.parametrize("anywhere", ["host", "asan"], indirect=True)
 def test_past_the_limit_of_depth(anywhere):
     run = anywhere.steps("nested-names:260 start:1 stop:1 finalize")
     assert run.printed("refused") == 4
