@@ -72,7 +72,8 @@ def _row(section: int, thread: int, numbers: random.Random) -> list[str]:
 
 def _checked(lines: list[str], rank: int) -> bytes:
     keys, *counts = lines
-    text = f"# perf_helper {keys} block={rank:08x} check=00000000 rank={rank}\n"
+    keys, *name = keys.partition(" name=")
+    text = f"# perf_helper {keys} block={rank:08x} check=00000000{''.join(name)} rank={rank}\n"
     record = (text + "".join(f"{line} rank {rank}\n" for line in counts)).encode()
     return record.replace(b"check=00000000", b"check=%08x" % zlib.crc32(record))
 

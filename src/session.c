@@ -187,10 +187,12 @@ static atomic_int deferred_signal;
 static bool defer(int signal) {
     struct sigevent again = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal};
     struct itimerspec soon = {.it_value.tv_nsec = 1000000};
+    static atomic_int attempts; // Launchers repeat signals, and a handler may never return to us.
     int timer;
-    if (!ph_self.busy || signal == SIGABRT || atomic_exchange(&deferred_signal, signal) ||
+    if (!ph_self.busy || signal == SIGABRT || ++attempts > 8 ||
         syscall(SYS_timer_create, CLOCK_MONOTONIC, &again, &timer) != 0)
         return false;
+    deferred_signal = signal;
     ph_self.thread = NULL; // Its next call will not wait for the timer.
     return syscall(SYS_timer_settime, timer, 0, &soon, NULL) == 0;
 }

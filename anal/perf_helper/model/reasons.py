@@ -129,9 +129,9 @@ NOTICES = {
     ),
     "overhead nested": "the markers of the sections nested here take over 2% of the time.",
     "one-thread": (
-        "counted one thread, while other threads worked too. To count them all, use "
-        "perf_start_team_section and perf_stop_team_section, or start and stop inside the "
-        "parallel region."
+        "counted one thread, while other threads ran too. If there is a parallel region inside, "
+        "count them all with perf_start_team_section and perf_stop_team_section, or start and "
+        "stop inside the region."
     ),
     "unreached": (
         "threads that the team calls did not reach used {} s of CPU time, which the counts lack. "

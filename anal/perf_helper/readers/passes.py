@@ -12,6 +12,7 @@ from perf_helper.model.notices import Notice, some_of
 from perf_helper.model.record import NONE
 from perf_helper.readers.log import guesses
 from perf_helper.readers.parts import Block, grouped
+from perf_helper.readers.sources import STDIN
 
 EventsOf = dict[Block, frozenset[str]]
 
@@ -39,7 +40,8 @@ class Execution:
 
     @property
     def files(self) -> str:
-        return some_of(dict.fromkeys(attempt_of(block) or block.path for block in self.blocks))
+        places = dict.fromkeys(attempt_of(block) or block.path for block in self.blocks)
+        return some_of("standard input" if place == STDIN else place for place in places)
 
 
 def processes_of(blocks: Iterable[Block]) -> list[list[Block]]:

@@ -6,6 +6,7 @@ import binascii
 import re
 import zlib
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from perf_helper.readers.log.words import Lines, octets_of
 
 COMMENT, COUNT = b"# perf_helper ", b"Measured counts for "
 EDITED = "edited"  # a key that is added to a begin, event or note line that fails its check
-_CHECK, _RANK = b" check=", b" rank="
+_CHECK = b" check="
 _BLANK = b"00000000"
 _CHECK_DIGITS = re.compile(rb" check=([0-9a-f]{8})")
 _EDITABLE = (COMMENT + b"begin ", COMMENT + b"event=", COMMENT + b"note=")
@@ -100,11 +101,9 @@ def _in_whole_records(lines: Lines) -> Mask:
     is_record = lines.is_comment[firsts]
     comments = firsts[is_record]
     starts, ends = lines.starts[comments], lines.ends[comments + sizes[is_record] - 1]
-    # The library puts the check last, but for the rank. Anywhere else it is left to the slow way.
-    line_ends = lines.ends[comments] - 1
-    before_rank = lines.starts_of_numbers(line_ends) - len(_RANK)
-    digits = np.where(lines.holds(before_rank, _RANK), before_rank, line_ends) - len(_BLANK)
-    has_check = lines.holds(digits - len(_CHECK), _CHECK)
+    last_in = partial(lines.data.rfind, _CHECK)
+    keys = np.fromiter(map(last_in, starts.tolist(), lines.ends[comments].tolist()), np.int64)
+    digits, has_check = keys + len(_CHECK), keys >= 0
     is_record[is_record] = has_check
     starts, ends, digits = starts[has_check], ends[has_check], digits[has_check]
 
