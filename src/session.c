@@ -265,13 +265,13 @@ static void save_snapshot(void) {
 }
 
 // After pthread_exit in main, this thread must not be the one that keeps the process alive.
+// An ended main thread is still listed, but has no program.
 static bool is_last_thread(void) {
-    char status[128];
-    ph_read_line(status, sizeof status, "/proc/self/stat");
-    struct stat tasks;
     enum { DOTS = 2, MAIN_AND_THIS = 2 };
-    return strstr(status, ") Z ") && stat("/proc/self/task", &tasks) == 0 &&
-           tasks.st_nlink == DOTS + MAIN_AND_THIS;
+    struct stat tasks;
+    char program;
+    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == DOTS + MAIN_AND_THIS &&
+           readlink("/proc/self/exe", &program, 1) < 0 && errno == ENOENT;
 }
 
 // A young job gets snapshots more often, so that one setting serves short and long ones.
