@@ -248,8 +248,10 @@ static int start(struct ph_group *group, const struct ph_events *events, const s
         if (!from_user || group->map_failed || !refresh_registers(group))
             unmap_pages(group);
     }
-    if (error)
+    if (error) {
         ph_group_close(group, false);
+        group->bytes = 0;
+    }
     return error;
 }
 

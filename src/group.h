@@ -19,7 +19,7 @@ struct ph_register {
 };
 
 struct ph_group {
-    long bytes;                // Of one read.
+    long bytes;                // Of one read; 0 if there is nothing to read.
     uint64_t missed, running;  // Enabled minus running time, and running time, at the last read.
     uint64_t last_read, quiet; // In ticks. After a longer pause, the descriptor is checked first.
     int count, fds[PH_GROUP_EVENTS];
