@@ -175,19 +175,21 @@ static bool belongs_in(const struct ph_path *path, const struct ph_path *above) 
     return above->section && !path->stray && !(above->missed && path->born >= above->began);
 }
 
-// The sections of a path, outermost first. Returns how many there are.
-static int sections_of(struct ph_path *path, struct ph_section **sections) {
+static struct ph_section *lineage[LONGEST_PATH];
+
+// Fills `lineage` with the sections of a path, outermost first, and returns how many there are.
+static int trace_lineage(const struct ph_path *path) {
     int first = LONGEST_PATH, count = 0;
-    sections[--first] = path->section;
-    for (struct ph_path *step = path; step->parent && first > 0; step = step->parent)
+    lineage[--first] = path->section;
+    for (const struct ph_path *step = path; step->parent && first > 0; step = step->parent)
         if (belongs_in(step, step->parent))
-            sections[--first] = step->parent->section;
+            lineage[--first] = step->parent->section;
     for (int i = first; i < LONGEST_PATH; i++)
-        sections[i]->listed = false;
+        lineage[i]->listed = false;
     for (int i = first; !path->section->listed; i++) {
-        if (!sections[i]->listed)
-            sections[count++] = sections[i];
-        sections[i]->listed = true;
+        if (!lineage[i]->listed)
+            lineage[count++] = lineage[i];
+        lineage[i]->listed = true;
     }
     return count;
 }
@@ -255,11 +257,9 @@ static void put_calls(const struct ph_thread *thread, const struct sum *sum) {
         put_seconds("seconds", sum->ticks);
 }
 
-static struct ph_section *listed[LONGEST_PATH];
-
 static void put_path(struct ph_path *path) {
-    for (int i = 0, depth = sections_of(path, listed); i < depth; i++)
-        put("%s%d", i ? "/" : " path=", listed[i]->id);
+    for (int i = 0, depth = trace_lineage(path); i < depth; i++)
+        put("%s%d", i ? "/" : " path=", lineage[i]->id);
 }
 
 static void put_path_details(struct ph_path *path) {
@@ -270,7 +270,7 @@ static void put_path_details(struct ph_path *path) {
     }
     if (is_unfinished(path))
         put_seconds("open_seconds", out.now - path->began);
-    if ((calls || is_unfinished(path)) && sections_of(path, listed) == 1) {
+    if ((calls || is_unfinished(path)) && trace_lineage(path) == 1) {
         put_seconds("first", path->first > began ? path->first - began : 0);
         put_seconds("last", (is_unfinished(path) ? out.now : path->began) - began);
     }
@@ -312,7 +312,7 @@ static void put_nesting(const struct ph_thread *thread, const struct ph_section 
         overlaps |= path->overlaps;
         if (!(path->counts && path->calls) && !is_unfinished(path))
             continue;
-        int depth = sections_of(path, listed), own = depth > 1 ? listed[depth - 2]->id : -1;
+        int depth = trace_lineage(path), own = depth > 1 ? lineage[depth - 2]->id : -1;
         many_parents |= !first && own != parent;
         parent = own > parent ? own : parent;
         first = false;

@@ -24,6 +24,11 @@ static bool reads_host;
 static atomic_bool exit_expected;
 static int live_threads, most_live_threads;
 
+static const char *setting(const char *variable) {
+    const char *value = getenv(variable);
+    return value ? value : "";
+}
+
 // Threads. The static functions that do not take ph_lock are called with it held.
 
 // Takes the rows from their owner, and waits until it has left start or stop. A signal handler
@@ -295,13 +300,14 @@ static void *keep_flushing(void *unused) {
 
 // Under the lock, so the thread starts with every signal blocked.
 static void start_flushing(void) {
-    char *setting = getenv("PERF_FLUSH"), *end;
-    if (!setting || !*setting) {
+    const char *interval = setting("PERF_FLUSH");
+    if (!*interval) {
         *phase.snapshot = '\0'; // Spares the file system an unlink.
         return;
     }
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-    flusher.seconds = strtod_l(setting, &end, plain);
+    char *end;
+    flusher.seconds = strtod_l(interval, &end, plain);
     freelocale(plain);
     if (end[strspn(end, " \t\r\n")] || !(flusher.seconds >= 0 && flusher.seconds < 1e9)) {
         ph_note(PH_BAD_FLUSH);
@@ -416,11 +422,6 @@ static void prepare_once(void) {
 __attribute__((constructor)) void ph_prepare(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, prepare_once);
-}
-
-static const char *setting(const char *variable) {
-    const char *value = getenv(variable);
-    return value ? value : "";
 }
 
 // Returns whether the user chose the events.
