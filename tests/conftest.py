@@ -82,11 +82,13 @@ def guest_image(tmp_path_factory):
     if emulator.missing():
         pytest.skip(f"the Arm emulator lacks {', '.join(emulator.missing())}")
     folder = build(tmp_path_factory.mktemp("arm64"), emulator.CC, emulator.FC)
-    link = f"-O2 -fopenmp -I. -I{folder} -L{folder} -lperf_helper -o {folder}"
-    shell(f"{emulator.CC} examples/kernels.c {link}/kernels_c")
-    shell(f"{emulator.FC} examples/kernels.f90 {link}/kernels_fortran")
-    shell(f"{emulator.FC} -fdefault-integer-8 {PROGRAMS}/early_stop.f90 {link}/early_stop")
-    shell(f"{emulator.FC} {PROGRAMS}/by_name.f90 {link}/by_name")
+    # Not from the checkout, where gfortran would find the module of an earlier build first.
+    link = f"-O2 -fopenmp -I{ROOT} -L. -lperf_helper -o"
+    shell(f"{emulator.CC} {ROOT}/examples/kernels.c {link} kernels_c", folder)
+    shell(f"{emulator.FC} {ROOT}/examples/kernels.f90 {link} kernels_fortran", folder)
+    wide_integers = f"{emulator.FC} -fdefault-integer-8"
+    shell(f"{wide_integers} {PROGRAMS}/early_stop.f90 {link} early_stop", folder)
+    shell(f"{emulator.FC} {PROGRAMS}/by_name.f90 {link} by_name", folder)
     unmarked = f"-O2 -g -fopenmp {ROOT}/tests/ext/programs"
     shell(f"{emulator.CC} {unmarked}/known.c -o known_c", folder)
     shell(f"{emulator.FC} {unmarked}/known.f90 {unmarked}/work.c -o known_fortran", folder)

@@ -67,7 +67,7 @@ static struct trial try_events(void) {
     uint64_t snapshot[PH_READ_VALUES + PH_GROUP_EVENTS] = {0};
     ph_host_open(&events);
     ph_group_open(&group, &events, 0, &cpu, NULL);
-    trial.by_registers = group.first_routine && ph_group_read_registers(&group, snapshot);
+    trial.by_registers = group.first_routine != NULL;
     trial.map_failed = group.map_failed;
     trial.advances = group.count && ph_group_read(&group, snapshot, 0) && snapshot[PH_READ_VALUES];
     ph_group_close(&group, false);

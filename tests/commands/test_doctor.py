@@ -24,6 +24,13 @@ def test_a_healthy_machine(emulated, cpu, counters, read_path):
     assert max(map(len, run.stdout.splitlines())) <= 80
 
 
+def test_a_busy_machine_gets_the_same_answers(emulated):
+    machine = emulated("a72", "user")
+    quiet, busy = (machine.steps(f"{load} {DOCTOR}", root=True) for load in ("", "preempt:15"))
+    assert "Read path user-space" in text_of(busy)
+    assert busy.stdout == quiet.stdout
+
+
 @pytest.mark.parametrize(("taken", "left"), [("hold:6", 2), ("hold-cycles:1", 7)])
 def test_counters_held_by_others(emulated, taken, left):
     run = emulated("a64fx").steps(f"{taken} {DOCTOR}", root=True)

@@ -14,7 +14,7 @@ STATUS = "; echo status=$?"
 
 
 @pytest.mark.parametrize("anywhere", ["host", "user"], indirect=True)
-@pytest.mark.parametrize("number", map(int, FATAL))
+@pytest.mark.parametrize("number", [int(each) for each in FATAL])
 def test_a_fatal_signal_keeps_every_finished_call(anywhere, number):
     run = anywhere.steps(f"{LOOP} signal:{number} sleep:5000", before="ulimit -c 0", after=STATUS)
     assert (run.printed("status"), run.log.header["signal"]) == (128 + number, str(number))

@@ -72,6 +72,16 @@ static int move_to_cpu(long cpu) {
     return sched_setaffinity(0, sizeof only, &only);
 }
 
+// A child takes the CPU at this interval, for as long as this process lives. Needs root.
+static int preempt_every(long microseconds) {
+    pid_t parent = getpid(), child = fork();
+    if (child != 0)
+        return child < 0 || sched_setscheduler(child, SCHED_FIFO, &(struct sched_param){1});
+    while (getppid() == parent)
+        usleep((useconds_t)microseconds);
+    _exit(0);
+}
+
 static int set_user_access(long value) {
     int fd = open("/proc/sys/kernel/perf_user_access", O_WRONLY);
     return write(fd, value ? "1" : "0", 1) != 1 || close(fd);
@@ -204,6 +214,7 @@ int stage_mishap(const char *step, long n) {
         {"filter", filter},
         {"user", become_user},
         {"cpu", move_to_cpu},
+        {"preempt", preempt_every},
         {"open", open_files},
         {"user-access", set_user_access},
         {"close", close_from},
