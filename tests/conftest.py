@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,13 @@ SANITIZERS = {
     "asan": ("gcc", "-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"),
     "tsan": ("clang", "-O1 -g -fsanitize=thread"),  # it understands only LLVM's OpenMP runtime
 }
+
+
+def pytest_configure():
+    """Under nohup or `&` these are ignored, which the tests' programs would inherit."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(wrapper=True)
