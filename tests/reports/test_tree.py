@@ -122,7 +122,17 @@ def test_unmarked_time(analyse, spans, unmarked):
         row(section=n, path=n, thread=thread, first=first, last=last, seconds=seconds)
         for n, (thread, first, last, seconds) in enumerate(spans)
     )
-    assert analyse(process(*rows)).unmarked_seconds == approx(unmarked)
+    analysis = analyse(process(*rows))
+    assert analysis.unmarked_seconds == approx(unmarked)
+    assert "unmarked-estimate" not in codes(analysis)
+
+
+def test_unmarked_time_that_the_log_leaves_open_has_bounds(analyse):
+    # Of 10 s, 4 are marked if the two always ran together, and 7 if never.
+    producer = row(section=1, path=1, thread=0, calls=9, first=0, last=9, seconds=3)
+    consumer = row(section=2, path=2, thread=1, calls=9, first=1, last=10, seconds=4)
+    analysis = analyse(process(producer, consumer))
+    assert "between 3 and 6 s" in notice(analysis, "unmarked-estimate").text
 
 
 def test_wall_time_is_the_slowest_ranks_and_adds_phases(analyse):

@@ -13,13 +13,12 @@ import pandas as pd
 
 from perf_helper.analysis.columns import Column
 from perf_helper.analysis.matching import given_pairs, listed, match_sections
-from perf_helper.analysis.notices import notice
 from perf_helper.analysis.tables import Analysis
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import known
 from perf_helper.model.events import event_table
 from perf_helper.model.notes import STATUSES
-from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.record import FIRST_NAMED_ID, NONE
 
 STANDARD_ERRORS = 3

@@ -1,4 +1,4 @@
-"""Chooses the notices of a report. model/reasons.py words them."""
+"""Chooses the notices of a report. model/notices.py words them."""
 
 from __future__ import annotations
 
@@ -6,23 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from perf_helper.analysis.counts import IMPOSSIBLE_ZERO
 from perf_helper.analysis.totals import Totals
 from perf_helper.analysis.trust import OVERHEAD_LIMIT, Doubts
 from perf_helper.model.arrays import Mask, in_any_pass, mean_where
 from perf_helper.model.catalog import Catalog
-from perf_helper.model.notices import Notice, some_of
-from perf_helper.model.reasons import NOTICES
+from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.record import Record
 from perf_helper.readers.selftest import SelfTest
 
 _SLIGHT_SHARE = 0.001  # of the wall time: overhead below it is noted on the value only
+_OPEN_SHARE = 0.05  # of the wall time: the most by which unmarked time may be unknown in silence
 _NAMED_SHARE = 0.05  # of the longest section. Short ones are disturbed all the time.
-
-
-def notice(key: str, *details: object, sections: tuple[int, ...] = ()) -> Notice:
-    return Notice(key.split()[0], NOTICES[key].format(*details), sections)
 
 
 def log_notices(log: Record, catalog: Catalog, selftest: SelfTest | None) -> Iterator[Notice]:
@@ -55,6 +52,12 @@ def library_notices(log: Record, others: list[Notice]) -> Iterator[Notice]:
     return (
         Notice("library", note.text) for note in log.notes if note.text and note.code not in said
     )
+
+
+def unmarked_notices(wall: pd.Series[float]) -> Iterator[Notice]:
+    least, most = wall["least_unmarked"], wall["most_unmarked"]
+    if most - least > _OPEN_SHARE * wall["wall_seconds"]:
+        yield notice("unmarked-estimate", f"{least:.3g}", f"{most:.3g}")
 
 
 def section_notices(doubts: Doubts) -> Iterator[Notice]:

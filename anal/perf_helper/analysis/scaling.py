@@ -12,12 +12,11 @@ import pandas as pd
 
 from perf_helper.analysis.compare import TIME_NOTICES, Change, Value
 from perf_helper.analysis.growth import LEAST_FACTOR, Growth, Side, find_growth, unmarked_growth
-from perf_helper.analysis.notices import notice
 from perf_helper.analysis.series import Member, Track, follow_sections, line_up, refuse_equal_sizes
 from perf_helper.analysis.tables import Analysis
 from perf_helper.analysis.wall import wall_times
 from perf_helper.model.notes import STATUSES
-from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.reasons import Reason
 from perf_helper.model.regions import MPI, SERIAL
 

@@ -24,7 +24,12 @@ from perf_helper.analysis.columns import (
 from perf_helper.analysis.counts import self_total
 from perf_helper.analysis.engine import Result, average_count, derive
 from perf_helper.analysis.groups import LEVELS
-from perf_helper.analysis.notices import library_notices, log_notices, section_notices
+from perf_helper.analysis.notices import (
+    library_notices,
+    log_notices,
+    section_notices,
+    unmarked_notices,
+)
 from perf_helper.analysis.paths import Paths, find_paths
 from perf_helper.analysis.sections import (
     describe_paths,
@@ -302,6 +307,7 @@ class Analysis:
         notices = [
             *log_notices(self.log, self.catalog, self.selftest),
             *section_notices(self.by_section.doubts),
+            *unmarked_notices(self._wall),
         ]
         notices += list(library_notices(self.log, notices))
         if "limits" in self.cpu.settings:

@@ -14,6 +14,7 @@ from perf_helper.model.regions import SERIAL
 def wall_times(paths: Paths) -> pd.DataFrame:
     """`wall_seconds` and `unmarked_seconds` of each pass that has them.
 
+    `least_unmarked` and `most_unmarked` differ where the log leaves that time open.
     Passes that ended early count only if there is no whole one.
     """
     record = paths.record
@@ -28,8 +29,9 @@ def wall_times(paths: Paths) -> pd.DataFrame:
     times = {}
     for number, own in processes.groupby("pass"):
         wall = _wall(own)
-        times[number] = wall, max(wall - _marked(top[top["pass"] == number], wall), 0)
-    columns = ["wall_seconds", "unmarked_seconds"]
+        marked = _marked(top[top["pass"] == number], wall)
+        times[number] = wall, *(max(wall - each, 0) for each in marked)
+    columns = ["wall_seconds", "unmarked_seconds", "most_unmarked", "least_unmarked"]
     return pd.DataFrame(list(times.values()), index=list(times), columns=columns, dtype=float)
 
 
@@ -42,22 +44,35 @@ def _wall(processes: pd.DataFrame) -> float:
     return float(max(walls))
 
 
-def _marked(top: pd.DataFrame, wall: float) -> float:
-    """How long the busiest rank had a thread in one of these top-level paths.
-
-    A path's time is taken to be spread evenly between its first start and its last stop.
-    Sections of the serial thread exclude all others, which would be their children.
-    """
+def _marked(top: pd.DataFrame, wall: float) -> tuple[float, float, float]:
+    """How long the busiest rank had a thread in one of these top-level paths, and its bounds."""
     top = top[top["seconds"] > 0]
     if top.empty:
-        return 0
+        return 0, 0, 0
     by_thread = top.groupby(["rank", "thread"])["seconds"].sum()
     top = top[top["rank"] == by_thread.groupby("rank").max().idxmax()]
     seconds, starts = top["seconds"].to_numpy(), top["first"].fillna(0).to_numpy()
     ends = np.maximum(top["last"].mask(top["open_seconds"] > 0).fillna(wall), starts + seconds)
     ends = np.maximum(np.asarray(ends), np.nextafter(starts, np.inf))
+    covered = _covered(starts, ends)
+    likely = min(_spread_evenly(top, starts, ends), covered)
+
+    # Threads that run the same sections are taken to run them together.
+    parallel = top[top["serial"] != 1]
+    if len(parallel) == parallel["path"].nunique() * parallel["thread"].nunique():
+        return likely, likely, likely
+    pauses = (ends - starts - seconds).sum()
+    least = max(by_thread.max(), covered - pauses)
+    return likely, min(least, likely), min(seconds.sum(), covered)
+
+
+def _spread_evenly(top: pd.DataFrame, starts: Floats, ends: Floats) -> float:
+    """The marked time, if each path's is spread evenly between its first start and its last stop.
+
+    Sections of the serial thread exclude all others, which would be their children.
+    """
     edges = np.unique([starts, ends])
-    rates = seconds / (ends - starts)
+    rates = top["seconds"].to_numpy() / (ends - starts)
     firsts, lasts = np.searchsorted(edges, starts), np.searchsorted(edges, ends)
 
     serial, parallel = np.zeros((2, len(edges) - 1))
@@ -68,7 +83,7 @@ def _marked(top: pd.DataFrame, wall: float) -> float:
         steps -= np.bincount(lasts[rows] - low, rates[rows], high - low + 1)
         busiest = (serial if is_serial[rows[0]] else parallel)[low:high]
         np.maximum(busiest, np.cumsum(steps)[:-1], out=busiest)
-    return min(float((serial + parallel) @ np.diff(edges)), _covered(starts, ends))
+    return float((serial + parallel) @ np.diff(edges))
 
 
 def _covered(starts: Floats, ends: Floats) -> float:

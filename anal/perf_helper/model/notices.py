@@ -1,11 +1,157 @@
-"""What a report says about a whole log or section, beside the notes on single values."""
+"""The wording of what a report says about a whole log or section. reasons.py has that of values."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from perf_helper.model.reasons import Reason
+
 _LISTED = 6
+
+_SPINNING = (
+    "Waiting threads spin, which adds to their cycles and instructions. "
+    "With OMP_WAIT_POLICY=passive, cycles by thread show the imbalance."
+)
+_TEAM_WAITS = "with the team calls, every thread's time includes waiting, which hides imbalance."
+
+# The notices on sections and whole logs, by code. A word after the code tells wordings apart.
+_NOTICES = {
+    "passes-disagree": "passes disagree by over 5% in {}. Values that combine them are flagged.",
+    "disturbed": "disturbed, and left out where other passes have the same counts: {}.",
+    "impossible-clock": (
+        "cycles over time gives an impossible {} GHz. The timing cannot be trusted."
+    ),
+    "zero-event": (
+        "{} read 0, which is impossible. Emulators and small cloud instances filter events. "
+        "What rests on them is withheld."
+    ),
+    "one-run": (
+        "Each thread counted one set, so values marked ~ are estimated from as few as {} threads. "
+        "--detail gives their bounds."
+    ),
+    "not-carried": (
+        "some values are n/a, as threads did unlike work or too few counted them; --detail says "
+        "which. The same `perf-helper run` without --one-run measures them exactly."
+    ),
+    "short-pass": "a pass that lacks some threads or ranks is left out.",
+    "open": f"{Reason('open')}.",
+    "dropped": "some calls were past a limit of the library, and are left out.",
+    "unfinished": (
+        "unfinished. Seconds include the time so far; counts and rates cover finished calls only."
+    ),
+    "missed-stop": (
+        "calls whose stop was missed are left out ({} in a run). "
+        "Look for an early return or an exception between start and stop."
+    ),
+    "overhead": (
+        "start and stop take over 2% of the time. "
+        "Mark a larger piece of code, or merge short parallel regions."
+    ),
+    "overhead nested": "the markers of the sections nested here take over 2% of the time.",
+    "one-thread": (
+        "counted one thread, while other threads ran too. If there is a parallel region inside, "
+        "count them all with perf_start_team_section and perf_stop_team_section, or start and "
+        "stop inside the region."
+    ),
+    "unreached": (
+        "threads that the team calls did not reach used {} s of CPU time, which the counts lack. "
+        "Regions inside use another number of threads: give them all the same number, or start "
+        "and stop inside each region."
+    ),
+    "wait-policy team": f"{_TEAM_WAITS} Compare cycles by thread.",
+    "wait-policy team-spinning": f"{_TEAM_WAITS} {_SPINNING}",
+    "wait-policy barrier": f"a barrier inside the section would hide imbalance. {_SPINNING}",
+    "no-time": (
+        "the log has no times, so time is cycles over {} GHz (see --ghz). "
+        "Passes are inferred, and processes without a rank count as repeats."
+    ),
+    "no-time no-clock": "the log has no times. Give --ghz to derive them from cycles.",
+    "two-names": (
+        "one id has several names: {}. If they are different pieces of code, their values are "
+        "mixed: give each its own id, or use perf_section_id."
+    ),
+    "unmarked-estimate": (
+        "The unmarked time is an estimate, between {} and {} s: threads ran different outermost "
+        "sections, and the log does not say when those overlapped."
+    ),
+    "guessed-sve": "The log gives no SVE length, so SVE operations are counted at {} bits.",
+    "not-counted": "Not counted: {}. {}",
+    "selftest": "{} failed the self-test in {}. What rests on them is withheld.",
+    # Of files
+    "cut-off": "The log is cut off in {}. What is complete in it is used.",
+    "damaged": "Skipped damaged count lines in {}.",
+    "no-break-spaces": (
+        "Count lines in {} have no-break spaces, as text copied from a web page or a mail does, "
+        "and are skipped. Use the original log, or replace them with plain spaces."
+    ),
+    "spliced": (
+        "Damaged records in {} are left out, so sums may lack threads. Launchers such as mpirun "
+        "splice the ranks' output: give each rank a file with PERF_OUTPUT=log.%r, or use sweep.sh "
+        "or `perf-helper run`. If you edited the log, remove its checks with "
+        "sed 's/ check=[0-9a-f]*//'."
+    ),
+    "cut-off gzip": "The compressed file {} ends early.",
+    "partial empty": "Skipped {}, a pass that left no results.",
+    "other-tool": (
+        "Skipped {}, from {}: a report is of one tool's results. `perf-helper diff` compares two."
+    ),
+    "no-cpu": "The log does not name its CPU. Give --cpu for that CPU's own metrics.",
+    "no-call-paths": (
+        "this older log has no call paths, so it does not say how much of the time belongs "
+        "to which caller. Measure again with this version of the library."
+    ),
+    # Of jobs and their passes
+    "different-runs": (
+        "A run in {} is left out: it and the run that is reported have different {}. "
+        "Keep runs apart to compare them with `perf-helper diff`."
+    ),
+    "partial": "The pass in {} {}, and is left out for a longer one.",
+    "ended-early": "The pass in {} {}. Its values cover the job until then.",
+    "missing-section": "{} measured it in some passes only.",
+    "missing-ranks": (
+        "Only {} of {} ranks left results, so sums and rates lack the others, such as {}. "
+        "Were they killed, or are their files elsewhere?"
+    ),
+    "shared-rank": (
+        "Several processes of one pass call themselves {}, and are added up within that rank. "
+        "If they are different ranks, the launcher has passed on an outer job's rank. "
+        "If they are different jobs, report them separately."
+    ),
+    # Of --auto
+    "region-names": (
+        "The regions of {} are named by offset: no whole {} has their names, and the file has "
+        "changed or is not here, or binutils is not installed."
+    ),
+    "spinning": (
+        "threads spin while they wait at barriers, which inflates instructions and cycles. "
+        "OMP_WAIT_POLICY=passive keeps the waiting out of the counts."
+    ),
+    # Of other tools' files
+    "cut-off fapp": "{} is cut off. What is complete is used.",
+    "damaged likwid": "Skipped a damaged row of events in {}.",
+    "damaged wrapped": "A counter in {} wrapped around to {}, and is left out.",
+    "damaged perf": "Skipped lines in {} that start like a count and are none.",
+    "cut-off perf": "{} is cut off before its elapsed time. What is complete in it is used.",
+    "repeats-or-ranks": (
+        "{} has the same events several times, and they are averaged as repeats. If they are MPI "
+        "ranks, label them with `mpirun --tag-output` or `srun --label` to have them added."
+    ),
+    "core-types": "{} has counts from two kinds of core. They are kept apart, as raw counts.",
+    "system-wide": "The counts in {} cover everything that ran on the CPUs.",
+    # Of a comparison
+    "cpu": "The CPUs differ: {}, then {}.",
+    **{key: f"{key} changed from {{}} to {{}}." for key in ("name", "ranks", "threads", "calls")},
+    "callers": "the callers differ, so all calls are compared together.",
+    "sections": "only in the {} run.",
+    "one-sided": "Not compared, as only the {} run has them: {}.",
+    "time": "no speed-up: {}.",
+    # Of a scaling study
+    "incomplete-run": "{} ({}) is cut off or did not finish, so it gives no speed-up.",
+    "maybe-weak": "The time hardly changes. If the problem grew with the runs, add --weak.",
+    "sections lacking": "absent at {}.",
+    "calls differ": "the number of calls changed, so the runs may not do the same work.",
+}
 
 
 @dataclass(frozen=True)
@@ -20,6 +166,10 @@ class Notice:
             return self.text
         label = "Sections" if len(self.sections) > 1 else "Section"
         return f"{label} {some_of(self.labels or self.sections)}: {self.text}"
+
+
+def notice(key: str, *details: object, sections: tuple[int, ...] = ()) -> Notice:
+    return Notice(key.split()[0], _NOTICES[key].format(*details), sections)
 
 
 def some_of(items: Iterable[object]) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.notices import Notice
+from perf_helper.model.notices import notice
 from perf_helper.model.record import NONE
 from perf_helper.readers.parts import RESAVED, WHOLE_PROGRAM, Block, Parts, Row, whole_number
 
@@ -71,7 +71,7 @@ def _read_pass(path: Path, text: str, parts: Parts) -> None:
         rows.append(Row(blocks[process], name, _index(path, line["Thread"]), counts, values))
 
     if not is_whole or _lacks_threads(tables):
-        parts.notices.append(Notice("cut-off", f"{path} is cut off. What is complete is used."))
+        parts.notices.append(notice("cut-off fapp", path))
         for block in blocks.values():
             block.lost_rows = True
     parts.add_rows(_nested(rows))

@@ -10,7 +10,7 @@ from perf_helper.errors import OtherCpuError, PerfHelperError
 from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import GENERIC, Cpu, core_of_midr, cpu_names, find_cpu
 from perf_helper.model.events import is_arm_event, is_raw_code
-from perf_helper.model.notices import Notice
+from perf_helper.model.notices import Notice, notice
 from perf_helper.readers.parts import whole_number
 
 _MIDR_CORE_BITS = 0xFF00FFF0
@@ -73,8 +73,7 @@ def choose_cpu(
     if not logged:
         arm = any(is_arm_event(name) or is_raw_code(name) for name in event_names)
         if not requested:
-            text = "The log does not name its CPU. Give --cpu for that CPU's own metrics."
-            notices.append(Notice("no-cpu", text))
+            notices.append(notice("no-cpu"))
         return find_cpu(requested or GENERIC, None, sve_bits, arm=arm)
 
     own = max(logged, key=lambda cpu: cpu.is_platform)

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import SNAPSHOT
-from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.notices import notice, some_of
 from perf_helper.model.record import OWN_TOOL, Record
 from perf_helper.readers import fapp, likwid, regions, sources
 from perf_helper.readers.assemble import assemble
@@ -46,11 +46,7 @@ def read_record(
         for path, text in others.pop(reader).items():
             reader.read(path, text, parts)
     for reader, texts in others.items():
-        text = (
-            f"Skipped {some_of(texts)}, from {reader.TOOL}: a report is of one tool's results. "
-            "`perf-helper diff` compares two."
-        )
-        parts.notices.append(Notice("other-tool", text))
+        parts.notices.append(notice("other-tool", some_of(texts), reader.TOOL))
     if not _has_rows(parts):
         raise PerfHelperError(_explain_emptiness(paths, parts))
     record = assemble(parts, tool, paths, cpu_name)

@@ -13,7 +13,7 @@ import pandas as pd
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import number_groups, run_starts
 from perf_helper.model.filenames import RECORD
-from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.record import ABSENT_COLUMNS, NONE, SILENT_RANKS_LISTED, frame
 from perf_helper.readers.parts import Block, Columns, Parts, column_of, grouped, whole_number
 from perf_helper.readers.passes import Execution, processes_of, span_of
@@ -93,12 +93,7 @@ def keep_one_job(
             )
         if difference:
             left_out += run.executions
-            text = (
-                f"A run in {run.executions[0].files} is left out: it and the run that is reported "
-                f"have different {difference}. Keep runs apart to compare them with "
-                "`perf-helper diff`."
-            )
-            parts.notices.append(Notice("different-runs", text))
+            parts.notices.append(notice("different-runs", run.executions[0].files, difference))
     return [each for each in executions if each not in left_out]
 
 
@@ -150,21 +145,15 @@ def find_absent(
     uneven = joined.loc[joined["_merge"] == "left_only", keys]
     uneven = uneven[~np.array([bool(each.ended_early) for each in executions])[uneven["pass"]]]
     if len(uneven):
-        text = f"{_ranks(np.unique(uneven['rank']).tolist())} measured it in some passes only."
-        notices.append(
-            Notice("missing-section", text, tuple(np.unique(uneven["section"]).tolist()))
-        )
+        ranks, sections = (np.unique(uneven[key]).tolist() for key in ("rank", "section"))
+        notices.append(notice("missing-section", _ranks(ranks), sections=tuple(sections)))
 
     blocks = [block for each in executions for block in each.blocks]
     heard = {block.rank for block in blocks}
     size = 0 if NONE in heard else _size_of_job(blocks)
     silent = list(islice((rank for rank in range(size) if rank not in heard), SILENT_RANKS_LISTED))
     if silent:
-        text = (
-            f"Only {len(heard)} of {size} ranks left results, so sums and rates lack the others, "
-            f"such as {_ranks(silent[:3])}. Were they killed, or are their files elsewhere?"
-        )
-        notices.append(Notice("missing-ranks", text))
+        notices.append(notice("missing-ranks", len(heard), size, _ranks(silent[:3])))
     lost = measured.merge(pd.DataFrame({"rank": np.array(silent, int)}), how="cross")
     return frame(ABSENT_COLUMNS, dict(pd.concat([uneven, lost]).sort_values(keys)))
 
@@ -177,12 +166,7 @@ def note_shared_ranks(executions: list[Execution], notices: list[Notice]) -> Non
             if len(blocks) > 1 and len(processes_of(blocks)) > 1:
                 shared.add(blocks[0].rank)
     if shared:
-        text = (
-            f"Several processes of one pass call themselves {_ranks(sorted(shared))}, and are "
-            "added up within that rank. If they are different ranks, the launcher has passed on "
-            "an outer job's rank. If they are different jobs, report them separately."
-        )
-        notices.append(Notice("shared-rank", text))
+        notices.append(notice("shared-rank", _ranks(sorted(shared))))
 
 
 def _ranks(ranks: list[int]) -> str:

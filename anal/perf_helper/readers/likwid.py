@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.notices import Notice
+from perf_helper.model.notices import notice
 from perf_helper.model.record import NONE
 from perf_helper.readers.identity import cpu_named_in
 from perf_helper.readers.parts import RESAVED, WHOLE_PROGRAM, Parts, Row, grouped
@@ -116,7 +116,7 @@ def _regions(path: Path, text: str, parts: Parts) -> list[_Region]:
                 if "KERNEL" in cells[1].upper():
                     parts.with_kernel.add(event)
         elif table == "Event" and len(cells) > 1 and re.fullmatch(r"[A-Z0-9_]+", label):
-            parts.notices.append(Notice("damaged", f"Skipped a damaged row of events in {path}."))
+            parts.notices.append(notice("damaged likwid", path))
     return regions
 
 
@@ -146,7 +146,6 @@ def _value(path: Path, cell: str, parts: Parts) -> float:
     if not _NUMBER.fullmatch(cell):
         raise PerfHelperError(f"{path} has {cell!r} where LIKWID writes a number. {RESAVED}")
     if float(cell) >= _WRAPPED:
-        text = f"A counter in {path} wrapped around to {cell}, and is left out."
-        parts.notices.append(Notice("damaged", text))
+        parts.notices.append(notice("damaged wrapped", path, cell))
         return math.nan
     return float(cell)

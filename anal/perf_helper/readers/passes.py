@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perf_helper.model.filenames import UNFINISHED
-from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.record import NONE
 from perf_helper.readers.log import guesses
 from perf_helper.readers.parts import Block, grouped
@@ -183,10 +183,10 @@ def without_failed_attempts(executions: list[Execution], notices: list[Notice]) 
     kept = [each for each in executions if not each.ended_early]
     early = [each for each in executions if each.ended_early]
     for each in sorted(early, key=length, reverse=True):
-        text = f"The pass in {each.files} {_EARLY_ENDS[each.ended_early]}"
+        details = each.files, _EARLY_ENDS[each.ended_early]
         if any(each.events <= other.events for other in kept):
-            notices.append(Notice("partial", f"{text}, and is left out for a longer one."))
+            notices.append(notice("partial", *details))
         else:
             kept.append(each)
-            notices.append(Notice("ended-early", f"{text}. Its values cover the job until then."))
+            notices.append(notice("ended-early", *details))
     return [each for each in executions if each in kept]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from perf_helper import region_names
-from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.record import (
     PATH_COLUMNS,
     ROW_COLUMNS,
@@ -70,11 +70,7 @@ def _region_names(
         uses[name] += 1  # Templates and inlining make several regions of one line.
         names[ids[region.logged]] = name if uses[name] == 1 else f"{name} #{uses[name]}"
     lost = sorted({region.module for region in regions if region.logged not in known})
-    text = (
-        f"The regions of {some_of(lost)} are named by offset: no whole {region_names.FILE_NAME} "
-        "has their names, and the file has changed or is not here, or binutils is not installed."
-    )
-    return names, [Notice("region-names", text)] if lost else []
+    return names, [notice("region-names", some_of(lost), region_names.FILE_NAME)] if lost else []
 
 
 def _with_serial_time(record: Record, without: set[int]) -> Record:

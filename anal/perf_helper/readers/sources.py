@@ -15,7 +15,7 @@ from typing import cast
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import OUTPUT, RECORD, SNAPSHOT, SNAPSHOT_DRAFT, UNFINISHED
-from perf_helper.model.notices import Notice
+from perf_helper.model.notices import Notice, notice
 
 STDIN = Path("-")
 CHUNK_BYTES = 4 << 20  # the quickest in the benchmark
@@ -58,7 +58,7 @@ def _walk(folder: Path, notices: list[Notice]) -> Iterator[Path]:
         if entry.is_file():
             yield entry
         elif entry.name.endswith(UNFINISHED) and not any(_walk(entry, notices)):
-            notices.append(Notice("partial", f"Skipped {entry}, a pass that left no results."))
+            notices.append(notice("partial empty", entry))
         elif entry.is_dir() and not folder.resolve().is_relative_to(entry.resolve()):
             yield from _walk(entry, notices)
 
@@ -116,7 +116,7 @@ def _read_blocks(stream: io.BufferedIOBase, path: Path, notices: list[Notice]) -
                 yield b"".join(pieces)
                 pieces, size = [], 0
     except EOFError:
-        notices.append(Notice("cut-off", f"The compressed file {path} ends early."))
+        notices.append(notice("cut-off gzip", path))
     except (gzip.BadGzipFile, zlib.error) as error:
         raise PerfHelperError(f"{path} is a damaged gzip file: {error}") from None
     yield b"".join(pieces)

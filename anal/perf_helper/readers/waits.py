@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.model.arrays import Floats, Ints, Mask, number_groups, sum_by
-from perf_helper.model.notices import Notice
+from perf_helper.model.notices import Notice, notice
 from perf_helper.model.record import NONE, TIME_ONLY, Record
 from perf_helper.model.regions import BARRIER, JOIN, MPI, REGION, RESUMED, TASKS
 
@@ -160,8 +160,4 @@ def _spinning(record: Record, at_barrier: Floats, sections: AutoSections) -> lis
     is_hot = sums["seconds"] >= _NOTABLE * sums["seconds"].max()
     sums = sums[is_hot & (sums["waits"] > _NOTABLE * sums["seconds"])]
     spinning = tuple(sums.sort_values("waits", ascending=False).index.tolist())
-    text = (
-        "threads spin while they wait at barriers, which inflates instructions and cycles. "
-        "OMP_WAIT_POLICY=passive keeps the waiting out of the counts."
-    )
-    return [Notice("spinning", text, spinning)] if spinning else []
+    return [notice("spinning", sections=spinning)] if spinning else []

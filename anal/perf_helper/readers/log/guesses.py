@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.model.arrays import Ints, Mask, number_groups
-from perf_helper.model.notices import Notice
+from perf_helper.model.notices import notice
 from perf_helper.model.record import NONE
 from perf_helper.readers.log.scan import Scan
 from perf_helper.readers.parts import Block, Columns, Parts, column_of, select
@@ -178,11 +178,7 @@ def add_call_paths(lines: Columns, parts: Parts) -> None:
     placed = ~np.isin(sections, unplaced)
     lines["path"][chosen[placed]] = parts.texts.encode(texts)[codes[:-1][placed]]
     if len(unplaced):
-        text = (
-            "this older log has no call paths, so it does not say how much of the time belongs "
-            "to which caller. Measure again with this version of the library."
-        )
-        parts.notices.append(Notice("no-call-paths", text, tuple(unplaced.tolist())))
+        parts.notices.append(notice("no-call-paths", sections=tuple(unplaced.tolist())))
 
 
 def _callers(lines: Columns) -> tuple[Ints, Mask]:

@@ -9,26 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.readers.log.checked import add_checked
 from perf_helper.readers.log.scan import scan_file
 from perf_helper.readers.log.unchecked import add_unchecked
 from perf_helper.readers.parts import Parts
-
-_FAULTS = {
-    "cut-off": "The log is cut off in {}. What is complete in it is used.",
-    "damaged": "Skipped damaged count lines in {}.",
-    "no-break-spaces": (
-        "Count lines in {} have no-break spaces, as text copied from a web page or a mail does, "
-        "and are skipped. Use the original log, or replace them with plain spaces."
-    ),
-    "spliced": (
-        "Damaged records in {} are left out, so sums may lack threads. Launchers such as mpirun "
-        "splice the ranks' output: give each rank a file with PERF_OUTPUT=log.%r, or use sweep.sh "
-        "or `perf-helper run`. If you edited the log, remove its checks with "
-        "sed 's/ check=[0-9a-f]*//'."
-    ),
-}
 
 
 def is_log(chunk: bytes) -> bool:
@@ -66,7 +51,4 @@ class LogReader:
             self._faulty[code].append(path)
 
     def notices(self) -> list[Notice]:
-        return [
-            Notice(code, _FAULTS[code].format(some_of(paths)))
-            for code, paths in sorted(self._faulty.items())
-        ]
+        return [notice(code, some_of(paths)) for code, paths in sorted(self._faulty.items())]

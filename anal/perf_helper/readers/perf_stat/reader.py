@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.notices import Notice
+from perf_helper.model.notices import notice
 from perf_helper.model.record import NONE
 from perf_helper.readers.identity import cpu_named_in
 from perf_helper.readers.parts import WHOLE_PROGRAM, Block, Parts, Row, grouped
@@ -28,16 +28,6 @@ _LEAST_UTILISATION = 0.1  # below it, three decimals are too few to give the ela
 _REFUSALS = {
     "<not supported>": ("not-supported", "perf stat found that this machine does not support it."),
     "<not counted>": ("not-scheduled", "perf stat never got it a counter. Ask for fewer events."),
-}
-_NOTICES = {
-    "damaged": "Skipped lines in {} that start like a count and are none.",
-    "cut-off": "{} is cut off before its elapsed time. What is complete in it is used.",
-    "repeats-or-ranks": (
-        "{} has the same events several times, and they are averaged as repeats. If they are MPI "
-        "ranks, label them with `mpirun --tag-output` or `srun --label` to have them added."
-    ),
-    "core-types": "{} has counts from two kinds of core. They are kept apart, as raw counts.",
-    "system-wide": "The counts in {} cover everything that ran on the CPUs.",
 }
 
 Slot = tuple[str, int]  # an event's spelling, and how often it came before
@@ -66,11 +56,7 @@ def read(path: Path, text: str, parts: Parts) -> None:
             "--metric-only or --cgroup, or once a spreadsheet has reformatted the numbers."
         )
     if len({(block.rank, str(block.events)) for block in blocks}) < len(blocks):
-        _notify("repeats-or-ranks", path, parts)
-
-
-def _notify(code: str, path: Path, parts: Parts) -> None:
-    parts.notices.append(Notice(code, _NOTICES[code].format(path)))
+        parts.notices.append(notice("repeats-or-ranks", path))
 
 
 class _RunReader:
@@ -84,14 +70,14 @@ class _RunReader:
         parts.with_kernel.update(each.name for each in meanings if each.with_kernel)
         self._cpu = cpu_named_in(" ".join({each.core_pmu for each in meanings}))
         faults = {
-            "damaged": run.skipped,
-            "cut-off": run.command and not run.times,
+            "damaged perf": run.skipped,
+            "cut-off perf": run.command and not run.times,
             "core-types": any(each.core_pmu and "/" in each.name for each in meanings)
             and len({each.core_pmu for each in meanings} - {""}) > 1,
             "system-wide": run.command.startswith(("system wide", "CPU(s)")),
         }
-        for code in filter(faults.get, faults):
-            _notify(code, path, parts)
+        for key in filter(faults.get, faults):
+            parts.notices.append(notice(key, path))
 
     def add(self, text: str, number: int, rank: int) -> None:
         keys = {"wall_seconds": str(self._seconds), **self._cpu}
