@@ -40,29 +40,31 @@ THREADS, NODE_THREADS = 48, 12
 COMMON = 0.01  # for each cycle; errors and widths are given for events that are no rarer
 # The constants were fitted to these programs, and the others check them.
 FITTED = ("ffx", "triadt", "dtrn3", "HV15R", "ASIC_680k", "Freescale2")
+EVEN_MATRICES = ("HV15R", "G3_circuit", "kron_g500-logn21")  # in their FLOPs and L2 refills
 METRICS, HEADLINES = "summary", ["gflops", "mem_gbs"]
 LEAST_RATE = 10  # GFLOP/s or GB/s; errors and widths are given for those that are no lower
 ROUNDING = 1e-9
+SHUFFLES = 50
 
 
-def one_section(counts: Mapping[str, Floats], wait: str = "passive", **columns: Floats) -> Record:
-    """One pass on A64FX, from the counts of each thread."""
-    threads = np.arange(len(counts[CYCLES]))
-    zeros = np.zeros(len(threads))
+def one_pass(counts: Mapping[str, Floats]) -> Record:
+    """On A64FX, from the counts of each thread. Each further 48 are another section."""
+    places = np.arange(len(counts[CYCLES]))
+    sections, threads = np.divmod(places, THREADS)
     rows = {
-        **dict.fromkeys(["pass", "section", "rank"], zeros),
+        **dict.fromkeys(["pass", "rank"], 0 * places),
+        "section": sections,
         "thread": threads,
         "node": threads // NODE_THREADS,
-        "calls": zeros + 1,
+        "calls": np.ones(len(places)),
         "seconds": counts[CYCLES] / 2.2e9,
-        **columns,
     }
     return Record(
         find_cpu("a64fx"),
         [Pass(frozenset(counts), 0, (0,))],
         frame(ROW_COLUMNS, rows),
-        frame(PROCESS_COLUMNS, {"pass": [0], "rank": [0], "wait": [wait]}),
-        {name: Readings(threads, values) for name, values in counts.items()},
+        frame(PROCESS_COLUMNS, {"pass": [0], "rank": [0], "wait": ["passive"]}),
+        {name: Readings(places, values) for name, values in counts.items()},
     )
 
 
@@ -79,7 +81,7 @@ def skews() -> dict[str, Record]:
     def mix(amount: Floats, other_amount: Floats = 0 * even, other: Floats = kernel) -> Record:
         counts = 1e9 * (np.outer(amount, kernel) + np.outer(other_amount, other))
         counts *= random.normal(1, 0.003, counts.shape)
-        return one_section(dict(zip(events, counts.T)))
+        return one_pass(dict(zip(events, counts.T)))
 
     hidden_spin = mix(slope, 1 - slope, lookalike)
     waits = hidden_spin.rows["seconds"] * (1 - slope)
@@ -116,8 +118,12 @@ def real_runs(folder: Path) -> Iterator[tuple[str, str, Record]]:
         )
     for path in sorted(folder.glob("spmv/*.csv")):
         table = pd.read_csv(path).query("region != 'total'").filter(regex="^[A-Z0-9_]+$")
-        counts = {str(name): values.to_numpy(float) for name, values in table.items()}
-        yield "SpMV, 48 threads", path.name, _with_instructions(one_section(counts))
+        work = "even SpMV" if path.stem in EVEN_MATRICES else "uneven SpMV"
+        # One order of the threads gives too few deals to show how often a rule is unlucky.
+        shuffled = pd.concat(table.sample(frac=1, random_state=seed) for seed in range(SHUFFLES))
+        for label, rows in ((work, table), (f"shuffled {work}", shuffled)):
+            counts = {str(name): values.to_numpy(float) for name, values in rows.items()}
+            yield label, path.name, _with_instructions(one_pass(counts))
 
 
 def _with_instructions(record: Record) -> Record:

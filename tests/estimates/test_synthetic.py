@@ -132,6 +132,35 @@ def test_spinning_threads_carry_by_cycles_where_the_set_shows_that_it_fits(analy
     assert_estimate(count(analyse(dealt(*rows)), FLOPS), 12e9, 4)
 
 
+def spinning_team(slowest_ipc, refills):
+    """24 threads with one amount of arithmetic, which wait ever longer. Thread 2 waits least."""
+    ipcs = [slowest_ipc if n == 2 else 1 + n / 24 for n in range(24)]
+    rates = [{"INST_RETIRED": 2e9 * ipc, REFILLS: refills(ipc)} for ipc in ipcs]
+    return dealt(*(worker(n, rates=each) for n, each in enumerate(rates)))
+
+
+def test_a_count_that_is_steady_over_many_ipcs_is_carried_a_little_beyond_them(analyse):
+    analysis = analyse(spinning_team(0.7, lambda ipc: 4e7))
+    assert_estimate(count(analysis, FLOPS), 24e9, 8)
+    assert_estimate(metric(analysis, "mem_read_gbs"), 24 * 256 * 3e7 / 1e9, 8)
+
+
+def test_no_count_is_carried_far_beyond_the_ipcs_of_its_threads(analyse):
+    assert_withheld(analyse(spinning_team(0.3, lambda ipc: 4e7)), "instructions per cycle differ")
+
+
+def test_a_count_that_follows_ipc_is_not_carried_beyond_it_nor_are_its_corrections(analyse):
+    analysis = analyse(spinning_team(0.7, lambda ipc: 4e7 / ipc**3))
+    for event in (REFILLS, "L2D_CACHE_WB"):
+        assert math.isnan(count(analysis, event).value)
+
+
+def test_a_master_with_serial_code_does_not_speak_for_the_workers(analyse):
+    master = worker(0, 1.2, rates={FLOPS: 1e9 / 1.2})
+    analysis = analyse(dealt(master, *(worker(n) for n in range(1, 6))))
+    assert count(analysis, FLOPS).value == pytest.approx(6e9)
+
+
 def test_a_node_counts_once_and_is_exact(analyse):
     energy = count(analyse(dealt(*(worker(n, node=n // 6) for n in range(12)))), ENERGY)
     assert (energy.status, energy.value) == ("ok", 2e6)

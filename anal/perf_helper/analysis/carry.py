@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from perf_helper.analysis.witnesses import Sample
-from perf_helper.model.arrays import Floats, Mask
+from perf_helper.model.arrays import Floats, Mask, known
 from perf_helper.model.bounds import Bounded
 from perf_helper.model.datafiles import DATA, read_ini
 
@@ -19,6 +19,8 @@ LEAST_MARGIN = 0.005
 BETTER_FIT = 1.5
 # A set's own threads are unlike if their spread exceeds this share, and the event's usual scatter.
 MOST_SPREAD, LEAST_SCATTER = 0.25, 0.03
+# A count does not follow IPC if, over a wide range of that, its rate per cycle spreads by less.
+STEADY_SPREAD = 0.15
 
 
 @dataclass(frozen=True)
@@ -29,18 +31,31 @@ class Kind:
     scatter: float
     ceiling: float
     per: str
+    steady_with: str | None
 
 
 @cache
 def kind_of(event: str) -> Kind:
     return next(
-        Kind(name, float(keys["scatter"]), float(keys["ceiling"]), keys["per"])
+        Kind(
+            name,
+            float(keys["scatter"]),
+            float(keys["ceiling"]),
+            keys["per"],
+            keys.get("steady_with"),
+        )
         for name, keys in read_ini(DATA / "estimates.ini").items()
         if any(fnmatchcase(event, pattern) for pattern in keys["events"].split())
     )
 
 
-def carry(sample: Sample, counts: Floats, kind: Kind) -> tuple[Bounded, Mask]:
+def is_steady(sample: Sample, counts: Floats) -> Mask:
+    """Where the threads raised the event at one rate whatever their IPC, as when some spin."""
+    total, spread = _in_proportion(sample, counts, sample.witnesses.cycles)
+    return sample.spans_ipc & (spread <= STEADY_SPREAD * total)
+
+
+def carry(sample: Sample, counts: Floats, kind: Kind, steady: Mask) -> tuple[Bounded, Mask]:
     """Each cell's total, and where its counted threads disagree. Other threads' counts are 0."""
     witnesses = sample.witnesses
     counted, threads = witnesses.sum(sample.counted), witnesses.sum(np.ones(len(counts)))
@@ -52,6 +67,7 @@ def carry(sample: Sample, counts: Floats, kind: Kind) -> tuple[Bounded, Mask]:
     by_cycles = _in_proportion(sample, counts, witnesses.cycles)
     # Spinning threads run many instructions that raise few events.
     prefer_cycles = (counted >= 3) & (BETTER_FIT * by_cycles[1] < by_instructions[1])
+    prefer_cycles |= steady & sample.unlike["unlike-ipc"]
     total, spread = np.where(prefer_cycles, by_cycles, by_instructions)
 
     # The variance of a mean over the counted threads, in units of one thread's.
@@ -71,10 +87,15 @@ def carry(sample: Sample, counts: Floats, kind: Kind) -> tuple[Bounded, Mask]:
 
 
 def _in_proportion(sample: Sample, counts: Floats, work: Floats) -> tuple[Floats, Floats]:
-    """The total at the counted threads' rate, and one thread's deviation on the same scale."""
+    """The total at the counted threads' rates, and one thread's deviation on the same scale."""
     witnesses, counted = sample.witnesses, sample.counted
     threads, own_work = witnesses.sum(counted), witnesses.sum(work * counted)
     rate = witnesses.sum(counts) / own_work
     residuals = np.where(counted, counts - rate[witnesses.cell] * work, 0)
     deviation = np.sqrt(witnesses.sum(residuals**2) / np.maximum(threads - 1, 1))
-    return rate * witnesses.sum(work), deviation * threads / own_work * witnesses.sum(work)
+    # Masters also run the serial code, so each role speaks for itself where it can.
+    total = np.zeros(witnesses.size)
+    for role in (witnesses.is_master, ~witnesses.is_master):
+        role_rate = witnesses.sum(counts * role) / witnesses.sum(work * (counted & role))
+        total += np.where(known(role_rate), role_rate, rate) * witnesses.sum(work * role)
+    return total, deviation * threads / own_work * witnesses.sum(work)

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from perf_helper.analysis.carry import carry, kind_of
+from perf_helper.analysis.carry import carry, is_steady, kind_of
 from perf_helper.analysis.counts import shared_total
 from perf_helper.analysis.groups import Groups, per_row
 from perf_helper.analysis.witnesses import Sample, Witnesses, judge
@@ -87,7 +87,7 @@ class Estimates:
                 partial &= bounded.values != totals
                 raw = totals
             else:
-                bounded, objections = self._over_threads(name, counts, counted)
+                bounded, objections = self._over_threads(name)
                 raw = groups.sum(counts, counted)
 
         exact = np.where(partial, np.nan, totals)
@@ -192,20 +192,28 @@ class Estimates:
             fewest = np.fmin(fewest, np.fmin.reduce(threads, axis=1))
         return fewest
 
-    def _over_threads(
-        self, name: str, counts: Floats, counted: Mask
-    ) -> tuple[Bounded, _Objections]:
-        shape = self._groups.shape
+    def _sample(self, name: str) -> tuple[Sample, Floats]:
+        """The witnessed threads that counted an event, and the counts, with 0 for the others."""
         rows, witnesses = self._witnesses
+        counts = per_row(self._groups.record.counts.get(name), len(self._groups.cell))[rows]
+        key = np.packbits(known(counts)).tobytes()  # the events of one set share their sample
+        if key not in self._samples:
+            self._samples[key] = judge(witnesses, known(counts))
+        return self._samples[key], np.nan_to_num(counts)
+
+    def _over_threads(self, name: str) -> tuple[Bounded, _Objections]:
+        shape, kind = self._groups.shape, kind_of(name)
+        rows, _ = self._witnesses
         blind = self._groups.tally(rows) < self._threads
         if not len(rows):
             return Bounded.exact(np.full(shape, np.nan)), {"no-witness": blind}
-        key = np.packbits(counted).tobytes()  # the events of one set share their sample
-        if key not in self._samples:
-            self._samples[key] = judge(witnesses, counted[rows])
-        sample = self._samples[key]
-        bounded, disagree = carry(sample, np.nan_to_num(counts[rows]), kind_of(name))
+        sample, counts = self._sample(name)
+        steady = is_steady(sample, counts)
+        if kind.steady_with:
+            steady = sample.spans_ipc & is_steady(*self._sample(kind.steady_with))
+        bounded, disagree = carry(sample, counts, kind, steady)
         objections = {"no-witness": blind, **sample.unlike, "unlike-counts": disagree}
+        objections["unlike-ipc"] = objections["unlike-ipc"] & ~steady
         return (
             Bounded(*(each.reshape(shape) for each in bounded)),
             {code: cells.reshape(shape) for code, cells in objections.items()},
@@ -233,7 +241,8 @@ class Estimates:
         instructions = per_row(commonest, size)
         cycles = per_row(record.counts.get(table.cycles), size)
         rows = np.flatnonzero(groups.used & (instructions > 0) & (cycles > 0))
-        figures = (instructions, cycles, groups.column("calls"), _spin(groups, cycles))
+        calls, is_master = groups.column("calls"), groups.column("thread") == 0
+        figures = (instructions, cycles, calls, _spin(groups, cycles), is_master)
         return rows, Witnesses(groups.cell[rows], groups.size, *(each[rows] for each in figures))
 
 

@@ -18,6 +18,8 @@ SPIN_DIFFERENCE = 0.1
 SLIGHT_SHARE = 0.005
 # The most that a few threads may execute beyond all the rest, as a share of the instructions.
 SURPLUS_SHARE = 0.25
+# This many counted threads can vouch for IPCs beyond theirs, by this share of their own range.
+WIDE_SAMPLE, IPC_REACH = 8, 0.5
 
 
 class _Trait:
@@ -50,6 +52,7 @@ class Witnesses:
     cycles: Floats
     calls: Floats
     spin: Floats  # the share of its cycles in which it is known to have waited
+    is_master: Mask
 
     def sum(self, values: Floats | Mask) -> Floats:
         return np.bincount(self.cell, values, self.size)
@@ -85,6 +88,7 @@ class Sample:
     counted: Mask
     unlike: dict[str, Mask]  # where a witness objects, by the code of its reason
     unexplained: Floats  # the share of the work that may be of a kind that none of them did
+    spans_ipc: Mask  # where their IPCs range so widely that all others are within reach
 
 
 def judge(witnesses: Witnesses, counted: Mask) -> Sample:
@@ -111,4 +115,14 @@ def judge(witnesses: Witnesses, counted: Mask) -> Sample:
         "unlike-calls": matter(odd_calls),
     }
     strangeness = np.where(odd_calls, 1, np.minimum(ipc + spin, 1))
-    return Sample(witnesses, counted, unlike, surplus + witnesses.sum(share * strangeness))
+    unexplained = surplus + witnesses.sum(share * strangeness)
+    spans_ipc = (witnesses.sum(counted) >= WIDE_SAMPLE) & ~matter(_out_of_reach(witnesses, counted))
+    return Sample(witnesses, counted, unlike, unexplained, spans_ipc)
+
+
+def _out_of_reach(witnesses: Witnesses, counted: Mask) -> Mask:
+    cell, ipc = witnesses.cell, witnesses.instructions / witnesses.cycles
+    highest = max_by(cell[counted], ipc[counted], witnesses.size)[cell]
+    lowest = -max_by(cell[counted], -ipc[counted], witnesses.size)[cell]
+    reach = IPC_REACH * (highest - lowest)
+    return np.asarray((ipc < lowest - reach) | (ipc > highest + reach))
