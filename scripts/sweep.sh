@@ -319,35 +319,88 @@ forward_variables() {
     fi
 }
 
-# This process and all below it, the youngest first.
-family() (
+# Of the processes in $1, which has one a line.
+children() (
     set +f
-    sweep_level=$1
-    while [ "$sweep_level" ]; do
-        echo "$sweep_level"
-        sweep_parents=$(printf '%s' "$sweep_level" | tr '\n' '|')
-        sweep_level=$(grep -l -s -E "^PPid:.($sweep_parents)\$" /proc/[0-9]*/status | cut -d / -f 3)
-    done | sort -n -r
+    sweep_parents=$(printf '%s' "$1" | tr '\n' '|')
+    grep -l -s -E "^PPid:.($sweep_parents)\$" /proc/[0-9]*/status | cut -d / -f 3
 )
 
-# Sends signal $2 to the whole job, wrapper scripts included; the sweep will end with status $1.
+# These processes and all below them, parents first.
+family() {
+    [ "$1" ] || return 0
+    echo "$1"
+    family "$(children "$1")"
+}
+
+# Also those that are no longer below us, because a wrapper script has already ended.
+processes_of_run() (
+    set +f
+    grep -l -s -F "PERF_RUN=$PERF_RUN" /proc/[0-9]*/environ | cut -d / -f 3
+)
+
+is_running() {
+    grep -qs '^State:.[^Z]' "/proc/$1/status"
+}
+
+# Whom signal number $2 must be sent to, from process $1 down. A process with a handler, such as a
+# launcher, is left to tell its own children.
+recipients() {
+    sweep_handled=$(sed -n 's/^SigCgt:.*\(........\)$/\1/p' "/proc/$1/status" 2>/dev/null)
+    if [ $((0x${sweep_handled:-0} >> ($2 - 1) & 1)) -eq 0 ]; then
+        for sweep_child in $(children "$1"); do recipients "$sweep_child" "$2"; done
+    fi
+    echo "$1"
+}
+
+# It ends by a signal that was sent to the whole job. Many programs write a checkpoint on the first
+# signal and give up on a second, so that one must not be repeated.
+start_bystander() {
+    sh -c 'ulimit -c 0; exec sleep 9999999' >/dev/null 2>&1 &
+    sweep_bystander=$!
+}
+
+job_was_signalled_too() {
+    sleep 0.2 # A scheduler signals one process after another.
+    ! is_running "$sweep_bystander"
+}
+
+# Passes signal number $2 on, through wrapper scripts too; the sweep will end with status $1.
 stop_job() {
     sweep_stopped=$1 sweep_woken=1
     [ "$sweep_job" ] || return 0
+    sweep_signal=$2 sweep_members="$sweep_members $(family "$sweep_job")"
     say "stopping. Until the job has ended, its logs are in ${sweep_folder}."
-    sweep_members=$(family "$sweep_job")
-    # shellcheck disable=SC2086
-    kill -s "$2" $sweep_members 2>/dev/null
+    if job_was_signalled_too; then
+        sweep_members=$(processes_of_run)
+        sweep_signalled=$sweep_members
+    else
+        signal_from "$sweep_job"
+    fi
+}
+
+signal_from() {
+    for sweep_recipient in $(recipients "$1" "$sweep_signal"); do
+        sweep_signalled="$sweep_signalled $sweep_recipient"
+        kill "-$sweep_signal" "$sweep_recipient" 2>/dev/null
+    done
 }
 
 warn_job() {
     sweep_woken=1
-    [ -z "$sweep_job" ] || kill -s "$1" "$sweep_job"
+    [ "$sweep_job" ] || return 0
+    if job_was_signalled_too; then start_bystander; else kill -s "$1" "$sweep_job"; fi
+}
+
+is_among() {
+    # shellcheck disable=SC2086
+    printf '%s\n' $2 | grep -q -x -F "$1"
 }
 
 # Leaves the status in sweep_status. In the background, since traps wait for the foreground.
 run_job() {
-    sweep_members=
+    sweep_members='' sweep_signalled=''
+    start_bystander
     # Opening a redirected file again gives every run all of it.
     if [ -f /proc/self/fd/0 ] && [ -r /proc/self/fd/0 ]; then
         "$@" </proc/$$/fd/0 &
@@ -361,10 +414,14 @@ run_job() {
         sweep_status=$?
     done
     sweep_job=
-    # A wrapper script dies at once, while its program is still writing its results.
+    kill "$sweep_bystander" 2>/dev/null
+    wait "$sweep_bystander" 2>/dev/null
+    # A wrapper script dies at once, while its program is still writing its results. Parents come
+    # first here, so a process that still runs at its turn has been left behind.
     sweep_tenths=100
     for sweep_pid in $sweep_members; do
-        while grep -qs '^State:.[^Z]' "/proc/$sweep_pid/status" && [ $sweep_tenths -gt 0 ]; do
+        is_among "$sweep_pid" "$sweep_signalled" || signal_from "$sweep_pid"
+        while is_running "$sweep_pid" && [ $sweep_tenths -gt 0 ]; do
             sweep_tenths=$((sweep_tenths - 1))
             sleep 0.1
         done
@@ -446,12 +503,12 @@ for sweep_word; do
     sweep_before=$sweep_word
 done
 
-# A shell makes its background jobs ignore INT and QUIT.
-trap 'stop_job 129 HUP' HUP
-trap 'stop_job 130 TERM' INT
-trap 'stop_job 131 TERM' QUIT
-trap 'stop_job 143 TERM' TERM
-trap 'stop_job 152 XCPU' XCPU
+# A shell makes its background jobs ignore INT and QUIT, so those become TERM.
+trap 'stop_job 129 1' HUP
+trap 'stop_job 130 15' INT
+trap 'stop_job 131 15' QUIT
+trap 'stop_job 143 15' TERM
+trap 'stop_job 152 24' XCPU
 trap 'warn_job USR1' USR1
 trap 'warn_job USR2' USR2
 

@@ -8,17 +8,14 @@ import select
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from perf_helper.collect.signals import Job
 from perf_helper.errors import PerfHelperError
 
-_STOPPING = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGXCPU")
-_WARNING = ("SIGUSR1", "SIGUSR2")  # schedulers send these ahead of a limit
-_GRACE_SECONDS = 10
 _POLL_SECONDS = 0.05
 _TAIL_BYTES = 3000
 
@@ -29,7 +26,7 @@ def execute(command: Sequence[str], environment: Mapping[str, str], file: Path, 
         output = stack.enter_context(file.open("wb", buffering=0))
         # Programs hold their output back unless it goes to a terminal.
         reader, writer = stack.enter_context(_terminal()) if show else (None, output.fileno())
-        job = _Job(_start(command, environment, writer))
+        job = Job(_start(command, environment, writer), environment["PERF_RUN"])
         stack.enter_context(job.taking_signals())
         if reader is not None:
             while _copy(reader, output) or job.process.poll() is None:
@@ -53,63 +50,6 @@ def _start(
                 f"{command[0]} is not built for this machine. Run it on a compute node."
             ) from None
         raise
-
-
-class _Job:
-    """The command and all that it starts. It stays in our process group, as schedulers expect."""
-
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self.process = process
-        self._members = {process.pid}
-        self._stopped_by = 0
-
-    @contextmanager
-    def taking_signals(self) -> Iterator[None]:
-        numbers = [signal.Signals[name] for name in (*_STOPPING, *_WARNING)]
-        heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-        before = {number: signal.signal(number, self._pass_on) for number in heeded}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-
-    def _pass_on(self, number: int, _frame: object) -> None:
-        if signal.Signals(number).name in _WARNING:
-            self.process.send_signal(number)
-            return
-        self._stopped_by = self._stopped_by or number
-        self._members = _with_descendants(self._members)
-        # A terminal sends Ctrl-C to the command too, and a second one makes mpirun skip clean-up.
-        if number != signal.SIGINT or not os.isatty(2):
-            for pid in sorted(self._members, reverse=True):  # ranks before their launcher
-                with suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, number)
-
-    def wait(self) -> int:
-        status = self.process.wait()
-        if not self._stopped_by:
-            return status
-        # A wrapper script dies at once, while its program is still writing its results.
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while _with_descendants(self._members) and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
-        # A program that ends cleanly when asked to has still not run its whole pass.
-        return -self._stopped_by
-
-
-def _with_descendants(pids: set[int]) -> set[int]:
-    """Those of these processes that still run, and all below them."""
-    parents = {}
-    for file in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, ValueError):  # it has just ended
-            state, parent = (file / "stat").read_bytes().rpartition(b")")[2].split()[:2]
-            if state != b"Z":
-                parents[int(file.name)] = int(parent)
-    found = pids & parents.keys()
-    while children := {pid for pid, parent in parents.items() if parent in found} - found:
-        found |= children
-    return found
 
 
 @contextmanager
