@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import re
 import zlib
 
 import pytest
@@ -201,16 +202,113 @@ def test_perf_never_adds_modes_or_kinds_of_core(read):
     assert (counts_of(both), "core-types" in codes(both)) == ({big: [5], little: [3]}, True)
 
 
-def test_perf_under_mpi(read):
-    ranks = [perf(f"{count} cycles") for count in (5, 7)]
-    plain = read("".join(ranks))
-    assert (len(plain.passes), "repeats-or-ranks" in codes(plain)) == (2, True)
-    labelled = [[f"{n}: {line}\n" for line in text.split("\n")] for n, text in enumerate(ranks)]
-    record = read("".join(map("".join, zip(*labelled))))
-    assert ([each.ranks for each in record.passes], counts_of(record)) == (
-        [(0, 1)],
-        {"cycles": [5, 7]},
+def labelled(label, *outputs):
+    """The ranks' lines in turn, as a launcher forwards them."""
+    ranks = [
+        [f"{label.format(rank)}{line}\n" for line in text.split("\n")]
+        for rank, text in enumerate(outputs)
+    ]
+    return "".join(map("".join, zip(*ranks)))
+
+
+@pytest.mark.parametrize(
+    "label",
+    ["{}: ", "[{}] ", "[1,{}]<stderr>:", "[prterun-n1-7@1,{}]<stderr>: ", "[1,{}][n1:7]<stderr>: "],
+)
+def test_perf_under_mpi(read, label):
+    record = read(labelled(label, perf("5 cycles"), perf("7 cycles")), "generic")
+    assert [each.ranks for each in record.passes] == [(0, 1)]
+    assert (counts_of(record), record.notices) == ({"cycles": [5, 7]}, [])
+
+
+def test_results_without_ranks_are_called_repeats(save):
+    for one, other in ((perf("5 cycles"), perf("7 cycles")), (likwid(), likwid(thread=1))):
+        for paths in ([save(one + other)], [save(one, "0.txt"), save(other, "1.txt")]):
+            record = read_record(paths)
+            assert (len(record.passes), "repeats-or-ranks" in codes(record)) == (2, True)
+
+
+def test_a_total_over_threads_says_nothing_of_a_cmg(analyse):
+    total = metric(analyse(perf("12,000,000 r316"), cpu="a64fx"), "cmg_read_gbs")
+    assert (total.status, "once for every thread" in total.note) == ("missing", True)
+    one_cpu = analyse(perf("CPU12 1,000,000 r316"), cpu="a64fx")
+    assert metric(one_cpu, "cmg_read_gbs").value == pytest.approx(256e6 / 2 / 1e9)
+
+
+def test_perf_cuts_cpus_utilized_at_a_decimal_comma(analyse):
+    analysis = analyse("1990,00;msec;task-clock;1990000000;100,00;1;CPUs utilized\n")
+    assert (metric(analysis, "seconds").status, "no-elapsed" in codes(analysis)) == (
+        "missing",
+        True,
     )
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        "{0}000.00,msec,task-clock,1,100.00,1.000,CPUs utilized\n{0}0,,faults,1,100.00,,\n",
+        "{0}000000000,,task-clock,1,100.00,1.000,CPUs utilized\n{0}0,,faults,1,100.00,,\n",
+        "0.500000000,0,,faults,1,100.00,,\n{0}.000000000,{0}0,,faults,1,100.00,,\n",
+        "# time counts unit events\n 0.500000000 0 faults\n {0}.000000000 {0}0 faults\n",
+    ],
+    ids=["csv", "csv in nanoseconds", "csv in intervals", "text in intervals"],
+)
+def test_appended_perf_runs_keep_their_own_times(read, run):
+    record = read(run.format(1) + run.format(3))
+    assert record.rows["seconds"].tolist() == [1, 3]
+    assert counts_of(record)["page-faults"] == [10, 30]
+
+
+def test_perf_groups_in_csv_are_one_run(read):
+    rows = [f"S{n},4,{n + 1},,{event},1,50.00,,\n" for n in (0, 1) for event in ("r8", "r8")]
+    record = read("".join(rows))
+    assert (len(record.passes), counts_of(record)) == (2, {"INST_RETIRED": [1, 2, 1, 2]})
+
+
+def test_one_time_for_all_threads_shows_no_balance(analyse):
+    by_perf = perf("a-71 500.00 msec task-clock", "a-72 20.00 msec task-clock")
+    by_likwid = (
+        "Group 1: Custom\n| Event | Counter | Core 0 | Core 1 |\n"
+        "| Runtime (RDTSC) [s] | TSC | 2 | 2 |\n| CPU_CYCLES | PMC0 | 500 | 20 |\n"
+    )
+    for text in (by_perf, by_likwid):
+        analysis = analyse(text)
+        assert metric(analysis, "seconds").value == 2
+        threads = analyse(text, by="thread").metrics
+        notes = [metric(analysis, name).note for name in ("imbalance", "thread_imbalance")]
+        notes += threads.loc[threads["metric"] == "seconds", "note"].tolist()
+        assert notes == ["the tool gave one elapsed time for all threads"] * 4
+
+
+def test_perf_memory_controllers_by_number(analyse):
+    reads = [f"1,000,000,000 nvidia_scf_pmu_{socket}/cmem_rd_data/" for socket in (0, 1)]
+    writes = "10,000,000,000 nvidia_scf_pmu_0/cmem_wr_total_bytes/"
+    one = analyse(perf(reads[0], writes), cpu="grace")
+    assert metric(one, "mem_gbs").value == (32 + 10) / 2
+    assert any("covers nvidia_scf_pmu_0, and no other" in each.text for each in one.notices)
+    both = analyse(perf(*reads, writes), cpu="grace")
+    assert (metric(both, "mem_read_gbs").value, metric(both, "mem_gbs").status) == (32, "missing")
+
+
+def test_perf_codes_in_decimal(read):
+    assert counts_of(read(perf("5 armv8_pmuv3_0/event=17/"), "grace")) == {"CPU_CYCLES": [5]}
+
+
+def test_what_stands_around_perfs_counts(read):
+    expected = counts_of(read(PERF_TEXT))
+    for line in ("12,ms,solve,200,100\n", "run1,ms,solve,200,100\n"):
+        assert counts_of(read(line + PERF_TEXT)) == counts_of(read(line + PERF_CSV)) == expected
+    table = perf("5 cycles", "# Table of individual measurements:", "1.9000 (-0.1000) ##")
+    assert not read(table, "generic").notices
+
+
+def test_diff_takes_a_cpu_for_each_run(save, command):
+    before = save(perf("1,000,000,000 r80c0", "0 r80c1"), "before.txt")
+    after = save(perf("2,000,000,000 r80c0", "0 r80c1"), "after.txt")
+    status, out, _ = command("diff", "--detail", "--cpu", "a64fx,grace", before, after)
+    assert (status, "differ: a64fx, then grace" in out) == (0, True)
+    # An SVE count is four operations at 512 bits, and one at 128.
+    assert re.search(r"gflops +2\.00 +1\.00", out), out
 
 
 LIKWID_TABLES = """CPU name:\tunknown
@@ -239,6 +337,7 @@ Region solve, Group 2: L2
 |     call count    |           3 |           3 |
 |       Event      | Counter | HWThread 12 |  HWThread 13 |
 | L1D_CACHE_REFILL |   PMC0  |          70 | 1.844674e+19 |
++------------------+---------+-------------+--------------+
 """
 LIKWID_CSV = """STRUCT,Info,3,,,
 CPU type:,Fujitsu A64FX,,,,
@@ -265,15 +364,61 @@ L1D_CACHE_REFILL,PMC0,70,1.844674e+19,,
 def test_likwid_regions(read, text):
     record = read(text)
     assert (record.cpu.name, list(record.names.values())) == ("a64fx", [("solve",)])
-    assert record.rows[["pass", "thread", "calls", "seconds"]].values.tolist() == [
-        [0, 12, 3, 0.000476],
-        [0, 13, 3, 0.0005],
-        [1, 12, 3, 0.00048],
-        [1, 13, 3, 0.00049],
+    # The two groups took turns: the region's time is their sum, and counts are scaled up to it.
+    assert record.rows[["pass", "thread", "calls"]].values.tolist() == [
+        [number, thread, 6] for number in (0, 1) for thread in (12, 13)
     ]
-    expected = {"CPU_CYCLES": [9e5, 1e6], "INST_RETIRED": [8e5, 1.2e6], "L1D_CACHE_REFILL": [70]}
-    assert counts_of(record) == expected
+    assert record.rows["seconds"].tolist() == pytest.approx([0.000956, 0.00099] * 2)
+    assert counts_of(record) == {
+        "CPU_CYCLES": pytest.approx([9e5 * 956 / 476, 1e6 * 990 / 500]),
+        "INST_RETIRED": pytest.approx([8e5 * 956 / 476, 1.2e6 * 990 / 500]),
+        "L1D_CACHE_REFILL": pytest.approx([70 * 956 / 480]),
+    }
     assert ["wrapped" in each.text for each in record.notices] == [True]
+
+
+def likwid(region="solve", thread=0):
+    return (
+        f"Region {region}, Group 1: DATA\n| Region Info | HWThread {thread} |\n"
+        "| RDTSC Runtime [s] | 2.0 |\n| call count | 1 |\n"
+        f"| Event | Counter | HWThread {thread} |\n| CPU_CYCLES | PMC0 | 4000 |\n+---+\n"
+    )
+
+
+def test_likwid_under_mpi(read):
+    output = likwid("a|b|c") + likwid("io")
+    record = read(labelled("{}: ", output, output))
+    assert sorted(record.names.values()) == [("a|b|c",), ("io",)]
+    assert ([each.ranks for each in record.passes], len(record.rows)) == ([(0, 1)], 4)
+
+
+def test_likwid_groups_share_the_runs_time(analyse):
+    analysis = analyse(
+        "".join(
+            f"Group {group}: Custom\n| Event | Counter | Core 0 |\n"
+            f"| Runtime (RDTSC) [s] | TSC | {seconds} |\n"
+            f"| CPU_CYCLES | PMC0 | {seconds * 2e9:e} |\n"
+            f"| EVENT_{group} | PMC1 | 0 |\n"
+            for group, seconds in enumerate((3, 1, 0), 1)
+        )
+    )
+    ghz = metric(analysis, "ghz")
+    assert (metric(analysis, "seconds").value, ghz.value, ghz.status) == (4, 2, "estimate")
+
+
+@pytest.mark.parametrize(
+    ("text", "end"),
+    [
+        (LIKWID_CSV, "900000,100"),
+        (LIKWID_CSV, "1200000,,\n"),
+        (LIKWID_TABLES, "900000 |      100"),
+        (LIKWID_TABLES, "1.200000e+06 |\n"),
+    ],
+    ids=["csv in a count", "csv after a row", "table in a count", "table after a row"],
+)
+def test_likwid_cut_off(read, text, end):
+    record = read(text[: text.index(end) + len(end)])
+    assert (counts_of(record), "cut-off" in codes(record)) == ({"INST_RETIRED": [8e5, 12e5]}, True)
 
 
 def test_likwid_without_markers(analyse):
@@ -306,6 +451,17 @@ def test_a_report_is_of_one_tool(save, tmp_path):
         (PERF_CSV.replace("12000000000", "1.2E+10"), "spreadsheet"),
         (PERF_CSV.replace("46175", '"46,175"'), "spreadsheet"),
         (perf(), "has no counts"),
+        ("step 1... " + PERF_CSV.split("\n", 2)[2], "Other output has run into"),
+        (PERF_CSV.replace(",", ":"), "parted by ':'"),
+        (PERF_CSV.replace(",", " "), "parted by ' '"),
+        ("".join(f"{stamp},5,,r8,1,100.00,,\n" for stamp in (1.0, 2.1, 2.0)), "told apart"),
+        (
+            "".join(f"5,,{e},1,100.00,,\n" for e in ("r8", "task-clock", "r9", "task-clock")),
+            "told apart",
+        ),
+        (LIKWID_CSV.replace("800000", "8.01235E+11"), "spreadsheet"),
+        (likwid() + "text" + likwid("io"), "without its `Group` heading"),
+        (labelled("node1 ", likwid()), "other text before each line"),
         (LIKWID_CSV.replace("800000", '"800,000"'), "spreadsheet"),
         (LIKWID_TABLES[: LIKWID_TABLES.index("Region")], "must call the markers"),
     ],

@@ -85,6 +85,7 @@ def explain_gaps(groups: Groups, name: str, totals: Floats) -> Causes:
     if _needs_whole_host(groups, scope):
         causes.append((groups.everywhere, Reason("host-only")))
     if scope == "node":
+        causes.append((groups.any_row(groups.column("summed") == 1), Reason("summed-node")))
         causes.append((in_any_pass(_nodes_unknown(groups)), Reason("nodes-unknown")))
     if name not in record.refusals:
         counted = groups.tally(_used(groups, record.counts[name]).rows) > 0
@@ -130,4 +131,5 @@ def _needs_whole_host(groups: Groups, scope: str) -> bool:
 
 def _nodes_unknown(groups: Groups) -> Mask:
     unknown: Mask = groups.tally(groups.column("node") == NONE) > 0
-    return unknown & (groups.threads > 1)
+    several: Mask = (groups.threads > 1) | (groups.tally(groups.column("summed") == 1) > 0)
+    return unknown & several

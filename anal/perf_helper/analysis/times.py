@@ -39,6 +39,10 @@ TIME_VARIABLES = ELAPSED_VARIABLES | {
     "thread_busy_seconds",
     "host_seconds",
 }
+_OF_THREADS = (
+    *("threads", "busy_seconds", "thread_busy_seconds"),
+    *("rank_imbalance", "thread_imbalance"),
+)
 _WHY_ABSENT = {
     "pair_seconds": "no-pair-cost",
     "sve_bits": "no-sve-length",
@@ -53,7 +57,7 @@ class RowTimes:
 
     finished: Floats  # which the counts cover
     elapsed: Floats  # with the time so far of an unfinished call
-    busy: Floats  # that, less the known waits at barriers and in MPI
+    busy: Floats  # that, less the known waits at barriers and in MPI; NaN if not the thread's own
     effort: Floats  # what shows the balance among a rank's threads
     from_cycles: Mask  # the groups whose log has no times
     from_cpu_time: Mask  # the groups whose effort is CPU time
@@ -70,7 +74,7 @@ def row_times(groups: Groups, ghz: float | None) -> RowTimes:
         seconds = np.where(from_cycles[groups.group], cycles / ghz / 1e9, seconds)
     elapsed = np.where(groups.used, seconds, 0) + open_seconds
     waits = sum(np.nan_to_num(groups.column(key)) for key in ("wait_seconds", "mpi_seconds"))
-    busy = np.maximum(elapsed - waits, 0)
+    busy = np.where(groups.column("common_time") == 1, np.nan, np.maximum(elapsed - waits, 0))
 
     # Team calls make all wall times equal, and only the time on a CPU tells threads apart.
     team = groups.column("team") == 1
@@ -111,11 +115,12 @@ def time_variables(groups: Groups, times: RowTimes, paths: Paths) -> dict[str, F
     if len(host_rows):
         readings = Readings(host_rows, host_seconds[host_rows])
         variables["host_seconds"] = shared_total(groups, "host", readings, add=False)
-    of_threads = {**_imbalances(groups, times), "threads": np.where(threads > 0, threads, np.nan)}
-    untold = groups.tally(summed) > 0
+    if groups.by == "thread":
+        variables["elapsed_seconds"][groups.tally(_timed_together(groups)) > 0] = np.nan
     return {
         **variables,
-        **{name: np.where(untold, np.nan, values) for name, values in of_threads.items()},
+        **_imbalances(groups, times),
+        "threads": np.where((threads > 0) & (groups.tally(summed) == 0), threads, np.nan),
         **_waits(groups),
         "nodes": _nodes(groups),
         "self_seconds": _self_seconds(groups, times, paths, variables["elapsed_seconds"]),
@@ -130,8 +135,10 @@ def time_variables(groups: Groups, times: RowTimes, paths: Paths) -> dict[str, F
 def explain_variable(groups: Groups, times: RowTimes, name: str) -> Causes:
     """Why a variable may have no value. The last reason holds everywhere."""
     causes = []
-    if name in ("threads", "rank_imbalance", "thread_imbalance"):
+    if name in _OF_THREADS:
         causes.append((groups.any_row(groups.column("summed") == 1), Reason("summed")))
+    if name in _OF_THREADS or (name in ELAPSED_VARIABLES and groups.by == "thread"):
+        causes.append((groups.any_row(_timed_together(groups)), Reason("common-time")))
     if name in TIME_VARIABLES - {"self_seconds", "host_seconds"}:
         causes.append((times.from_cycles, Reason("no-time")))
     if name == "self_seconds":
@@ -139,6 +146,12 @@ def explain_variable(groups: Groups, times: RowTimes, name: str) -> Causes:
     if name in UNDIVIDED and "several" in groups.record.rows:
         causes.append((groups.any_row(groups.column("several")), Reason("undivided")))
     return [*causes, (groups.everywhere, Reason(_WHY_ABSENT.get(name, "not-logged")))]
+
+
+def _timed_together(groups: Groups) -> Mask:
+    """The rows of single threads that have only the whole run's time."""
+    rows: Mask = (groups.column("common_time") == 1) & (groups.column("summed") != 1)
+    return rows
 
 
 def _imbalances(groups: Groups, times: RowTimes) -> dict[str, Floats]:

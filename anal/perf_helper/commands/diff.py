@@ -6,6 +6,7 @@ import argparse
 import math
 import sys
 from functools import partial
+from typing import TYPE_CHECKING
 
 from perf_helper.commands.options import add_log_options
 from perf_helper.commands.output import (
@@ -15,6 +16,9 @@ from perf_helper.commands.output import (
     refuse_overwriting,
 )
 from perf_helper.errors import OtherCpuError
+
+if TYPE_CHECKING:
+    from perf_helper.analysis import Analysis
 
 FORMATS = ("text", "html")
 REGRESSION = 3  # 1 is bad input, and 2 bad usage
@@ -46,28 +50,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="compare these two sections, whose names differ; may be repeated",
     )
     add_output_options(parser, FORMATS)
-    add_log_options(parser)
+    add_log_options(parser, "the CPU's name, or one for each run, as in a64fx,grace")
+
+
+def _load_both(args: argparse.Namespace) -> tuple[Analysis, Analysis]:
+    from perf_helper.analysis import load
+
+    read = partial(load, ghz=args.ghz, formulas=args.formulas, progress=True)
+    if args.cpu and "," in args.cpu:
+        first, second = args.cpu.split(",", 1)
+        return read(args.before, cpu=first), read(args.after, cpu=second)
+    # The runs may be from two machines, and then one name can be about only one of them.
+    try:
+        before = read(args.before, cpu=args.cpu)
+    except OtherCpuError:
+        return read(args.before), read(args.after, cpu=args.cpu)
+    try:
+        return before, read(args.after, cpu=args.cpu)
+    except OtherCpuError:
+        return before, read(args.after)
 
 
 def run(args: argparse.Namespace) -> int:
-    from perf_helper.analysis import load
     from perf_helper.analysis.compare import Comparison
     from perf_helper.render.diff import write_html, write_text
     from perf_helper.render.rows import printable
 
     refuse_overwriting(args.output, [args.before, args.after, *args.formulas])
-    read = partial(load, ghz=args.ghz, formulas=args.formulas, progress=True)
-    # The runs may be from two machines, and then --cpu can be about only one of them.
-    try:
-        before = read(args.before, cpu=args.cpu)
-    except OtherCpuError:
-        before, after = read(args.before), read(args.after, cpu=args.cpu)
-    else:
-        try:
-            after = read(args.after, cpu=args.cpu)
-        except OtherCpuError:
-            after = read(args.after)
-    comparison = Comparison(before, after, matches=args.match)
+    comparison = Comparison(*_load_both(args), matches=args.match)
     with opened(args.output) as out:
         if chosen_format(args, FORMATS) == "html":
             write_html(comparison, out)

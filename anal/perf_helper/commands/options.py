@@ -22,8 +22,8 @@ def add_formulas_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_log_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--cpu", help="the CPU's name (default: the log's own)")
+def add_log_options(parser: argparse.ArgumentParser, cpu_help: str = "the CPU's name") -> None:
+    parser.add_argument("--cpu", help=f"{cpu_help} (default: the log's own)")
     parser.add_argument("--ghz", type=float, help="the clock, for logs that have no times")
     add_formulas_option(parser)
 

@@ -124,6 +124,11 @@ def is_known_anywhere(name: str) -> bool:
     return is_arm_event(name) or name.upper() in labels + aliases
 
 
+def is_memory_event(spec: str) -> bool:
+    """Whether `pmu/terms/` counts memory traffic on some platform."""
+    return _sysfs_key(spec) in {_sysfs_key(row[4]) for row in macro_rows("memory.def", "MEMORY")}
+
+
 def _sysfs_key(spec: str) -> str:
     """`pmu/terms/` with the terms sorted and their numbers in hex."""
     pmu, _, body = "".join(spec.lower().split()).partition("/")

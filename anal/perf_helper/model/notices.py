@@ -128,15 +128,18 @@ _NOTICES = {
         "OMP_WAIT_POLICY=passive keeps the waiting out of the counts."
     ),
     # Of other tools' files
-    "cut-off fapp": "{} is cut off. What is complete is used.",
+    "cut-off tool": "{} is cut off. What is complete is used.",
     "damaged likwid": "Skipped a damaged row of events in {}.",
     "damaged wrapped": "A counter in {} wrapped around to {}, and is left out.",
     "damaged perf": "Skipped lines in {} that start like a count and are none.",
     "cut-off perf": "{} is cut off before its elapsed time. What is complete in it is used.",
     "repeats-or-ranks": (
-        "{} has the same events several times, and they are averaged as repeats. If they are MPI "
-        "ranks, label them with `mpirun --tag-output` or `srun --label` to have them added."
+        "The same events come several times in {}, and are averaged as repeats. If they are MPI "
+        "ranks, collect them in one file with `mpirun --tag-output` or `srun --label` to have "
+        "them added."
     ),
+    "no-elapsed": "{} does not give the elapsed time. For rates, add the event duration_time.",
+    "some-controllers": "Memory traffic in {} covers {}, and no other socket or controller.",
     "core-types": "{} has counts from two kinds of core. They are kept apart, as raw counts.",
     "system-wide": "The counts in {} cover everything that ran on the CPUs.",
     # Of a comparison

@@ -7,7 +7,8 @@ Flags are 1 where set. docs/log-format.md explains the columns that are named af
 `rows` has one row for each pass, section, rank and thread, sorted in that order. The phases and
 processes of one rank are already added up. Its columns are ROW_COLUMNS. A row with `summed` set is
 another tool's total over an unknown number of threads: `seconds` is the time that passed, and
-`thread_seconds` the time that those threads ran, if it is known.
+`thread_seconds` the time that those threads ran, if it is known. With `common_time` set, the tool
+timed the run and not the thread, so `seconds` serves for rates and says nothing of balance.
 
 `paths` has one row for each pass, call path, rank and thread, sorted in that order. Its columns are
 PATH_COLUMNS. `path` indexes `Record.call_paths`, and `section` is that path's last id. A thread's
@@ -50,7 +51,7 @@ Columns = Mapping[str, type]
 WAIT_COLUMNS = ("wait_seconds", "mpi_seconds", "mpi_calls")
 ROW_COLUMNS: Columns = {
     **dict.fromkeys(["pass", "section", "rank", "thread", "node", "set", "parent"], int),
-    **dict.fromkeys(["open", "team", "dropped", "summed"], int),
+    **dict.fromkeys(["open", "team", "dropped", "summed", "common_time"], int),
     **dict.fromkeys(["calls", "missed", "seconds", "self_seconds", "host_seconds"], float),
     **dict.fromkeys(["pair_ns", "thread_seconds", *WAIT_COLUMNS], float),
     **dict.fromkeys(["name", "self", "gap", "parents", "host"], str),
@@ -137,7 +138,7 @@ class Record:
     event_keys: dict[str, dict[str, str]] = field(default_factory=dict)
     refusals: dict[str, Message] = field(default_factory=dict)  # why an event was not counted
     notes: list[Message] = field(default_factory=list)  # the library's; a code may come again
-    # Over `rows`: where a count is the tool's estimate, the share of the time that it counted.
+    # Over `rows`: where a count is scaled up from a part of the time, that part's share.
     coverage: dict[str, Readings] = field(default_factory=dict)
     with_kernel: frozenset[str] = frozenset()  # events whose counts include the kernel's work
     spellings: dict[str, str] = field(default_factory=dict)  # of unlisted events, as given

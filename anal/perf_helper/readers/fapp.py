@@ -71,7 +71,7 @@ def _read_pass(path: Path, text: str, parts: Parts) -> None:
         rows.append(Row(blocks[process], name, _index(path, line["Thread"]), counts, values))
 
     if not is_whole or _lacks_threads(tables):
-        parts.notices.append(notice("cut-off fapp", path))
+        parts.notices.append(notice("cut-off tool", path))
         for block in blocks.values():
             block.lost_rows = True
     parts.add_rows(_nested(rows))

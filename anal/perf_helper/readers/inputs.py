@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -12,9 +12,10 @@ from types import ModuleType
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import SNAPSHOT
 from perf_helper.model.notices import notice, some_of
-from perf_helper.model.record import OWN_TOOL, Record
-from perf_helper.readers import fapp, likwid, regions, sources
+from perf_helper.model.record import NONE, OWN_TOOL, Record
+from perf_helper.readers import fapp, regions, sources
 from perf_helper.readers.assemble import assemble
+from perf_helper.readers.likwid import reader as likwid
 from perf_helper.readers.log.reader import LogReader, is_log
 from perf_helper.readers.log.scan import THREADS
 from perf_helper.readers.parts import Parts, size_of
@@ -50,7 +51,13 @@ def read_record(
     if not _has_rows(parts):
         raise PerfHelperError(_explain_emptiness(paths, parts))
     record = assemble(parts, tool, paths, cpu_name)
-    return regions.apply(record, paths) if tool == OWN_TOOL else record
+    if tool == OWN_TOOL:
+        return regions.apply(record, paths)
+    # Only fapp records ranks itself.
+    if tool != fapp.TOOL and any(each.repeat and NONE in each.ranks for each in record.passes):
+        sources_read = dict.fromkeys(block.path for block in parts.blocks)
+        record.notices.append(notice("repeats-or-ranks", _named(sources_read)))
+    return record
 
 
 def _read_file(
@@ -78,8 +85,11 @@ def _has_rows(parts: Parts) -> bool:
     return any(size_of(tables.lines) for tables in parts.tables)
 
 
+def _named(paths: Iterable[Path]) -> str:
+    return some_of("standard input" if path == sources.STDIN else path for path in paths)
+
+
 def _explain_emptiness(paths: Sequence[Path], parts: Parts) -> str:
-    place = some_of("standard input" if path == sources.STDIN else path for path in paths)
     snapshots = [each for path in paths for each in path.parent.glob(f"perf_helper.*{SNAPSHOT}")]
     if snapshots:
         advice = f"If the job was killed, report its snapshots: {some_of(sorted(set(snapshots)))}."
@@ -93,4 +103,4 @@ def _explain_emptiness(paths: Sequence[Path], parts: Parts) -> str:
         advice = "The log is cut off before its first section."
     else:
         advice = "The program called perf_finalize, but measured no section."
-    return " ".join([f"no counts in {place}.", advice, *map(str, parts.notices)])
+    return " ".join([f"no counts in {_named(paths)}.", advice, *map(str, parts.notices)])

@@ -9,21 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from perf_helper.errors import PerfHelperError
-from perf_helper.model.notices import notice
-from perf_helper.model.record import NONE
+from perf_helper.model.notices import notice, some_of
 from perf_helper.readers.identity import cpu_named_in
+from perf_helper.readers.launchers import lines_by_rank
 from perf_helper.readers.parts import WHOLE_PROGRAM, Block, Parts, Row, grouped
 from perf_helper.readers.perf_stat.events import Meaning, interpret
-from perf_helper.readers.perf_stat.syntax import Reading, Run, parse, recognises
+from perf_helper.readers.perf_stat.runs import CLOCKS, TIMERS, separate_runs
+from perf_helper.readers.perf_stat.syntax import Reading, Run, no_counts, parse, recognises
 
 __all__ = ["TOOL", "read", "recognises"]
 
 TOOL = "perf stat"
-# As Open MPI, Slurm and MPICH label a rank's lines.
-_RANK_PREFIX = re.compile(r"(?:\[\d+,(\d{1,9})\]<std...>:| *(\d{1,9}): |\[(\d{1,9})\] )?")
-_TIMERS = ("duration_time", "user_time", "system_time")  # perf's own, and not events
-_CLOCKS = ("task-clock", "cpu-clock")
 _LEAST_UTILISATION = 0.1  # below it, three decimals are too few to give the elapsed time
 _REFUSALS = {
     "<not supported>": ("not-supported", "perf stat found that this machine does not support it."),
@@ -34,29 +30,16 @@ Slot = tuple[str, int]  # an event's spelling, and how often it came before
 
 
 def read(path: Path, text: str, parts: Parts) -> None:
-    lines_by_rank = defaultdict(list)
-    for line in text.splitlines():
-        prefix = _RANK_PREFIX.match(line)
-        if prefix and prefix.lastindex:
-            lines_by_rank[int(prefix[prefix.lastindex])].append(line[prefix.end() :])
-        else:
-            lines_by_rank[NONE].append(line)
     first = len(parts.blocks)
-    for rank, lines in lines_by_rank.items():
-        for number, run in enumerate(parse(path, lines)):
+    for rank, lines in lines_by_rank(text).items():
+        runs = (run for found in parse(path, lines) for run in separate_runs(path, found))
+        for number, run in enumerate(runs):
             if run.command and not run.times and not text.endswith("\n"):
                 del run.readings[-1:]  # its name or share may have lost its end
             if run.readings:
                 _RunReader(path, run, parts).add(text, number, rank)
-
-    blocks = parts.blocks[first:]
-    if not blocks:
-        raise PerfHelperError(
-            f"{path} is from perf stat, but has no counts. They cannot be read with "
-            "--metric-only or --cgroup, or once a spreadsheet has reformatted the numbers."
-        )
-    if len({(block.rank, str(block.events)) for block in blocks}) < len(blocks):
-        parts.notices.append(notice("repeats-or-ranks", path))
+    if len(parts.blocks) == first:
+        raise no_counts(path, text)
 
 
 class _RunReader:
@@ -72,12 +55,15 @@ class _RunReader:
         faults = {
             "damaged perf": run.skipped,
             "cut-off perf": run.command and not run.times,
+            "no-elapsed": not run.command and math.isnan(self._seconds),
             "core-types": any(each.core_pmu and "/" in each.name for each in meanings)
             and len({each.core_pmu for each in meanings} - {""}) > 1,
             "system-wide": run.command.startswith(("system wide", "CPU(s)")),
         }
         for key in filter(faults.get, faults):
             parts.notices.append(notice(key, path))
+        if controllers := sorted({each.controller for each in meanings} - {""}):
+            parts.notices.append(notice("some-controllers", path, some_of(controllers)))
 
     def add(self, text: str, number: int, rank: int) -> None:
         keys = {"wall_seconds": str(self._seconds), **self._cpu}
@@ -92,19 +78,20 @@ class _RunReader:
     def _rows(self, block: Block, group: list[Slot]) -> list[Row]:
         rows: list[Row] = []
         readings = defaultdict(list)
-        shared: Counter[str] = Counter()
+        shared, shared_coverage = {}, {}
         for index, (place, own) in enumerate(self._places.items()):
             counts, coverage = {}, {}
             for reading in (own[slot] for slot in group if slot in own):
                 meaning = self._meanings[reading.event]
                 readings[meaning.name].append(reading)
-                if reading.value >= 0:
+                if reading.value >= 0 and not meaning.is_shared:
                     value = reading.value * (1e6 if reading.unit == "msec" else 1)
                     counts[meaning.name] = value
                     if reading.share < 1:
                         coverage[meaning.name] = reading.share
             is_one = bool(re.fullmatch(r"CPU\d+|.*-\d+", place))
-            keys = {"calls": 1.0, "seconds": self._seconds, "summed": int(not is_one)}
+            keys = {"calls": 1.0, "seconds": self._seconds, "common_time": 1}
+            keys["summed"] = int(not is_one)
             keys["thread_seconds"] = math.nan if is_one else self._busy_seconds(place, own)
             thread = int(place[3:]) if re.fullmatch(r"CPU\d{1,9}", place) else index
             rows.append(Row(block, WHOLE_PROGRAM, thread, counts, keys, (), coverage))
@@ -114,18 +101,20 @@ class _RunReader:
             block.events.append(_event_line(meaning, own_readings))
             if meaning.is_shared:
                 # Each socket's part is on a row of its own, where ours have the host's on one.
-                parts = [row.counts.pop(name) for row in rows if name in row.counts]
-                shared.update({name: sum(parts)} if len(parts) == len(own_readings) else {})
+                shared[name] = sum(each.value for each in own_readings)
+                if (share := min(each.share for each in own_readings)) < 1:
+                    shared_coverage[name] = share
         if shared:
             rows[0].counts.update(shared)
+            rows[0] = replace(rows[0], coverage={**rows[0].coverage, **shared_coverage})
             rows[0].keys["host_seconds"] = self._seconds
         return rows
 
     def _busy_seconds(self, place: str, own: dict[Slot, Reading]) -> float:
         """The time that the counted threads ran, added up."""
         for reading in own.values():
-            if self._meanings[reading.event].name in _CLOCKS and reading.value >= 0:
-                return reading.value / (1e3 if reading.unit == "msec" else 1e9)
+            if self._meanings[reading.event].name in CLOCKS and reading.value >= 0:
+                return reading.clock_seconds
         for reading in own.values():
             if reading.ran_seconds > 0 and reading.share > 0:
                 is_of_cores = not self._meanings[reading.event].is_shared
@@ -142,7 +131,7 @@ def _event_line(meaning: Meaning, readings: list[Reading]) -> dict[str, str]:
         keys["status"], keys["reason"] = _REFUSALS[readings[0].count]
     if meaning.is_shared:
         keys["scope"] = "host"
-    if readings[0].unit and meaning.name not in _CLOCKS:
+    if readings[0].unit and meaning.name not in CLOCKS:
         keys.update(scale="1", unit=readings[0].unit)
     return keys
 
@@ -159,7 +148,7 @@ def _totals(run: Run) -> tuple[dict[str, dict[Slot, Reading]], float]:
             series[each.place][each.event, seen[each.place, each.event]].append(each)
             seen[each.place, each.event] += 1
     places = {
-        place: {slot: _sum(own) for slot, own in slots.items() if not slot[0].startswith(_TIMERS)}
+        place: {slot: _sum(own) for slot, own in slots.items() if not slot[0].startswith(TIMERS)}
         for place, slots in series.items()
     }
     # A thread that never ran has no counts, and must not make the others' sum a gap.
@@ -186,11 +175,11 @@ def _elapsed(run: Run, stamps: list[float]) -> float:
     if stamps[0] >= 0:
         is_excerpt = len(stamps) > 2 and stamps[0] > 1.5 * (stamps[1] - stamps[0])
         return stamps[-1] - (2 * stamps[0] - stamps[1] if is_excerpt else 0)
-    durations = [each.value / 1e9 for each in run.readings if each.event.startswith(_TIMERS[0])]
+    durations = [each.value / 1e9 for each in run.readings if each.event.startswith(TIMERS[0])]
     from_utilisation = [
-        each.value / 1e3 / each.cpus_utilized
+        each.clock_seconds / each.cpus_utilized
         for each in run.readings
-        if each.unit == "msec" and each.cpus_utilized >= _LEAST_UTILISATION
+        if each.cpus_utilized >= _LEAST_UTILISATION
     ]
     known = [run.times.get("time elapsed", math.nan), *durations, *from_utilisation]
     return next((seconds for seconds in known if seconds > 0), math.nan)

@@ -15,11 +15,14 @@ _UNIT = "msec|ms|us|ns|Joules|[KMG]i?B|[Bb]ytes"
 _MARK = r"[.,'\u2019 \u202f\ufffd]"  # between groups of digits, or before the decimals
 _COUNT = rf"(?P<count><not (?:counted|supported)>|\d+(?:{_MARK}\d+)*)"
 # A CPU, a thread, or a core, die, socket or node with its number of CPUs. {0} parts the fields.
-_PLACE = r"(?:(?P<place>CPU\d+|[SN]\d+(?:-\w+)*(?={0}\d+{0})|\S.{{0,20}}?-\d+){0}(?:\d+{0})??)?"
+_PLACE = (
+    r"(?:(?P<place>CPU\d+|(?P<several>[SN]\d+(?:-\w+)*)|\S.{{0,20}}?-\d+){0}(?(several)\d+{0}))?"
+)
 
 _HEADING = re.compile(r"Performance counter stats for (.*?)(?: \(\d+ runs\))?:\s*$")
 _INTERVAL_HEADING = re.compile(r"#\s+time\s.*counts\s+unit\s+events")
 _FOOTER = re.compile(r"\s*(\d+[.,]\d+)\s+(?:\+-\s+\S+\s+)?seconds\s+(time elapsed|user|sys)")
+_TABLE_ROW = re.compile(r"\s*[\d.,]+ \([-+][\d.,]+\) #")  # one run's time, with --table
 _SHARE = re.compile(r"[(\[]\s*(\d+[.,]\d+)\s*%\s*[)\]]\s*$")
 _TEXT_ROW = re.compile(
     r"\s*(?:(?P<stamp>\d+[.,]\d{9})\s+)?"
@@ -32,8 +35,11 @@ _CSV_TAIL = re.compile(
     r"(?P<event>[\w.-]{1,60}/[^/\n]{0,200}/\w*|[A-Za-z][\w.:-]{0,100})(?P=separator) ?"
     r"(?:[\d.,]+%(?P=separator) ?)?(?P<ran>\d+|\d[.,]\d+[Ee]\+\d+)(?P=separator) ?"
     r"(?P<share>\d{1,3}[.,]\d\d|100|\d\d?(?:[.,]\d)?(?=(?P=separator)))"
-    r"(?:(?P=separator) ?(?P<cpus>\d+(?:[.,]\d+)?)(?P=separator) ?CPUs utilized)?(?![\d.])"
+    # Perf cuts this figure at a decimal comma, so one without decimals may be far too low.
+    r"(?:(?P=separator) ?(?P<cpus>\d+[.,]\d+)(?P=separator) ?CPUs utilized)?(?![\d.])"
 )
+_TWO_DECIMALS = re.compile(r"\d+[.,]\d\d")
+_OTHER_SEPARATOR = re.compile(r"([^\w\n.,;|\t])\d+\1\d{1,3}[.,]\d\d\1")
 # An event and three more fields. Lines that hold only a further metric have empty ones there.
 _CSV_LIKE = re.compile(r"\s*[\d<].{0,80}?([,;|\t])[^,;|\t]*[A-Za-z][^,;|\t]*\1 ?\d.*\1.*\1")
 _CSV_HEAD = (
@@ -45,6 +51,7 @@ _CSV_HEAD = (
 _JSON_OBJECT = re.compile(r'\{[^{}]*"counter-value"[^{}]*\}')
 _JSON_PAIR = re.compile(r'"([\w-]+)"\s*:\s*(?:"([^"]*)"|(\d+(?:[.,]\d+)?))')
 _JSON_PLACES = ("thread", "core", "cluster", "cache", "die", "socket", "node")
+_RAN_INTO = "Other output has run into that line. Keep the two apart with `perf stat -o FILE`."
 
 
 @dataclass
@@ -67,6 +74,11 @@ class Reading:
         point = "" if not groups or len(last) in (3, 4) else "."
         return float(f"{''.join(groups)}{point}{last}")
 
+    @property
+    def clock_seconds(self) -> float:
+        """Of task-clock or cpu-clock, which some versions print in nanoseconds with no unit."""
+        return self.value / (1e3 if self.unit == "msec" else 1e9)
+
 
 @dataclass
 class Run:
@@ -77,7 +89,7 @@ class Run:
 
 
 def recognises(text: str) -> bool:
-    words = ("Performance counter stats for", '"counter-value"', "# started on ")
+    words = ("Performance counter stats for", '"counter-value"', "# started on ", "CPUs utilized")
     patterns = (_INTERVAL_HEADING, _CSV_TAIL)
     return any(each in text for each in words) or any(
         each.search(text.replace('"', "")) for each in patterns
@@ -86,10 +98,32 @@ def recognises(text: str) -> bool:
 
 def parse(path: Path, lines: list[str]) -> Iterator[Run]:
     """`perf stat -o FILE --append` starts each run with a comment."""
-    for text in re.split(r"# started on .*", "\n".join(lines)):
-        readings = _json_readings(text)
-        run = Run(readings=readings) if readings else _csv_run(path, text)
-        yield from [run] if run.readings else _text_runs(text)
+    whole = "\n".join(line.rstrip("\r\n") for line in lines)
+    # A spreadsheet drops trailing zeros. Where none has, a row without decimals is the program's.
+    is_original = any(
+        _TWO_DECIMALS.fullmatch(tail["share"]) and tail["share"].endswith("0")
+        for tail in _CSV_TAIL.finditer(whole)
+    )
+    for text in re.split(r"# started on .*", whole):
+        # The program's own output is most easily taken for CSV, so that is tried last.
+        if runs := _text_runs(text):
+            yield from runs
+        elif readings := _json_readings(text):
+            yield Run(readings=readings)
+        elif (run := _csv_run(path, text, is_original)).readings:
+            yield run
+
+
+def no_counts(path: Path, text: str) -> PerfHelperError:
+    if found := _OTHER_SEPARATOR.search(text):
+        advice = f"Its fields are parted by {found[1]!r}. Give -x a comma, semicolon, bar or tab."
+    else:
+        advice = (
+            "They cannot be read with --metric-only or --cgroup, without their heading, with other "
+            "text before each line than a launcher's rank, or once a spreadsheet has reformatted "
+            "the numbers."
+        )
+    return PerfHelperError(f"{path} is from perf stat, but has no counts to read. {advice}")
 
 
 def _decimal(text: str | None, default: float = math.nan) -> float:
@@ -119,7 +153,7 @@ def _text_runs(text: str) -> list[Run]:
                 reading = Reading(row["event"], row["count"], unit, row["place"] or "", stamp)
                 run.readings.append(reading)
             elif not in_intervals and line.strip()[:1].isdigit():
-                run.skipped += 1
+                run.skipped += not _TABLE_ROW.match(line)
                 continue
             # Where an event has several metrics, its share follows the last of them.
             if run.readings and (row or "#" in line) and (share := _SHARE.search(line)):
@@ -127,18 +161,23 @@ def _text_runs(text: str) -> list[Run]:
     return runs
 
 
-def _csv_run(path: Path, text: str) -> Run:
+def _csv_run(path: Path, text: str, is_original: bool) -> Run:
     run = Run()
     for line in text.replace('"', "").split("\n"):
         tail = _CSV_TAIL.search(line)
         run.skipped += bool(not tail and _CSV_LIKE.match(line))
         if not tail or line.lstrip().startswith("summary"):
             continue
+        if is_original and not _TWO_DECIMALS.fullmatch(tail["share"]):
+            run.skipped += 1
+            continue
         separator = re.escape(tail["separator"]) + " ?"
         head = re.fullmatch(_CSV_HEAD.format(separator), line[: tail.start()].rstrip())
         if not head:
             found = line[: tail.start()][-60:]
-            raise PerfHelperError(f"{path} has {found!r} where perf stat writes a count. {RESAVED}")
+            is_number = re.fullmatch(r"[\d\s.,'E+]*", found.split(tail["separator"])[-1])
+            cause = RESAVED if is_number else _RAN_INTO
+            raise PerfHelperError(f"{path} has {found!r} where perf stat writes a count. {cause}")
         run.readings.append(
             Reading(
                 tail["event"].replace(tail["separator"], ","),

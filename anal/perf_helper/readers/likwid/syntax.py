@@ -1,4 +1,4 @@
-"""Reads the output of likwid-perfctr, as tables or with -O. Each group is one pass."""
+"""The two forms that likwid-perfctr prints: tables, and CSV with -O."""
 
 from __future__ import annotations
 
@@ -11,16 +11,14 @@ from pathlib import Path
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.notices import notice
-from perf_helper.model.record import NONE
-from perf_helper.readers.identity import cpu_named_in
-from perf_helper.readers.parts import RESAVED, WHOLE_PROGRAM, Parts, Row, grouped
+from perf_helper.readers.parts import RESAVED, WHOLE_PROGRAM, Parts, whole_number
 
-TOOL = "likwid-perfctr"
 _SIGNATURE = re.compile(r'Event[" ]*([|,;\t])[" ]*Counter[" ]*\1')
-_BANNER = re.compile(r"CPU (name|type):(.*)")
 _HEADING = re.compile(r"(?:TABLE,)?(?:Region (.+?), ?)?Group (\d+)(?:: .*| Raw,.*)")
 _THREAD = re.compile(r"(?:HWThread|[Cc]ore) (\d{1,9})")
-_NUMBER = re.compile(r"\d+(\.\d+)?(e[-+]\d+)?", re.IGNORECASE)
+# A spreadsheet writes a capital E, and usually fewer than LIKWID's six decimals.
+_NUMBER = re.compile(r"\d+(\.\d+)?(e[-+]\d+)?|\d\.\d{6,}E[-+]\d+")
+_OPEN_TABLE = re.compile(r"\|.*|\+[-+]*-|(Region|Group) .*")
 _NO_VALUE = ("", "-", "nil", "nan", "-nan", "inf")
 _WRAPPED = 2.0**63  # a counter that went below 0
 _UNNAMED = "unnamed region"
@@ -36,7 +34,7 @@ ByThread = dict[int, float]
 
 
 @dataclass
-class _Region:
+class Region:
     """One region in one group."""
 
     run: int
@@ -51,54 +49,82 @@ def recognises(text: str) -> bool:
     return ("Counter" in text and bool(_SIGNATURE.search(text))) or "\nCPU clock:" in text
 
 
-def read(path: Path, text: str, parts: Parts) -> None:
-    regions = [each for each in _regions(path, text, parts) if each.counts]
-    if not regions:
-        raise PerfHelperError(
-            f"{path} is from LIKWID, but has no table of events by hardware thread. Use the "
-            "output of likwid-perfctr without -t. With -m, the program must call the markers."
-        )
-    cpu = cpu_named_in(" ".join(value for _, value in _BANNER.findall(text)))
-    for own in grouped(regions, lambda each: (each.run, each.group)):
-        block = parts.add_foreign_block(
-            path, (text, own[0].run), f"group {own[0].group}", NONE, cpu
-        )
-        block.events += [{"event": event} for event in own[0].counts]
-        parts.add_rows(
-            [
-                Row(
-                    block,
-                    region.name,
-                    thread,
-                    {event: each.get(thread, math.nan) for event, each in region.counts.items()},
-                    {
-                        "calls": region.calls.get(thread, 1.0),
-                        "seconds": region.seconds.get(thread) or math.nan,
-                    },
-                    () if region.name == WHOLE_PROGRAM else None,
-                )
-                for region in own
-                for thread in next(iter(region.counts.values()))
-                if region.calls.get(thread) != 0
-            ]
-        )
+def parse(path: Path, lines: list[str], parts: Parts) -> tuple[list[Region], bool]:
+    """The regions that have counts, and whether the output is cut off."""
+    signature = _SIGNATURE.search("".join(lines))
+    if not signature:
+        return [], False
+    separator = signature[1]
+    table = list(_cells(path, lines, separator))
+    if separator == "|":
+        is_cut = _ends_in_table(lines)
+    elif _may_lack_digits(lines[-1], separator, table):
+        is_cut, table = True, table[:-1]
+    else:
+        is_cut = _lacks_rows(table)
+    return [each for each in _regions(path, table, parts) if each.counts], is_cut
 
 
-def _regions(path: Path, text: str, parts: Parts) -> list[_Region]:
-    is_marked = "call count" in text
-    regions = [_Region(0, "1", _UNNAMED if is_marked else WHOLE_PROGRAM)]
+def no_counts(path: Path, text: str) -> PerfHelperError:
+    if _SIGNATURE.search(text):
+        advice = (
+            "It is cut off, is from likwid-mpirun, or has other text before each line than a "
+            "launcher's rank."
+        )
+    else:
+        advice = (
+            "Use the output of likwid-perfctr without -t. With -m, the program must call the "
+            "markers."
+        )
+    return PerfHelperError(
+        f"{path} is from LIKWID, but has no table of events by hardware thread. {advice}"
+    )
+
+
+def _ends_in_table(lines: list[str]) -> bool:
+    return bool(_OPEN_TABLE.fullmatch("".join(lines).rstrip().rpartition("\n")[2].strip()))
+
+
+def _lacks_rows(table: list[list[str]]) -> bool:
+    """With -O, the line that opens a table ends with its number of rows."""
+    announced, due = 0, 0.0
+    for cells in table:
+        if cells[0] in ("STRUCT", "TABLE"):
+            announced, due = whole_number(cells[-1]), math.inf
+        else:
+            due = announced if cells[0] in ("Event", "Metric") else due - 1
+    return due > 0
+
+
+def _may_lack_digits(last_line: str, separator: str, table: list[list[str]]) -> bool:
+    """Whether the file ends in the middle of a row that is used. A last metric is not."""
+    headings = [cells for cells in table if cells[0] in ("Region Info", "Event", "Metric")]
+    if not headings or separator not in last_line or last_line.endswith(("\n", "\r", separator)):
+        return False
+    is_of_counts = headings[-1][0] != "Metric" and "Sum" not in headings[-1]
+    return is_of_counts or "Runtime" in last_line
+
+
+def _regions(path: Path, lines: list[list[str]], parts: Parts) -> list[Region]:
+    is_marked = any(cells[0] == "call count" for cells in lines)
+    regions = [Region(0, "1", _UNNAMED if is_marked else WHOLE_PROGRAM)]
     table, threads = "", list[int]()
-    for cells in _cells(path, text):
+    for cells in lines:
         region, label = regions[-1], cells[0]
         if heading := _HEADING.fullmatch(",".join(cells)):
             name, group = heading[1] or WHOLE_PROGRAM, heading[2]
             # A region that comes again in its group is of another run.
             seen = {(e.group, e.name) for e in regions if e.run == region.run and e.counts}
-            regions.append(_Region(region.run + ((group, name) in seen), group, name))
+            regions.append(Region(region.run + ((group, name) in seen), group, name))
             table = ""
         elif label in ("Region Info", "Event", "Metric", "TABLE", "STRUCT"):
             threads = [int(found[1]) for found in map(_THREAD.fullmatch, cells) if found]
             table = label if threads else ""  # the tables of statistics have none
+            if table in ("Region Info", "Event") and region.counts:
+                raise PerfHelperError(
+                    f"{path} has a table without its `Group` heading. If several ranks wrote it "
+                    "at once, label them with `mpirun --tag-output` or `srun --label`."
+                )
         elif label == "call count" and not threads:  # an excerpt that lost its heading
             region.calls = dict(enumerate(_value(path, cell, parts) for cell in cells[1:]))
         elif table and len(cells) == len(threads) + (2 if table == "Event" else 1):
@@ -120,14 +146,12 @@ def _regions(path: Path, text: str, parts: Parts) -> list[_Region]:
     return regions
 
 
-def _cells(path: Path, text: str) -> Iterator[list[str]]:
+def _cells(path: Path, lines: list[str], separator: str) -> Iterator[list[str]]:
     """Of each line that has any, without the empty ones that pad it."""
-    signature = _SIGNATURE.search(text)
-    separator = signature[1] if signature else "|"
-    for line in text.splitlines():
+    for line in lines:
         if separator == "|":
             # The text after the last bar is empty, or a cell that was cut short.
-            cells = line.split("|")[1:-1] or [line]
+            cells = line.split("|")[1:-1] if line.lstrip().startswith("|") else [line]
         else:
             try:
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
