@@ -72,8 +72,8 @@ _NOTICES = {
         "mixed: give each its own id, or use perf_section_id."
     ),
     "unmarked-estimate": (
-        "The unmarked time is an estimate, between {} and {} s: threads ran different outermost "
-        "sections, and the log does not say when those overlapped."
+        "The unmarked time is an estimate, between {} and {} s: a stop was missed, or threads "
+        "ran different outermost sections at times that the log does not give."
     ),
     "guessed-sve": "The log gives no SVE length, so SVE operations are counted at {} bits.",
     "not-counted": "Not counted: {}. {}",
@@ -106,7 +106,7 @@ _NOTICES = {
         "A run in {} is left out: it and the run that is reported have different {}. "
         "Keep runs apart to compare them with `perf-helper diff`."
     ),
-    "partial": "The pass in {} {}, and is left out for a longer one.",
+    "partial": "The pass in {} {}, and is left out for a more complete one.",
     "ended-early": "The pass in {} {}. Its values cover the job until then.",
     "missing-section": "{} measured it in some passes only.",
     "missing-ranks": (

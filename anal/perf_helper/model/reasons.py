@@ -36,7 +36,7 @@ _NOTES = {
     "not-logged": "not in the log",
     "no-pair-cost": "the log has no pair_ns",
     "no-sve-length": "the log gives no SVE length",
-    "not-nested": "sections overlap or were left open",
+    "not-nested": "sections overlap, call each other, or missed a stop",
     "zero-divisor": "its divisor is 0",
     "guard": "{}",
     "not-on-cpu": "perf-helper knows no events for this on {}",
