@@ -14,17 +14,17 @@ from perf_helper.symbols import Place, find_places
 
 FILE_NAME = "regions.json"
 
-_REGION = re.compile(rf"{REGION}(?P<size>\d+):(?P<module>.*)\+(?P<offset>0x[0-9a-f]+)", re.DOTALL)
+_REGION = re.compile(rf"{REGION}(?P<build>\d+):(?P<module>.*)\+(?P<offset>0x[0-9a-f]+)", re.DOTALL)
 _CALLER = re.compile(rf"{CALLER}(.*):(0x[0-9a-f]+)", re.DOTALL)
 _FUNCTION = re.compile(rf"{FUNCTION}(.*\+0x[0-9a-f]+):(.*)", re.DOTALL)
-_FILE_PIECE = re.compile(rf"{FILE}(\d+):(-?\d+):(\d+):(\d+):(.*)", re.DOTALL)
+_FILE_PIECE = re.compile(rf"{FILE}(\d+):(\d+):(-?\d+):(\d+):(\d+):(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Region:
     logged: str
     module: str  # the start of its file's name
-    size: int  # of that file
+    build: int  # a hash of that file
     offset: int
 
     @property
@@ -35,11 +35,11 @@ class Region:
 def find_regions(logged: Iterable[str]) -> list[Region]:
     """The regions among a log's section names, in the order that they have in their files."""
     regions = [
-        Region(match[0], match["module"], int(match["size"]), int(match["offset"], 16))
+        Region(match[0], match["module"], int(match["build"]), int(match["offset"], 16))
         for match in map(_REGION.fullmatch, set(logged))
         if match
     ]
-    return sorted(regions, key=lambda region: (region.module, region.size, region.offset))
+    return sorted(regions, key=lambda region: (region.module, region.build, region.offset))
 
 
 def look_up(logged: Collection[str], known: Collection[str] = ()) -> dict[str, str]:
@@ -47,10 +47,8 @@ def look_up(logged: Collection[str], known: Collection[str] = ()) -> dict[str, s
     by_file = defaultdict(list)
     files = _unchanged_files(logged)
     for region in find_regions(name for name in logged if name not in known):
-        for path, size in files:
-            if size == region.size and path.name.startswith(region.module):
-                by_file[path].append(region)
-                break
+        if region.build in files:
+            by_file[files[region.build]].append(region)
     callers, functions = _by_region(_CALLER, logged), _by_region(_FUNCTION, logged)
     names = {}
     for path, regions in by_file.items():
@@ -77,14 +75,14 @@ def _by_region(pattern: re.Pattern[str], logged: Iterable[str]) -> dict[str, str
     }
 
 
-def _unchanged_files(logged: Iterable[str]) -> list[tuple[Path, int]]:
-    """The files that held regions, with their sizes. A long path is logged in pieces."""
+def _unchanged_files(logged: Iterable[str]) -> dict[int, Path]:
+    """The files that held regions, by build. A long path is logged in pieces."""
     pieces: dict[tuple[int, ...], dict[int, str]] = defaultdict(dict)
     for match in filter(None, map(_FILE_PIECE.fullmatch, logged)):
-        *identity, number = map(int, match.groups()[:4])
-        pieces[tuple(identity)][number] = match[5]
-    files = []
-    for (size, modified, _inode), texts in sorted(pieces.items()):
+        *identity, number = map(int, match.groups()[:5])
+        pieces[tuple(identity)][number] = match[6]
+    files = {}
+    for (build, size, modified, _inode), texts in sorted(pieces.items()):
         path = Path("".join(text for _, text in sorted(texts.items())))
         try:
             status = path.stat()
@@ -93,7 +91,7 @@ def _unchanged_files(logged: Iterable[str]) -> list[tuple[Path, int]]:
         # File servers may drop the fraction of a second.
         same_time = status.st_mtime_ns in (modified, modified - modified % 10**9)
         if path.is_absolute() and path.is_file() and status.st_size == size and same_time:
-            files.append((path, size))
+            files[build] = path
     return files
 
 

@@ -25,6 +25,16 @@ static struct { CALLS(POINTER) } core = {CALLS(BUILT_IN)};
 
 static bool usable = true;
 static int mark_ids[PH_MARKS];
+static PER_THREAD uint64_t unrecorded_measuring_ns;
+
+// Other tools' markers look for this: their closing calls must not end --auto.
+EXPORTED const bool perf_auto_loaded = true;
+
+// GCC's AddressSanitizer refuses to run behind a preloaded library, which might replace malloc.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): its name for the hook.
+EXPORTED const char *__asan_default_options(void) {
+    return "verify_asan_link_order=0";
+}
 
 static void adopt_static_copy(const struct ph_program *program) {
 #define ADOPT(name) usable &= (core.name = ph_program_function(program, #name)) != NULL;
@@ -40,7 +50,8 @@ static void choose_copy(void) {
     static const char *const mark_names[PH_MARKS] = {[PH_BARRIER] = "omp-barrier",
                                                      [PH_JOIN] = "omp-join",
                                                      [PH_TASKS] = "omp-tasks",
-                                                     [PH_RESUMED] = "omp-resumed"};
+                                                     [PH_RESUMED] = "omp-resumed",
+                                                     [PH_MEASURING] = "omp-measuring"};
     int saved = errno;
     struct ph_program program;
     if (ph_program_open(&program)) {
@@ -89,4 +100,19 @@ void ph_auto_add_time(int id, uint64_t nanoseconds) {
 
 void ph_auto_mark(enum ph_mark mark, uint64_t nanoseconds) {
     ph_auto_add_time(mark_ids[mark], nanoseconds);
+}
+
+bool ph_auto_open(int id, uint64_t *began) {
+    uint64_t before = ph_auto_now();
+    bool started = ph_auto_start(id);
+    *began = ph_auto_now();
+    unrecorded_measuring_ns += *began - before;
+    return started;
+}
+
+void ph_auto_close(int id) {
+    uint64_t before = ph_auto_now();
+    ph_auto_stop(id);
+    ph_auto_mark(PH_MEASURING, unrecorded_measuring_ns + ph_auto_now() - before);
+    unrecorded_measuring_ns = 0;
 }

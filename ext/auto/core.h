@@ -11,7 +11,7 @@
 #define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
 
 // Time-only sections that the analyzer turns into metrics. docs/auto.md lists their names.
-enum ph_mark { PH_BARRIER, PH_JOIN, PH_TASKS, PH_RESUMED, PH_MARKS };
+enum ph_mark { PH_BARRIER, PH_JOIN, PH_TASKS, PH_RESUMED, PH_MEASURING, PH_MARKS };
 
 // False after perf_finalize, in the library's own team calls, and where no copy can be used.
 bool ph_auto_recording(void);
@@ -22,6 +22,11 @@ bool ph_auto_start(int id);
 void ph_auto_stop(int id);
 void ph_auto_add_time(int id, uint64_t nanoseconds);
 void ph_auto_mark(enum ph_mark mark, uint64_t nanoseconds);
+
+// Start and stop for the thread that opens a region. A section's time leaves out the reading of
+// the counters, which would pass for the caller's own time, so these record it as PH_MEASURING.
+bool ph_auto_open(int id, uint64_t *began);
+void ph_auto_close(int id);
 
 static inline uint64_t ph_auto_now(void) {
     struct timespec now;

@@ -20,12 +20,14 @@ struct team {
     const void *opener;
     bool measured;
     uint64_t began, in_body;
+    bool alone;
+    atomic_bool cancelled;
 };
 
 // One thread's part in it.
 struct member {
-    struct ph_module *module;
-    bool measured, made_tasks;
+    struct team *team;
+    bool times_waits, made_tasks;
 };
 
 static PER_THREAD struct member *current;
@@ -52,10 +54,11 @@ static PER_THREAD struct member *current;
     X(GOMP_single_copy_end)                                                                        \
     X(GOMP_workshare_task_reduction_unregister)
 #define TASKS(X) X(GOMP_task) X(GOMP_taskloop) X(GOMP_taskloop_ull)
+#define OTHER_CALLS(X) X(GOMP_cancel) X(omp_get_cancellation) X(omp_get_num_threads)
 #define ENTRY_POINTS(X)                                                                            \
-    LOOPS_WITH_CHUNK(X)                                                                            \
-    LOOPS_WITHOUT_CHUNK(X) OTHER_REGIONS(X) BARRIERS(X) TASKS(X) X(omp_get_num_threads)
+    LOOPS_WITH_CHUNK(X) LOOPS_WITHOUT_CHUNK(X) OTHER_REGIONS(X) BARRIERS(X) TASKS(X) OTHER_CALLS(X)
 
+int omp_get_cancellation(void);
 int omp_get_num_threads(void);
 
 #define INDEX(name) INDEX_##name,
@@ -69,7 +72,16 @@ static void *entry_point(struct ph_module *module, int index, const char *name) 
 }
 
 #define REAL(module, name) ((__typeof__(name) *)entry_point(module, INDEX_##name, #name))
-#define CALLER (current ? current->module : ph_module_of(__builtin_return_address(0)))
+#define CALLER (current ? current->team->module : ph_module_of(__builtin_return_address(0)))
+
+// In a library's constructor the opener holds the dynamic linker's lock, so a worker that looked a
+// function up would wait for ever.
+static void find_entry_points(struct ph_module *module) {
+#define FIND(name) entry_point(module, INDEX_##name, #name);
+    if (!module->entry_points[ENTRY_POINT_COUNT - 1]) {
+        ENTRY_POINTS(FIND)
+    }
+}
 
 // These take one integer or pointer at most, and return one at most, so one form fits all.
 typedef uintptr_t barrier_function(uintptr_t);
@@ -77,7 +89,7 @@ typedef uintptr_t barrier_function(uintptr_t);
 static uintptr_t wait_at(barrier_function *barrier, uintptr_t argument) {
     if (!barrier) // A weak reference found us in a program without OpenMP.
         return 0;
-    if (!current || !current->measured)
+    if (!current || !current->times_waits)
         return barrier(argument);
     uint64_t began = ph_auto_now();
     uintptr_t result = barrier(argument);
@@ -103,12 +115,26 @@ BARRIERS(DEFINE_BARRIER)
     }
 TASKS(DEFINE_TASK)
 
+// The flag is set first, so that every thread that the cancellation releases sees it.
+EXPORTED bool GOMP_cancel(int constructs, bool condition) {
+    enum { PARALLEL = 1 };
+    struct ph_module *module = CALLER;
+    if (current && constructs & PARALLEL && condition && REAL(module, omp_get_cancellation)())
+        current->team->cancelled = true;
+    return REAL(module, GOMP_cancel)(constructs, condition);
+}
+
 // The runtime's closing barrier is out of reach, so meet before it. This one runs the tasks that
-// are left, and is the kind that lets threads through once the region is cancelled.
-static void join(struct ph_module *module) {
+// are left, and is the kind that lets threads through when the region is cancelled. From then on
+// no thread may enter it: libgomp hangs if a cancelled barrier counts a whole team.
+static void join(const struct team *team) {
+    if (!team->cancelled)
+        REAL(team->module, GOMP_barrier_cancel)(0);
+}
+
+static bool is_alone(struct ph_module *module) {
     __typeof__(omp_get_num_threads) *team_size = REAL(module, omp_get_num_threads);
-    if (team_size && team_size() > 1) // libgomp's barrier costs even one thread a system call.
-        REAL(module, GOMP_barrier_cancel)(0);
+    return !team_size || team_size() == 1;
 }
 
 // Runs on every thread of the team, in place of the region's body.
@@ -116,19 +142,23 @@ static void run_member(void *shared) {
     struct team *team = shared;
     bool opener = team->opener == &current;
     ph_gomp_opening_region = false;
-    struct member self = {team->module, opener ? team->measured : ph_auto_start(team->id), false};
+    bool alone = opener && is_alone(team->module);
+    bool measured = opener ? team->measured : ph_auto_start(team->id);
+    struct member self = {.team = team, .times_waits = measured && !alone};
     struct member *outer = current;
     current = &self;
     uint64_t entered = opener ? ph_auto_now() : 0;
     team->body(team->data);
     uint64_t arrived = ph_auto_now();
-    join(team->module);
+    if (!alone) // libgomp's barrier costs even one thread a system call.
+        join(team);
     current = outer;
-    if (self.measured && self.made_tasks)
+    if (self.times_waits && (self.made_tasks || team->cancelled))
         ph_auto_mark(PH_TASKS, 0);
     if (opener) {
         team->in_body = arrived - entered;
-    } else if (self.measured) {
+        team->alone = alone;
+    } else if (measured) {
         ph_auto_mark(PH_JOIN, ph_auto_now() - arrived);
         ph_auto_stop(team->id);
     }
@@ -137,15 +167,17 @@ static void run_member(void *shared) {
 // Replaces the body and its data with ours, unless the region is not to be measured.
 static void open_team(struct team *team, body_function **body, void **data, const void *caller) {
     *team = (struct team){.body = *body, .data = *data, .module = ph_module_of(*body)};
-    if (!ph_auto_recording())
+    bool recording = ph_auto_recording();
+    if (!recording && !current) // A nested region must not be taken for the one around it.
         return;
+    find_entry_points(team->module);
     if (!ph_gomp_used)
         ph_gomp_used = true;
     // The data are on the caller's stack. With none, this may be a tail call from another function.
-    team->id = ph_region_id(team->module, &(struct ph_origin){*body, *data ? caller : NULL, NULL});
+    struct ph_origin origin = {*body, *data ? caller : NULL, NULL};
+    team->id = recording ? ph_region_id(team->module, &origin) : -1;
     team->opener = &current;
-    team->measured = ph_auto_start(team->id);
-    team->began = ph_auto_now();
+    team->measured = ph_auto_open(team->id, &team->began);
     ph_gomp_opening_region = true;
     *body = run_member;
     *data = team;
@@ -154,8 +186,8 @@ static void open_team(struct team *team, body_function **body, void **data, cons
 static void close_team(const struct team *team) {
     if (!team->measured)
         return;
-    ph_auto_mark(PH_JOIN, ph_auto_now() - team->began - team->in_body);
-    ph_auto_stop(team->id);
+    ph_auto_mark(PH_JOIN, team->alone ? 0 : ph_auto_now() - team->began - team->in_body);
+    ph_auto_close(team->id);
 }
 
 EXPORTED void GOMP_parallel(body_function *body, void *data, unsigned threads, unsigned flags) {

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
@@ -17,6 +18,22 @@ struct search {
     uintptr_t address;
     struct ph_module *found;
 };
+
+// FNV-1a over the start of each read-only segment. The first has the sizes of all, and the build
+// id if the linker gave one.
+static uint32_t hash_build(const struct dl_phdr_info *loaded) {
+    enum { HASHED_BYTES = 4096 };
+    uint32_t hash = 2166136261U;
+    for (int i = 0; i < loaded->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &loaded->dlpi_phdr[i];
+        if (segment->p_type != PT_LOAD || (segment->p_flags & (PF_R | PF_W)) != PF_R)
+            continue;
+        const uint8_t *bytes = (const uint8_t *)(loaded->dlpi_addr + segment->p_vaddr);
+        for (size_t at = 0; at < segment->p_filesz && at < HASHED_BYTES; at++)
+            hash = (hash ^ bytes[at]) * 16777619U;
+    }
+    return hash;
+}
 
 static int match_address(struct dl_phdr_info *loaded, size_t size, void *data) {
     (void)size;
@@ -32,6 +49,7 @@ static int match_address(struct dl_phdr_info *loaded, size_t size, void *data) {
             search->found->start = start;
             search->found->end = start + segment->p_memsz;
             search->found->bias = loaded->dlpi_addr;
+            search->found->build = hash_build(loaded);
             memcpy(search->found->name, loaded->dlpi_name, name_size);
         }
         return 1;
@@ -51,6 +69,24 @@ struct ph_module *ph_module_of(const void *address) {
     while (!atomic_compare_exchange_weak(&modules, &search.found->next, search.found))
         continue;
     return search.found;
+}
+
+// The kernel's, since the dynamic linker's may be relative to a folder that the program has left.
+char *ph_module_path(const struct ph_module *module) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps)
+        return NULL;
+    char *line = NULL, *path = NULL;
+    for (size_t size = 0; !path && getline(&line, &size, maps) > 0;) {
+        char *rest;
+        uintptr_t start = strtoumax(line, &rest, 16), end = strtoumax(rest + 1, &rest, 16);
+        const char *found = strchr(rest, '/');
+        if (found && start <= module->start && module->start < end)
+            path = strndup(found, strcspn(found, "\n"));
+    }
+    free(line);
+    fclose(maps);
+    return path;
 }
 
 static int real_dlclose(void *handle) {

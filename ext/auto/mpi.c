@@ -11,13 +11,16 @@
 #define ARGUMENTS a, b, c, d, e, f, g, h, i, j, k, l, m
 
 struct binding {
-    const char *symbol, *section;
+    const char *symbol, *section, *overlap_section;
     int (*_Atomic real)(PARAMETERS);
     atomic_int id; // 0 until its first call
 };
 
 // One MPI call may make others, as MPICH's Fortran calls do.
 static PER_THREAD bool inside_mpi;
+
+// A rank's time in MPI is not the sum of its threads' where their calls overlap.
+static atomic_int threads_in_mpi;
 
 // Not an argument, so that each of the many wrappers is only a store and a jump.
 static PER_THREAD struct binding *called;
@@ -34,16 +37,23 @@ static __attribute__((noinline)) int timed_call(PARAMETERS) {
         binding->id = ph_auto_section_id(binding->section);
 
     inside_mpi = true;
+    bool overlaps = atomic_fetch_add_explicit(&threads_in_mpi, 1, memory_order_relaxed) > 0;
     uint64_t began = ph_auto_now();
     int result = binding->real(ARGUMENTS);
-    ph_auto_add_time(binding->id, ph_auto_now() - began);
+    uint64_t nanoseconds = ph_auto_now() - began;
+    atomic_fetch_sub_explicit(&threads_in_mpi, 1, memory_order_relaxed);
+    ph_auto_add_time(binding->id, nanoseconds);
+    if (overlaps)
+        ph_auto_add_time(ph_auto_section_id(binding->overlap_section), nanoseconds);
     inside_mpi = false;
     return result;
 }
 
 #define WRAP(function, name)                                                                       \
     EXPORTED int function(PARAMETERS) {                                                            \
-        static struct binding binding = {.symbol = #function, .section = "MPI_" #name};            \
+        static struct binding binding = {.symbol = #function,                                      \
+                                         .section = "MPI_" #name,                                  \
+                                         .overlap_section = "mpi-overlap:MPI_" #name};             \
         called = &binding;                                                                         \
         return timed_call(ARGUMENTS);                                                              \
     }

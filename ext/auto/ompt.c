@@ -37,21 +37,20 @@ static void on_parallel_begin(struct slot *task, const void *frame, struct slot 
         !ph_auto_recording())
         return;
     region->id = ph_region_id(ph_module_of(origin.address), &origin);
-    region->measured = ph_auto_start(region->id);
-    wait_began = ph_auto_now(); // for the team to start
+    region->measured = ph_auto_open(region->id, &wait_began); // It waits for the team to start.
 }
 
 static void on_parallel_end(const struct slot *region) {
     if (region->measured)
-        ph_auto_stop(region->id);
+        ph_auto_close(region->id);
 }
 
 static void on_implicit_task(int endpoint, const struct slot *region, struct slot *task,
                              unsigned threads, unsigned number) {
-    (void)threads;
     if (endpoint == SCOPE_BEGIN) {
         *task = region ? *region : (struct slot){0};
         task->worker = number != 0;
+        task->measured &= threads > 1; // One thread has no waits.
         if (task->measured && task->worker)
             task->measured = ph_auto_start(task->id);
         else if (task->measured)

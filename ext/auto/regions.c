@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { NAME_SIZE = 128, PLACE_SIZE = 96, PIECE_SIZE = 60, BUCKETS = 1021 };
+enum { NAME_SIZE = 128, PLACE_SIZE = 96, PIECE_SIZE = 56, BUCKETS = 1021 };
 
 struct region {
     struct region *next;
@@ -31,13 +31,16 @@ static int piece_length(const char *text) {
 }
 
 // Tells the analyzer where the file is, and how to know that it has not been rebuilt since.
-static void describe_file(const char *path, const struct stat *file) {
-    intmax_t modified = (intmax_t)file->st_mtim.tv_sec * 1000000000 + file->st_mtim.tv_nsec;
+static void describe_file(const char *path, uint32_t build) {
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return;
+    intmax_t modified = (intmax_t)file.st_mtim.tv_sec * 1000000000 + file.st_mtim.tv_nsec;
     for (int number = 0; *path; number++) {
         char name[NAME_SIZE];
         int length = piece_length(path);
-        snprintf(name, sizeof name, "omp-file:%jd:%jd:%ju:%d:%.*s", (intmax_t)file->st_size,
-                 modified, (uintmax_t)file->st_ino, number, length, path);
+        snprintf(name, sizeof name, "omp-file:%" PRIu32 ":%jd:%jd:%" PRIu32 ":%d:%.*s", build,
+                 (intmax_t)file.st_size, modified, (uint32_t)file.st_ino, number, length, path);
         ph_auto_add_time(ph_auto_section_id(name), 0);
         path += length;
     }
@@ -61,15 +64,13 @@ static void describe_origin(const char *place, const struct ph_module *module,
 }
 
 static int name_region(struct ph_module *module, const struct ph_origin *origin) {
-    const char *loaded_as = *module->name ? module->name : "/proc/self/exe";
-    char *path = realpath(loaded_as, NULL);
-    struct stat file = {0};
-    if (stat(loaded_as, &file) == 0 && path && !atomic_exchange(&module->described, true))
-        describe_file(path, &file);
+    char *path = ph_module_path(module);
+    if (path && !atomic_exchange(&module->described, true))
+        describe_file(path, module->build);
 
-    const char *file_name = basename(path ? path : loaded_as);
+    const char *file_name = basename(path ? path : module->name);
     char place[PLACE_SIZE], name[NAME_SIZE];
-    snprintf(place, sizeof place, "%jd:%.*s+0x%" PRIxPTR, (intmax_t)file.st_size,
+    snprintf(place, sizeof place, "%" PRIu32 ":%.*s+0x%" PRIxPTR, module->build,
              piece_length(file_name), file_name, (uintptr_t)origin->address - module->bias);
     free(path);
     describe_origin(place, module, origin);

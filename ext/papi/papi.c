@@ -2,6 +2,8 @@
 #include "papi.h"
 #include "markers.h"
 
+#include <stdio.h>
+
 int PAPI_hl_region_begin(const char *region) {
     return ph_by_name(perf_start_section, region) == 0 ? PAPI_OK : PAPI_EINVAL;
 }
@@ -12,6 +14,14 @@ int PAPI_hl_region_end(const char *region) {
 
 char *PAPI_strerror(int code) {
     return code == PAPI_OK ? "No error" : "Refused by perf_helper, which says why on stderr";
+}
+
+void PAPI_perror(const char *prefix) {
+    fprintf(stderr, "%s: %s\n", prefix ? prefix : "PAPI", PAPI_strerror(PAPI_EINVAL));
+}
+
+int PAPI_is_initialized(void) {
+    return PAPI_HIGH_LEVEL_INITED;
 }
 
 int PAPI_hl_read(const char *region) {
