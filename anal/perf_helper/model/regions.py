@@ -9,7 +9,8 @@ from collections.abc import Iterable
 REGION, FILE, CALLER, FUNCTION = "omp-region:", "omp-file:", "omp-caller:", "omp-function:"
 BARRIER, JOIN, TASKS, RESUMED = "omp-barrier", "omp-join", "omp-tasks", "omp-resumed"
 SERIAL = "serial (outside all sections)"
-MPI = "MPI_"
+MPI, MPI_OVERLAP = "MPI_", "mpi-overlap:"
+MEASURING = "omp-measuring"
 
 _PLACED = re.compile(
     r"(?P<function>.+ \(.*?)(?::(?P<line>\d+)|\+(?P<offset>0x[0-9a-f]+))\)( #\d+)?"
@@ -18,7 +19,8 @@ _PLACED = re.compile(
 
 def is_bookkeeping(name: str) -> bool:
     """Whether the section only carries a fact to the analyzer, and is no part of the program."""
-    return name in (BARRIER, JOIN, TASKS, RESUMED) or name.startswith((FILE, CALLER, FUNCTION))
+    marks = (BARRIER, JOIN, TASKS, RESUMED, MEASURING)
+    return name in marks or name.startswith((FILE, CALLER, FUNCTION, MPI_OVERLAP))
 
 
 def moved(before: Iterable[str], after: Iterable[str]) -> dict[str, str]:

@@ -83,7 +83,8 @@ def _with_serial_time(record: Record, without: set[int]) -> Record:
     numbers = {path: number for number, path in enumerate(call_paths)}
     renumbered = np.array([numbers.get(path, -1) for path in record.call_paths], np.int32)
 
-    extra = _serial_time(record).assign(section=serial, path=numbers[(serial,)], thread=0, calls=1)
+    extra = _serial_time(record, without)
+    extra = extra.assign(section=serial, path=numbers[(serial,)], thread=0, calls=1)
     extra = extra.assign(name=SERIAL, gap=TIME_ONLY, serial=1)
     extra["self"] = "all"
     for column in WAIT_COLUMNS:
@@ -105,10 +106,11 @@ def _with_serial_time(record: Record, without: set[int]) -> Record:
     )
 
 
-def _serial_time(record: Record) -> pd.DataFrame:
+def _serial_time(record: Record, without: set[int]) -> pd.DataFrame:
     """For each pass and rank: its wall time, less that of its busiest thread's outermost calls."""
     is_outermost = np.array([len(path) == 1 for path in record.call_paths], bool)
     outermost = record.paths[is_outermost[record.paths["path"]]]
+    outermost = outermost[~outermost["section"].isin(without)]
     elapsed = outermost["seconds"].fillna(0) + outermost["open_seconds"].fillna(0)
     by_thread = elapsed.groupby([outermost[key] for key in ("pass", "rank", "thread")]).sum()
     covered = by_thread.groupby(["pass", "rank"]).max()
