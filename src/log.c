@@ -152,6 +152,17 @@ static void put_notes(void) {
 
 // Reading the tree: which open calls missed their stop, and what that leaves of each path.
 
+// Where a section called itself through others, the tree gives them its inner calls' time.
+static void mark_mutual_recursion(struct ph_path *reentry) {
+    struct ph_path *first = reentry;
+    bool mutual = false;
+    for (; first->is_reentry || first->section != reentry->section; first = first->outer)
+        mutual |= first->section && first->section != reentry->section;
+    for (struct ph_path *each = reentry; mutual && !first->missed && each != first->outer;
+         each = each->outer)
+        each->overlaps = true;
+}
+
 // An open call missed its stop if it was entered again, or outlived its thread or the call around
 // it. At an orderly end, it also did if it holds a section that no completed call held.
 static void judge_open_calls(const struct ph_thread *thread) {
@@ -166,13 +177,18 @@ static void judge_open_calls(const struct ph_thread *thread) {
             path->missed |= ends && path->calls && child->calls && child->born >= path->began;
     }
     // A re-entry is a call of its own if the call around it never stopped.
-    for (struct ph_path *path = thread->paths; path; path = path->next)
+    for (struct ph_path *path = thread->paths; path; path = path->next) {
         path->counts =
             path->is_reentry ? ph_is_within_open_call(thread, path) : path->section != NULL;
+        if (path->is_reentry && path->calls && !path->counts)
+            mark_mutual_recursion(path);
+    }
 }
 
-static bool belongs_in(const struct ph_path *path, const struct ph_path *above) {
-    return above->section && !path->stray && !(above->missed && path->born >= above->began);
+// `step` is `path`, or the last of the calls around it that it does not belong in.
+static bool belongs_in(const struct ph_path *path, const struct ph_path *step,
+                       const struct ph_path *above) {
+    return above->section && !step->stray && !(above->missed && path->born >= above->began);
 }
 
 static struct ph_section *lineage[LONGEST_PATH];
@@ -181,9 +197,13 @@ static struct ph_section *lineage[LONGEST_PATH];
 static int trace_lineage(const struct ph_path *path) {
     int first = LONGEST_PATH, count = 0;
     lineage[--first] = path->section;
-    for (const struct ph_path *step = path; step->parent && first > 0; step = step->parent)
-        if (belongs_in(step, step->parent))
-            lineage[--first] = step->parent->section;
+    for (const struct ph_path *step = path, *kept = path; step->parent && first > 0;
+         step = step->parent) {
+        if (belongs_in(kept, step, step->parent)) {
+            kept = step->parent;
+            lineage[--first] = kept->section;
+        }
+    }
     for (int i = first; i < LONGEST_PATH; i++)
         lineage[i]->listed = false;
     for (int i = first; !path->section->listed; i++) {
@@ -206,7 +226,7 @@ static void gather(const struct ph_thread *thread) {
         path->next_of_section = path->section->paths;
         path->section->paths = path;
         struct ph_path *step = path;
-        while (step->outer->outer && !(belongs_in(step, step->outer) && step->outer->counts))
+        while (step->outer->outer && !(belongs_in(path, step, step->outer) && step->outer->counts))
             step = step->outer;
         if (step->outer->section && path->counts && path->gap != PH_TIME_ONLY) {
             path->next_of_inner = step->outer->section->inner;
@@ -309,7 +329,7 @@ static void put_nesting(const struct ph_thread *thread, const struct ph_section 
         open |= path->open;
         missed += path->missed ? 1 + path->call.unrecorded : 0;
         team |= path->is_team;
-        overlaps |= path->overlaps;
+        overlaps |= path->counts && (path->overlaps || (path->missed && ph_holds_calls(path)));
         if (!(path->counts && path->calls) && !is_unfinished(path))
             continue;
         int depth = trace_lineage(path), own = depth > 1 ? lineage[depth - 2]->id : -1;

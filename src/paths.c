@@ -193,8 +193,17 @@ struct ph_path *ph_path_to(struct ph_thread *thread, struct ph_section *section)
 
 // Open calls.
 
+bool ph_holds_calls(const struct ph_path *path) {
+    for (const struct ph_path *child = path->first_child; child; child = child->next_sibling)
+        if (child->calls && child->born < path->began && child->began >= path->began &&
+            !child->stray)
+            return true;
+    return false;
+}
+
 // The open call will not complete on this path, so what was first met inside it is no child of it.
 static void abandon(struct ph_path *path) {
+    path->overlaps |= ph_holds_calls(path);
     for (struct ph_path *child = path->first_child; child; child = child->next_sibling) {
         if (child->born >= path->began) {
             child->stray = true;

@@ -59,8 +59,9 @@ struct ph_path {
     int64_t other_cpu_ns;
     int depth, reentry_depth;
     enum ph_message gap; // Why its counts are withheld.
-    bool is_reentry, is_serial, is_team, overlaps;
-    bool stray;                // Met only inside calls of its parent that did not complete there.
+    bool is_reentry, is_serial, is_team;
+    bool overlaps; // Its children do not lie within its calls, so it has no self values.
+    bool stray;    // Met only inside calls of its parent that did not complete there.
     bool open, missed, counts; // The log's scratch space, as are these.
     struct ph_path *next_of_section, *next_of_inner;
     uint64_t snapshot[]; // The counters at the start of the open call.
@@ -109,6 +110,9 @@ struct ph_path *ph_open_call(struct ph_path *from, const struct ph_section *sect
 
 // Whether the call that a re-entry's totals lie in has yet to stop.
 bool ph_is_within_open_call(const struct ph_thread *thread, const struct ph_path *reentry);
+
+// Whether the open call has added to the totals of children that its earlier calls had.
+bool ph_holds_calls(const struct ph_path *path);
 
 // The path of a section inside the thread's innermost call, made on first use. NULL past a limit.
 struct ph_path *ph_path_to(struct ph_thread *thread, struct ph_section *section);

@@ -54,7 +54,7 @@ static bool pause_threads(bool for_good) {
             continue;
         all_idle = false;
         if (for_good)
-            thread->innermost->gap = PH_LEFT_OPEN;
+            thread->innermost->gap = PH_INTERRUPTED;
     }
     return all_idle;
 }
@@ -519,6 +519,9 @@ int perf_initialize(void) {
 }
 
 void perf_finalize(void) {
+    // A rank that has marked nothing, such as a master, must not pass for one that was lost.
+    if (state == UNUSED && phase.process == phase.first_process && ph_launch().rank >= 0)
+        perf_initialize();
     finalize(false);
 }
 

@@ -76,6 +76,11 @@ def test_every_line_carries_the_rank(host, name):
     assert all(line.endswith(" rank=12" if "#" in line else " rank 12") for line in lines)
 
 
+def test_a_rank_that_only_finalizes_still_reports(host):
+    assert host.steps("finalize", PMI_RANK=0, PMI_SIZE=4).log.header["rank"] == "0"
+    assert host.steps("finalize").stdout == ""
+
+
 def test_the_manual_lists_every_message():
     codes = set(
         re.findall(r'MESSAGE\(\w+, "(.*?)", "[^"]', (ROOT / "src/messages.def").read_text())

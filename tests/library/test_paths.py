@@ -90,6 +90,37 @@ def test_an_exception_through_a_recursive_section(host):
     assert run.log.tree == {("1", 0): 5}
 
 
+def test_an_exception_through_two_sections(host):
+    after = call(3)
+    whole = f"{call(1, call(2))} {after}"
+    run = host.steps(f"{whole} start:1 start:2 {after} repeat:3 [ {whole} ] {call(4)} finalize")
+    assert run.log.tree == {("1", 0): 4, ("1/2", 0): 4, ("3", 0): 5, ("4", 0): 1}
+
+
+def test_a_stop_that_is_missed_at_the_bottom_of_a_recursion(host):
+    whole = f"{call(1, call(1))} {call(2)}"
+    run = host.steps(f"{whole} start:1 {call(1)} {call(2)} repeat:3 [ {whole} ] finalize")
+    assert (run.log.tree["2", 0], len(run.log.tree)) == (5, 2)
+
+
+@pytest.mark.parametrize(
+    ("steps", "without_self"),
+    [
+        (call(1, call(1, call(2))), []),
+        ("repeat:9 [ start:1 start:2 stop:2 ] repeat:9 [ stop:1 ]", []),
+        (call(0, call(1, call(2, call(1, call(3))))), [1, 2]),
+        (f"{call(1, call(2))} start:1 {call(1, call(2))}", []),
+        (f"{call(1, call(2))} start:1 {call(2)} {call(1, call(2))}", [1]),
+        (call(0, f"{call(1, call(2))} start:1 {call(2)}"), [1]),
+    ],
+)
+def test_self_values_exist_only_where_the_children_lie_within(host, steps, without_self):
+    rows = host.steps(f"{steps} finalize").log.rows
+    assert [section for (section, _), keys in rows.items() if keys["self"] == "overlap"] == (
+        without_self
+    )
+
+
 def test_the_last_stop_is_missed(host):
     run = host.steps(f"repeat:3 [ {call(1)} {call(2)} ] start:1 {call(2)} finalize")
     assert run.log.tree == {("1", 0): 3, ("2", 0): 4}

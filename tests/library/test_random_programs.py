@@ -16,6 +16,7 @@ class Program:
 
     def __init__(self, seed):
         self.random, self.calls = random.Random(seed), Counter()
+        self.calling_each_other = set()
         # A child cannot know that a call which its parent had open will never be stopped.
         self.last_kind = self.fork if seed % 2 else self.missed_stop
         phases = [self.body((), 1, 4, "serial") for _ in range(self.random.randint(1, 3))]
@@ -34,6 +35,8 @@ class Program:
         if section not in path:  # recursion counts once
             path = (*path, section)
             self.calls[path] += times
+        elif section != path[-1]:
+            self.calling_each_other.update(path[path.index(section) :])
         return f"start:{section} {self.body(path, times, max(depth - 1, 0), place)} stop:{section}"
 
     def loop(self, path, times, depth, place):
@@ -77,7 +80,10 @@ def test_the_log_and_the_report_have_the_models_tree(host, seed):
         report = json.loads(output.read_text())
         tree = {tuple(row["path"]): row for row in report["tree"]}
         assert (set(tree), len(report["passes"])) == (set(program.calls), 1)
-        assert all(
-            0 <= r["self_seconds"] <= r["seconds"] <= report["wall_seconds"] for r in tree.values()
-        )
+        for row in tree.values():
+            assert 0 <= (row["self_seconds"] or 0) <= row["seconds"] <= report["wall_seconds"]
+        without_self = {path[-1] for path, row in tree.items() if row["self_seconds"] is None}
+        assert without_self >= program.calling_each_other
+        if str(FORGETFUL) not in program.steps:
+            assert without_self == program.calling_each_other
         assert 0 <= report["unmarked_seconds"] <= report["wall_seconds"]

@@ -26,6 +26,7 @@ def wall_times(paths: Paths) -> pd.DataFrame:
     top = paths.rows[paths.parents[paths.rows["path"]] == NONE]
     top = top[(record.rows["name"] != SERIAL).to_numpy()[top["row"]]]  # which is the unmarked time
     top = top.assign(seconds=top["seconds"].fillna(0) + top["open_seconds"])
+    top = _with_lost_calls(paths, top)
     times = {}
     for number, own in processes.groupby("pass"):
         wall = _wall(own)
@@ -33,6 +34,22 @@ def wall_times(paths: Paths) -> pd.DataFrame:
         times[number] = wall, *(max(wall - each, 0) for each in marked)
     columns = ["wall_seconds", "unmarked_seconds", "most_unmarked", "least_unmarked"]
     return pd.DataFrame(list(times.values()), index=list(times), columns=columns, dtype=float)
+
+
+def _with_lost_calls(paths: Paths, top: pd.DataFrame) -> pd.DataFrame:
+    """A call that missed its stop is left out, but its children were marked.
+
+    `seconds` becomes the least that the path can have covered, and `lost` what may come on top.
+    """
+    sections, rows = paths.record.rows, paths.rows
+    holds_lost = ((sections["missed"] > 0) & (sections["self"] == "overlap")).to_numpy()[top["row"]]
+    if not holds_lost.any():
+        return top.assign(lost=0.0)
+    keys = ["pass", "rank", "path"]
+    by_thread = rows.assign(path=paths.parents[rows["path"]]).groupby([*keys, "thread"])["seconds"]
+    children = top.join(by_thread.sum().groupby(keys).max().rename("children"), on=keys)["children"]
+    both = np.array([top["seconds"], children.fillna(0) * holds_lost])
+    return top.assign(seconds=both.max(axis=0), lost=both.min(axis=0))
 
 
 def _wall(processes: pd.DataFrame) -> float:
@@ -59,11 +76,12 @@ def _marked(top: pd.DataFrame, wall: float) -> tuple[float, float, float]:
 
     # Threads that run the same sections are taken to run them together.
     parallel = top[top["serial"] != 1]
+    lost = top.groupby("thread")["lost"].sum().max()
     if len(parallel) == parallel["path"].nunique() * parallel["thread"].nunique():
-        return likely, likely, likely
+        return likely, likely, likely + lost
     pauses = (ends - starts - seconds).sum()
     least = max(by_thread.max(), covered - pauses)
-    return likely, min(least, likely), min(seconds.sum(), covered)
+    return likely, min(least, likely), min(seconds.sum(), covered) + lost
 
 
 def _spread_evenly(top: pd.DataFrame, starts: Floats, ends: Floats) -> float:
