@@ -432,6 +432,8 @@ explain_failure() {
     for sweep_word; do
         if is_script "$sweep_word" && head -n 1 -- "$sweep_word" | grep -q "$(printf '\r')\$"; then
             say "$sweep_word has Windows line ends (CRLF). Convert it with dos2unix."
+        elif is_script "$sweep_word" && [ -x "$sweep_word" ] && ! grep -q '^#!' -- "$sweep_word"; then
+            say "$sweep_word has no #! line, which a launcher needs."
         fi
     done
     sweep_signal=

@@ -182,6 +182,11 @@ def test_a_pool_that_kills_its_idle_workers_is_whole(read, open_seconds, ended_e
     assert read(busy + process(row(), signal=15)).passes[0].ended_early == ended_early
 
 
+def test_a_child_that_left_only_a_snapshot_marks_its_pass(read):
+    record = read(process(row()) + process(row(section=2), forked_from=1, snapshot=1))
+    assert (len(record.rows), codes(record)) == (2, {"ended-early"})
+
+
 @pytest.mark.parametrize(
     ("other", "difference"),
     [

@@ -249,6 +249,7 @@ def test_a_flood_without_line_ends_costs_no_memory_and_is_not_repeated(app, tmp_
         (b"exit 0\r\n", "sh job.sh", "job.sh has Windows line ends"),
         (b"\xef\xbb\xbf#!/bin/sh\n", "./job.sh", "byte-order mark"),
         (b"true\n", "./job.sh", "has no #! line"),
+        (b"exit 131\n", "env ./job.sh", "has no #! line"),
         (b"#! /no/shell -e\n", "./job.sh", "'/no/shell', which does not exist"),
         (b"\x7fELF\0\0\0", "./job.sh", "not built for this machine"),
         (b"", "OMP_NUM_THREADS=2 ./app", "env OMP_NUM_THREADS=2 ./app"),

@@ -31,6 +31,17 @@ def test_a_run_folders_own_files_stay(command, save, folder, name):
     assert contents(folder) == before
 
 
+def test_a_snapshot_beside_a_log_stays(command, save):
+    log, snapshot = (save(block(row()), name) for name in ("a.log", "a.log.1f.snapshot"))
+    assert "would overwrite" in command("report", log, "-o", snapshot)[2]
+
+
+@pytest.mark.parametrize("name", ["selftest.txt", "regions.json"])
+def test_no_report_takes_a_name_that_a_run_folder_reads(command, folder, name):
+    assert command("report", folder, "-o", folder / name)[0] == 1
+    assert not (folder / name).exists()
+
+
 def test_a_log_in_a_plain_folder_stays(command, save):
     log = save(block(row()), "logs/deep/output.txt")
     assert command("report", log.parents[1], "-o", log)[0] == 1

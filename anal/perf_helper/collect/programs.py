@@ -44,8 +44,14 @@ def require_runnable(command: Sequence[str]) -> None:
 
 def likely_faults(command: Sequence[str]) -> list[str]:
     """After a failure: scripts further on in the command, which a shell or launcher started."""
-    scripts = [file for file in named_programs(command) if file.suffix != ".py"]
-    return [fault for file in scripts if (fault := _windows_fault(file))]
+    faults = []
+    for before, word in zip(["", *command], command):
+        for file in named_programs([word]):
+            # A script that a shell reads needs no #! line, and a data file may be executable.
+            is_started = file.suffix in ("", ".sh") and not before.endswith("sh")
+            if file.suffix != ".py":
+                faults.append(_script_fault(file) if is_started else _windows_fault(file))
+    return list(filter(None, faults))
 
 
 def _why_not_found(command: Sequence[str]) -> str:

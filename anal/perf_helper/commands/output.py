@@ -16,6 +16,7 @@ from typing import TextIO
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import RECORD
+from perf_helper.region_names import FILE_NAME as REGION_NAMES
 
 # How reports begin: text, a page, CSV, JSON and --noheader. An empty file holds nothing to lose.
 _REPORT = re.compile(
@@ -37,18 +38,22 @@ def chosen_format(args: argparse.Namespace, formats: Collection[str]) -> str:
 
 def refuse_overwriting(output: str | None, inputs: Iterable[str]) -> None:
     """In a folder of logs or a run folder, only an earlier report may be replaced."""
+    from perf_helper.readers.selftest import FILE_NAME as SELFTEST
     from perf_helper.readers.sources import find_files
 
-    if not output or output == "-" or not Path(output).is_file():
+    if not output or output == "-":
         return
-    target, folders = Path(output).resolve(), []
-    for name in inputs:
-        path = Path("/dev/stdin" if name == "-" else name).expanduser()
-        if path.is_dir():
-            folders.append(path)
-        elif path.exists() and path.samefile(target):
-            raise PerfHelperError(f"-o would overwrite {output}, which is an input.")
+    target = Path(output).resolve()
     in_run_folder = any((folder / RECORD).exists() for folder in list(target.parents)[:2])
+    if in_run_folder and target.name in (SELFTEST, REGION_NAMES):
+        raise PerfHelperError(f"-o would write {output}, which is part of a run folder.")
+    if not target.is_file():
+        return
+    paths = [Path("/dev/stdin" if name == "-" else name).expanduser() for name in inputs]
+    folders = [path for path in paths if path.is_dir()]
+    files = find_files([path for path in paths if not path.is_dir()], [])
+    if any(file.exists() and file.samefile(target) for file in files):
+        raise PerfHelperError(f"-o would overwrite {output}, which is an input.")
     if in_run_folder or any(map(target.samefile, find_files(folders, []))):
         with target.open("rb") as file:
             if target.name == RECORD or not _REPORT.match(file.read(1000)):

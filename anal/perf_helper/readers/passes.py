@@ -20,6 +20,7 @@ _EARLY_ENDS = {
     "signal": "was ended by a signal",
     "snapshot": "left only a snapshot",
     "unfinished": "did not finish",
+    "child snapshot": "has a process that left only a snapshot",
 }
 
 
@@ -170,6 +171,8 @@ def _early_end(blocks: list[Block]) -> str:
             roots = [each for each in lasts if each.is_in_section or "signal" not in each.keys]
         if all("signal" in block.keys or "snapshot" in block.keys for block in roots):
             causes.update(*(block.keys for block in roots))
+        if any("snapshot" in block.keys for block in lasts):
+            causes.add("child snapshot")
     return next((cause for cause in _EARLY_ENDS if cause in causes), "")
 
 
