@@ -23,7 +23,7 @@ from perf_helper.model.arrays import (
 from perf_helper.model.events import event_table
 from perf_helper.model.notes import Causes
 from perf_helper.model.reasons import Reason
-from perf_helper.model.record import NONE, Readings
+from perf_helper.model.record import NONE, TIME_ONLY, Readings
 
 # Below this share of a section's time, its busiest thread mostly slept, and CPU time says little.
 _BUSY_SHARE = 0.25
@@ -143,6 +143,8 @@ def explain_variable(groups: Groups, times: RowTimes, name: str) -> Causes:
         causes.append((times.from_cycles, Reason("no-time")))
     if name == "self_seconds":
         causes.append((groups.any_row(groups.has("self", "overlap", "open")), Reason("not-nested")))
+    if name == "pair_seconds":
+        causes.append((groups.any_row(groups.has("gap", TIME_ONLY)), Reason("cost-unknown")))
     if name in UNDIVIDED and "several" in groups.record.rows:
         causes.append((groups.any_row(groups.column("several")), Reason("undivided")))
     return [*causes, (groups.everywhere, Reason(_WHY_ABSENT.get(name, "not-logged")))]

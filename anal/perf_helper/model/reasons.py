@@ -26,7 +26,7 @@ _NOTES = {
     "no-measured-time": "the log has no measured time",
     "time-only": "only time is measured here",
     "no-waits": (
-        "measured for OpenMP regions under --auto, but not with libgomp's tasks, "
+        "measured for OpenMP regions under --auto, but not with libgomp's tasks or cancellation, "
         "or OMPT's nested or changing teams"
     ),
     "no-mpi": "no MPI call was timed, which needs --auto",
@@ -35,6 +35,7 @@ _NOTES = {
     "undivided": "known only for all of the section's callers together",
     "not-logged": "not in the log",
     "no-pair-cost": "the log has no pair_ns",
+    "cost-unknown": "the cost of timing it is not measured",
     "no-sve-length": "the log gives no SVE length",
     "not-nested": "sections overlap, call each other, or missed a stop",
     "zero-divisor": "its divisor is 0",
