@@ -411,10 +411,17 @@ def test_likwid_groups_share_the_runs_time(analyse):
     [
         (LIKWID_CSV, "900000,100"),
         (LIKWID_CSV, "1200000,,\n"),
+        (LIKWID_CSV, "1200000,,\nCPU_"),
         (LIKWID_TABLES, "900000 |      100"),
         (LIKWID_TABLES, "1.200000e+06 |\n"),
     ],
-    ids=["csv in a count", "csv after a row", "table in a count", "table after a row"],
+    ids=[
+        "csv in a count",
+        "csv after a row",
+        "csv in a name",
+        "table in a count",
+        "table after a row",
+    ],
 )
 def test_likwid_cut_off(read, text, end):
     record = read(text[: text.index(end) + len(end)])

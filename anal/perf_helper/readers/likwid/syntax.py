@@ -18,7 +18,6 @@ _HEADING = re.compile(r"(?:TABLE,)?(?:Region (.+?), ?)?Group (\d+)(?:: .*| Raw,.
 _THREAD = re.compile(r"(?:HWThread|[Cc]ore) (\d{1,9})")
 # A spreadsheet writes a capital E, and usually fewer than LIKWID's six decimals.
 _NUMBER = re.compile(r"\d+(\.\d+)?(e[-+]\d+)?|\d\.\d{6,}E[-+]\d+")
-_OPEN_TABLE = re.compile(r"\|.*|\+[-+]*-|(Region|Group) .*")
 _NO_VALUE = ("", "-", "nil", "nan", "-nan", "inf")
 _WRAPPED = 2.0**63  # a counter that went below 0
 _UNNAMED = "unnamed region"
@@ -82,7 +81,11 @@ def no_counts(path: Path, text: str) -> PerfHelperError:
 
 
 def _ends_in_table(lines: list[str]) -> bool:
-    return bool(_OPEN_TABLE.fullmatch("".join(lines).rstrip().rpartition("\n")[2].strip()))
+    """A whole table ends with a row of values, and then a border."""
+    *_, before, last = ["", *(line.strip() for line in lines if line.strip())]
+    if last.startswith("+-"):
+        return not before.startswith("|") or bool(_THREAD.search(before))
+    return last.startswith(("|", "Region ", "Group "))
 
 
 def _lacks_rows(table: list[list[str]]) -> bool:
@@ -91,7 +94,7 @@ def _lacks_rows(table: list[list[str]]) -> bool:
     for cells in table:
         if cells[0] in ("STRUCT", "TABLE"):
             announced, due = whole_number(cells[-1]), math.inf
-        else:
+        elif len(cells) > 1:
             due = announced if cells[0] in ("Event", "Metric") else due - 1
     return due > 0
 
