@@ -76,7 +76,7 @@ def test_fapp_folder(save, tmp_path):
     [
         "\ufeff" + FAPP.replace("\n", "\r\n"),
         FAPP.replace('"', "").replace(",", ";").replace("\n", ";;\n"),
-        f"The job's \"own output\n{FAPP}done",
+        f"The job's \"own output\n\n{FAPP}done",
     ],
     ids=["windows", "spreadsheet", "program output"],
 )

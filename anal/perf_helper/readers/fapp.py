@@ -27,7 +27,7 @@ def recognises(text: str) -> bool:
 
 def read(path: Path, text: str, parts: Parts) -> None:
     # Files that were joined end to end each start with this label.
-    first, *others = re.split(r"(?m)^(?=\W*LABEL-FAPP-info)", text)
+    first, *others = re.split(r"(?m)^(?=[^\w\n]*LABEL-FAPP-info)", text)
     for piece in others or [first]:
         _read_pass(path, piece, parts)
 

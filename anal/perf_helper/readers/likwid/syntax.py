@@ -84,7 +84,8 @@ def _ends_in_table(lines: list[str]) -> bool:
     """A whole table ends with a row of values, and then a border."""
     *_, before, last = ["", *(line.strip() for line in lines if line.strip())]
     if last.startswith("+-"):
-        return not before.startswith("|") or bool(_THREAD.search(before))
+        follows_values = before.startswith("|") and not _THREAD.search(before)
+        return not (follows_values and last.endswith("+"))
     return last.startswith(("|", "Region ", "Group "))
 
 
