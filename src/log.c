@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { LONGEST_PATH = 8 * PH_DEPTH, DYING_PATIENCE_MS = 2000 };
 
@@ -185,10 +186,17 @@ static void judge_open_calls(const struct ph_thread *thread) {
     }
 }
 
-// `step` is `path`, or the last of the calls around it that it does not belong in.
-static bool belongs_in(const struct ph_path *path, const struct ph_path *step,
-                       const struct ph_path *above) {
-    return above->section && !step->stray && !(above->missed && path->born >= above->began);
+// The nearest call around a path that it belongs in, or NULL.
+static struct ph_path *caller_of(const struct ph_path *path, bool on_its_thread) {
+    int to_skip = 0;
+    struct ph_path *above;
+    for (const struct ph_path *step = path; (above = on_its_thread ? step->outer : step->parent);
+         step = above) {
+        to_skip = MAX(to_skip - 1, step->stray);
+        if (above->section && !to_skip && !(above->missed && path->born >= above->began))
+            break;
+    }
+    return above;
 }
 
 static struct ph_section *lineage[LONGEST_PATH];
@@ -196,14 +204,8 @@ static struct ph_section *lineage[LONGEST_PATH];
 // Fills `lineage` with the sections of a path, outermost first, and returns how many there are.
 static int trace_lineage(const struct ph_path *path) {
     int first = LONGEST_PATH, count = 0;
-    lineage[--first] = path->section;
-    for (const struct ph_path *step = path, *kept = path; step->parent && first > 0;
-         step = step->parent) {
-        if (belongs_in(kept, step, step->parent)) {
-            kept = step->parent;
-            lineage[--first] = kept->section;
-        }
-    }
+    for (const struct ph_path *step = path; step && first > 0; step = caller_of(step, false))
+        lineage[--first] = step->section;
     for (int i = first; i < LONGEST_PATH; i++)
         lineage[i]->listed = false;
     for (int i = first; !path->section->listed; i++) {
@@ -225,12 +227,12 @@ static void gather(const struct ph_thread *thread) {
             continue;
         path->next_of_section = path->section->paths;
         path->section->paths = path;
-        struct ph_path *step = path;
-        while (step->outer->outer && !(belongs_in(path, step, step->outer) && step->outer->counts))
-            step = step->outer;
-        if (step->outer->section && path->counts && path->gap != PH_TIME_ONLY) {
-            path->next_of_inner = step->outer->section->inner;
-            step->outer->section->inner = path;
+        struct ph_path *caller = caller_of(path, true);
+        while (caller && !caller->counts)
+            caller = caller_of(caller, true);
+        if (caller && path->counts && path->gap != PH_TIME_ONLY) {
+            path->next_of_inner = caller->section->inner;
+            caller->section->inner = path;
         }
     }
 }

@@ -201,26 +201,28 @@ bool ph_holds_calls(const struct ph_path *path) {
     return false;
 }
 
-// The open call will not complete on this path, so what was first met inside it is no child of it.
-static void abandon(struct ph_path *path) {
+// The open call will not complete on this path, so what was first met inside it is no child of it,
+// nor of the calls around it that share its fate. Those make `levels` with it.
+static void abandon(struct ph_path *path, int levels) {
     path->overlaps |= ph_holds_calls(path);
     for (struct ph_path *child = path->first_child; child; child = child->next_sibling) {
         if (child->born >= path->began) {
-            child->stray = true;
+            child->stray = levels;
             child->key = SLOW_KEY;
         }
     }
 }
 
 // Moves the open calls from above `removed` up to `path` onto the paths that lack `removed`.
-static void move_calls(struct ph_thread *thread, struct ph_path *path, struct ph_path *removed,
-                       bool outlived) {
+// Returns how many there are.
+static int move_calls(struct ph_thread *thread, struct ph_path *path, struct ph_path *removed,
+                      bool outlived) {
     if (path == removed)
-        return;
-    move_calls(thread, path->outer, removed, outlived);
+        return 0;
+    int levels = 1 + move_calls(thread, path->outer, removed, outlived);
     struct ph_path *moved = path->section ? ph_path_to(thread, path->section) : NULL;
     if (moved && outlived) {
-        abandon(path);
+        abandon(path, levels);
         path->call.origin = path->call.origin ? path->call.origin : path;
     }
     if (moved) {
@@ -238,6 +240,7 @@ static void move_calls(struct ph_thread *thread, struct ph_path *path, struct ph
             ph_serial = moved;
     }
     path->call = (struct ph_call){0};
+    return levels;
 }
 
 static void remove_call(struct ph_thread *thread, struct ph_path *path, bool outlived) {
@@ -256,7 +259,7 @@ static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
     if (is_latest && thread->innermost->reentry_depth >= REENTRY_DEPTH) {
         struct ph_path *earlier = ph_open_call(open->outer, section);
         earlier->call.unrecorded++;
-        abandon(open);
+        abandon(open, 1);
         remove_call(thread, open, false);
         open = earlier;
     }
@@ -307,7 +310,7 @@ struct ph_path *ph_path_starting(struct ph_thread *thread, int id, bool by_team,
         return NULL;
     if (path->stray)
         path->born = ph_ticks();
-    path->stray = false;
+    path->stray = 0;
     path->call.by_team = by_team;
     path->is_team |= by_team;
     path->is_serial = thread->place == 0 && (by_team || !ph_in_parallel());

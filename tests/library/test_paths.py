@@ -97,6 +97,12 @@ def test_an_exception_through_two_sections(host):
     assert run.log.tree == {("1", 0): 4, ("1/2", 0): 4, ("3", 0): 5, ("4", 0): 1}
 
 
+def test_an_exception_through_two_sections_that_a_third_catches(host):
+    whole = call(0, f"{call(1, call(2))} {call(3)}")
+    run = host.steps(f"{whole} {call(0, f'start:1 start:2 {call(3)}')} {whole} finalize")
+    assert run.log.tree == {("0", 0): 3, ("0/1", 0): 2, ("0/1/2", 0): 2, ("0/3", 0): 3}
+
+
 def test_a_stop_that_is_missed_at_the_bottom_of_a_recursion(host):
     whole = f"{call(1, call(1))} {call(2)}"
     run = host.steps(f"{whole} start:1 {call(1)} {call(2)} repeat:3 [ {whole} ] finalize")

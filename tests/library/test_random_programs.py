@@ -1,5 +1,6 @@
 """Random nestings over threads, forks and phases, against a model of the right tree."""
 
+import itertools
 import json
 import random
 from collections import Counter
@@ -87,3 +88,36 @@ def test_the_log_and_the_report_have_the_models_tree(host, seed):
         if str(FORGETFUL) not in program.steps:
             assert without_self == program.calling_each_other
         assert 0 <= report["unmarked_seconds"] <= report["wall_seconds"]
+
+
+def random_tree(random, ids, depth):
+    """Its paths, depth first."""
+    for _ in range(random.randint(1, 3)):
+        section = next(ids)
+        yield (section,)
+        if depth and random.random() < 0.7:
+            yield from ((section, *path) for path in random_tree(random, ids, depth - 1))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_one_exception_costs_only_the_calls_that_it_leaves(host, seed):
+    chance = random.Random(seed)
+    paths = list(random_tree(chance, itertools.count(), 3))
+    thrower = chance.choice(paths)
+    catcher = thrower[: chance.randrange(len(thrower))]
+    steps, calls = [], Counter()
+
+    def call_children(caller, throws):
+        """Returns whether the exception leaves the caller."""
+        for path in (each for each in paths if each[:-1] == caller):
+            steps.append(f"start:{path[-1]}")
+            if not (call_children(path, throws) or (throws and path == thrower)):
+                steps.append(f"stop:{path[-1]}")
+                calls["/".join(map(str, path)), 0] += 1
+            elif caller != catcher:
+                return True
+        return False
+
+    for throws in (False, True, False, False):
+        call_children((), throws)
+    assert host.steps(" ".join([*steps, "finalize"])).log.tree == calls
