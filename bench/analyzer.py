@@ -133,6 +133,7 @@ def main() -> int:
     parser.add_argument("--ranks", type=int, default=700)
     parser.add_argument("--quick", action="store_true", help="skip the log ten times as large")
     args = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled, like pandas
 
     print(f"Analyzer on synthetic logs of {THREADS} threads, {SECTIONS} sections, 6 events")
     print("    counts  log MB read_csv s  report s  ratio  peak MB", flush=True)
