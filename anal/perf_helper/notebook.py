@@ -14,6 +14,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TextIO, Union
 
+import numpy as np
 import pandas as pd
 
 from perf_helper import analysis
@@ -35,8 +36,9 @@ Paths = Union[PathLike, Iterable[PathLike]]
 Source = Union[Analysis, PathLike]
 _PATH = (str, os.PathLike)
 _SOURCE = (Analysis, *_PATH)
+# A shell command, which stays as it is, or (captured) an option.
 _OPTION = re.compile(
-    r"(?<![\w/.-])--(cpu|ghz|match|peak-gflops|peak-gbs|threads)(?![\w/-])( OLD NEW)?"
+    r"`[^`]*`|(?<![\w/.-])--(cpu|ghz|match|peak-gflops|peak-gbs|threads)(?![\w/-])( OLD NEW)?"
 )
 
 
@@ -155,7 +157,7 @@ def load(
     cpu: str | None = None,
     by: str = "section",
     ghz: float | None = None,
-    formulas: Paths = (),
+    formulas: Paths | None = (),
     selftest: PathLike | None = None,
     peak_gflops: float | None = None,
     peak_gbs: float | None = None,
@@ -169,9 +171,8 @@ def load(
     paths = _listed([path, *more], _PATH, "load takes the path of a log or folder, or several")
     if not paths:
         raise PerfHelperError("load got no path. If it came from a pattern, that matched nothing.")
-    files = _listed(
-        [formulas or ()], _PATH, "formulas takes the path of a formula file, or several"
-    )
+    given = [] if formulas is None else [formulas]
+    files = _listed(given, _PATH, "formulas takes the path of a formula file, or several")
     _check(cpu, (str, type(None)), 'cpu takes a name, such as "a64fx"')
     _check(selftest, (*_PATH, type(None)), "selftest takes the path of the self-test's output")
     for name, number in (("ghz", ghz), ("peak_gflops", peak_gflops), ("peak_gbs", peak_gbs)):
@@ -213,7 +214,7 @@ def scaling(
 
     The arguments are those of `perf-helper scaling`.
     """
-    _check(weak, bool, "weak takes True or False")
+    _check(weak, (bool, np.bool_), "weak takes True or False")
     counts = _listed([threads], Integral, "threads takes a list of counts, such as [1, 2, 4]")
     if min(counts, default=1) < 1:
         raise PerfHelperError(f"threads takes counts of 1 or more, not {min(counts)}.")
@@ -226,7 +227,7 @@ def scaling(
             loaded += map(load, expand(Path(run), alone=len(given) == 1))
     named = [(getattr(run, "source", "") or f"run {n}", run) for n, run in enumerate(loaded, 1)]
     with _in_python_terms():
-        return Study(named, weak, list(map(int, counts)))
+        return Study(named, bool(weak), list(map(int, counts)))
 
 
 def _check(value: object, kinds: Any, expectation: str) -> None:
@@ -236,13 +237,13 @@ def _check(value: object, kinds: Any, expectation: str) -> None:
         raise PerfHelperError(f"{expectation}, not {given}.")
 
 
-def _listed(values: Iterable[object], kinds: Any, expectation: str) -> list[Any]:
+def _listed(values: Iterable[Any], kinds: Any, expectation: str) -> list[Any]:
     """The values, of which each may be a list."""
     items: list[Any] = []
     for value in values:
         # These can be iterated, but not over what the user means.
         is_single = isinstance(value, (str, bytes, dict, io.IOBase, pd.DataFrame))
-        items += value if isinstance(value, Iterable) and not is_single else [value]
+        items.extend(value if np.iterable(value) and not is_single else [value])
     for item in items:
         _check(item, kinds, expectation)
     return items
@@ -254,8 +255,11 @@ def _in_python_terms() -> Iterator[None]:
     try:
         yield
     except PerfHelperError as error:
-        text = _OPTION.sub(lambda option: f"`{option[1].replace('-', '_')}`", str(error))
-        raise PerfHelperError(text) from None
+        raise PerfHelperError(_OPTION.sub(_as_argument, str(error))) from None
+
+
+def _as_argument(found: re.Match[str]) -> str:
+    return f"`{found[1].replace('-', '_')}`" if found[1] else found[0]
 
 
 def _key(run: Analysis, section: int) -> dict[str, Any]:

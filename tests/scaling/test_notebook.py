@@ -4,6 +4,7 @@ import io
 import re
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -94,7 +95,7 @@ def test_scaling_takes_runs_paths_and_lists(logs):
         (lambda log: perf_helper.load(log).regroup(["rank"]), "one of section"),
         (lambda log: perf_helper.load(log).select(3), "names of metrics or groups"),
         (lambda log: perf_helper.diff(log, perf_helper.load(log).tree), "type DataFrame"),
-        (lambda log: perf_helper.scaling(log), "two runs or more"),
+        (lambda log: perf_helper.scaling(log), "`perf-helper run --threads 1,2,4 -- COMMAND`"),
         (lambda log: perf_helper.scaling(log, log, "weak"), "cannot read weak"),
         (lambda log: perf_helper.scaling(log, log), "give the counts with `threads`"),
         (lambda log: perf_helper.scaling(log, log, weak="no"), "True or False"),
@@ -106,6 +107,12 @@ def test_wrong_arguments(logs, call, words):
     with pytest.raises(perf_helper.PerfHelperError, match=words) as raised:
         call(*logs(amdahl(1)))
     assert raised.value._render_traceback_() == [f"PerfHelperError: {raised.value}"]
+
+
+def test_arrays_serve_as_lists(logs):
+    files = pd.Series(logs(amdahl(1), amdahl(4)))
+    study = perf_helper.scaling(files, threads=np.array([2, 8]), weak=np.False_)
+    assert list(study.runs["threads"]) == [2, 8]
 
 
 @pytest.mark.xdist_group("browser")
