@@ -50,6 +50,7 @@ def test_disagreement_spoils_only_what_combines_those_passes(analyse):
         ([1, 1.5, 2.5], []),  # no two agree
         ([1, 2], []),
         ([1, 2, 2], []),
+        ([0.32, 0.31, 0.32, 0.33, 0.07], [4]),  # which did other work
         ([1, np.nan, 2], []),
     ],
 )

@@ -11,17 +11,19 @@ from perf_helper.model.arrays import Floats, Mask
 LEAST_EXCESS = 0.1
 # and by this many times the passes' median deviation: 3.4 standard deviations of normal noise.
 LEAST_DEVIATIONS = 5
+# Nothing outside makes a pass shorter, so one of under this share of the median did other work.
+SHORT_SHARE = 1 / 3
 _FEWEST_PASSES = 3  # of two, either may be the odd one
 
 
 def disturbed_passes(seconds: Floats) -> Mask:
-    """The passes that took far longer than the others. Nothing outside makes a pass shorter."""
+    """The passes that took far longer than the others, or only a fraction of their time."""
     if seconds.shape[1] < _FEWEST_PASSES:
         return np.zeros(seconds.shape, bool)
     usual = _median(seconds)
     excess = seconds - usual
     limit = np.maximum(LEAST_EXCESS * usual, LEAST_DEVIATIONS * _median(np.abs(excess)))
-    result: Mask = excess > limit
+    result: Mask = (np.abs(excess) > limit) & ((excess > 0) | (seconds < SHORT_SHARE * usual))
     return result
 
 
