@@ -82,6 +82,32 @@ def test_two_samples_of_each_must_differ_by_more(diff):
     assert verdicts(out)[0] == ("1.32x", "within spread") and "within noise" in out
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ([0.1], [0.95, 1.06], "slower (one sample)"),
+        ([0.1], [0.8, 1.2], "slower (one sample)"),
+        ([0.09, 0.11], [0.7, 1.3], "slower"),
+        ([1], [1.9, 2], "slower (one sample)"),
+        ([1.32], [0.97, 1.03], "within spread"),
+        ([1], [2.2, 3], "within spread"),
+        ([1], [2, 10], "within spread"),
+    ],
+)
+def test_few_samples_excuse_noise_but_not_any_change(diff, before, after, verdict):
+    status, out, _ = diff(run(*before), run(*after), "--fail-over", "10")
+    assert {found for _, found in verdicts(out)} == {verdict, "same"}
+    assert status == (0 if verdict == "within spread" else 3)
+
+
+def test_a_large_change_within_the_spread_keeps_its_row(diff):
+    def many(first, others):
+        return block(row(seconds=first), *(row(section=n, seconds=others) for n in range(2, 40)))
+
+    out = diff(many(1, 0.001), many(2, 0.002) + many(4, 0.002))[1]
+    assert verdicts(out)[0] == ("0.333x", "within spread")
+
+
 def test_instructions_stand_beside_the_time(diff):
     before, after = (block(row({"INST_RETIRED": count})) for count in (4e9, 5e9))
     assert re.search(r"^1 +1.00 +1.00 +5.00e9 \+25% +1.00x same", diff(before, after)[1], re.M)

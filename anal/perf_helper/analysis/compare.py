@@ -24,6 +24,8 @@ from perf_helper.model.record import FIRST_NAMED_ID, NONE
 STANDARD_ERRORS = 3
 # So few samples say little of the spread: Student's t at 95%, by degrees of freedom.
 _ERRORS_OF_FEW = {1: 12.7, 2: 4.3, 3: 3.2}
+# That would excuse any change, so one by this factor needs only these errors, on a log scale.
+_GROSS_FACTOR, _GROSS_ERRORS = 5, 5
 LEAST_CHANGE, LEAST_CHANGE_UNREPEATED = 0.02, 0.05
 LEAST_MOVE = 0.1
 MOST_MOVED, MOST_OF_A_GROUP = 6, 2
@@ -53,6 +55,10 @@ class Value(NamedTuple):
     stdev: float
     low: float = math.nan  # NaN unless it is carried from some threads to all
     high: float = math.nan
+
+    @property
+    def relative_stdev(self) -> float:
+        return self.stdev / abs(self.value) if self.value else 0
 
 
 def _bounds_meet(*sides: Value) -> bool:
@@ -84,16 +90,21 @@ class Change:
 
     @property
     def is_beyond_spread(self) -> bool:
-        """A side that ran once is taken to vary as much as the other."""
+        """A side that ran once is taken to vary by the same share as the other."""
         sides = (self.before, self.after)
         if _bounds_meet(*sides):
             return False
         if not self.has_spread:
             return True
-        widest = max(side.stdev for side in sides if side.samples > 1)
-        variance = sum(s.stdev**2 / s.samples if s.samples > 1 else widest**2 for s in sides)
+        lent = max(side.relative_stdev for side in sides if side.samples > 1)
+        shares = [s.relative_stdev / math.sqrt(s.samples) if s.samples > 1 else lent for s in sides]
+        low, high = sorted(side.value for side in sides)
+        is_gross = 0 < _GROSS_FACTOR * low <= high
+        if is_gross and math.log(high / low) > _GROSS_ERRORS * math.hypot(*shares):
+            return True
+        error = math.hypot(*(share * side.value for share, side in zip(shares, sides)))
         errors = _ERRORS_OF_FEW.get(sum(side.samples - 1 for side in sides), STANDARD_ERRORS)
-        return abs(self.difference) > errors * math.sqrt(variance)
+        return abs(self.difference) > errors * error
 
     @property
     def size(self) -> float:

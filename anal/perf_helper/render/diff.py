@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import TextIO
 
 from perf_helper.advice.changes import finding_changes
@@ -16,6 +17,7 @@ from perf_helper.render.rows import printable
 from perf_helper.render.terminal import Terminal, in_tree
 
 DEFAULT_STORIES = 3
+_LARGE_SHARE = 0.01  # of the run: a change that deserves a row even within the spread
 _STYLES = {"faster": "bold green", "slower": "bold magenta"}
 _ONE_SAMPLE = (
     "One sample: without repeats, noise is unknown, and a busy machine alone can cause a change. "
@@ -112,9 +114,10 @@ def _lines(comparison: Comparison, detail: bool) -> tuple[list[_Line], bool]:
         elif section in comparison.sections and section not in seen:
             changes[number] = comparison.sections[section]
             seen.add(section)
-    clear = sum(change.verdict in _STYLES for change in changes.values())
-    limit = None if detail else min(clear + rows_at_a_glance(before), MOST_ROWS)
-    kept = sorted(changes, key=lambda number: _weight(changes[number]), reverse=True)[:limit]
+    weights = {number: _weight(comparison, change) for number, change in changes.items()}
+    notable = sum(is_notable for is_notable, _ in weights.values())
+    limit = None if detail else min(notable + rows_at_a_glance(before), MOST_ROWS)
+    kept = sorted(weights, key=weights.__getitem__, reverse=True)[:limit]
     counted = any(
         change.instructions and change.instructions.is_usable for change in changes.values()
     )
@@ -136,7 +139,9 @@ def _stories(comparison: Comparison) -> list[_Story]:
     for each in finding_changes(comparison.before, comparison.after, comparison.pairs):
         findings[each.section].append(each)
     stories = []
-    for change in sorted(comparison.sections.values(), key=_weight, reverse=True):
+    for change in sorted(
+        comparison.sections.values(), key=partial(_weight, comparison), reverse=True
+    ):
         own = findings[change.section]
         moved = [
             [printable(old.metric), _figure(old), _figure(new), printable(old.unit)]
@@ -148,11 +153,13 @@ def _stories(comparison: Comparison) -> list[_Story]:
     return stories
 
 
-def _weight(change: SectionChange) -> tuple[bool, float]:
-    """Clear changes by their seconds, and then the other sections by their length."""
-    is_clear = change.verdict in _STYLES
-    seconds = abs(change.time.difference) if is_clear else change.time.before.value
-    return is_clear, 0 if math.isnan(seconds) else seconds
+def _weight(comparison: Comparison, change: SectionChange) -> tuple[bool, float]:
+    """Clear or large changes by their seconds, and then the other sections by their length."""
+    difference = abs(change.time.difference)
+    is_large = difference >= _LARGE_SHARE * comparison.before.total_seconds
+    is_notable = change.verdict in _STYLES or (change.verdict == "within spread" and is_large)
+    seconds = difference if is_notable else change.time.before.value
+    return is_notable, 0 if math.isnan(seconds) else seconds
 
 
 def _has_one_sample(change: SectionChange) -> bool:
