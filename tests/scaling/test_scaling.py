@@ -5,6 +5,7 @@ from pytest import approx
 
 from analyzer.synthetic import bare, block, process, row
 from analyzer.test_other_tools import fapp
+from perf_helper.model.regions import SERIAL
 from scaling.series import amdahl, job, section
 
 
@@ -295,3 +296,20 @@ def test_fapp(study):
     )
     assert column(found, "solve 1", "efficiency") == [1, 0.75]
     assert ("solve 1", "instructions") in causes(found)
+
+
+def test_threads_that_always_slept_did_not_lose_their_cpu(study):
+    def run(*times):
+        own = (section("solve", [time], {"task-clock": 1e6}) for time in times)
+        return "".join(job(each, rank=n) for n, each in enumerate(own))
+
+    # Of 12 times the ideal, the imbalance explains 3.
+    found = study(run(1, 1), run(1, 1, 2, 12), options=["--weak"])
+    assert causes(found) == [("solve", "rank-imbalance", "unexplained")]
+
+
+@pytest.mark.parametrize("is_auto", [False, True])
+def test_auto_is_offered_only_to_runs_without_it(study, is_auto):
+    serial = [section(SERIAL, [0.001])] if is_auto else []
+    found = study(*(job(section("solve", [1] * n), *serial) for n in (1, 4)))
+    assert ("--auto" in found["limits"][0]["next_step"]) != is_auto

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from perf_helper.analysis.growth import Growth
 from perf_helper.analysis.scaling import Limit, Scaling
+from perf_helper.model.regions import SERIAL
 
-_TEAM_CALLS = "mark it with the team calls, or use `perf-helper run --auto`"
 _SHARE_OUT = "Divide the work more evenly"
 _MARK_MORE = "Mark more of the program, to see which part it is."
 # By cause: what grew, and the next step.
 _CAUSES = {
     "serial": (
         "Serial time: it runs on 1 of {threads} threads.",
-        f"Run it in parallel, or shorten it. If it has parallel regions, {_TEAM_CALLS}.",
+        "Run it in parallel, or shorten it.",
     ),
     "one-works": (
         "Serial time: {place} does nearly all the work, while the others wait.",
@@ -81,17 +81,27 @@ _CAUSES = {
     ),
     "one-thread": (
         "One thread ran its markers around the work of more, which hides the cause.",
-        f"To see all threads, {_TEAM_CALLS}.",
+        "To see all threads, mark it with the team calls.",
     ),
     "between": (
         "This time lies between its nested sections: in unmarked code, or in waiting for them.",
-        "Mark the rest of it, or use `perf-helper run --auto`, which shows barriers and MPI.",
+        "Mark the rest of it.",
     ),
     "unexplained": (
         "Its threads take longer in all, and nothing that was measured says why.",
         "Check that each thread has a core of its own. To learn more, count instructions and "
-        "memory stalls, and time barriers and MPI with `perf-helper run --auto`.",
+        "memory stalls.",
     ),
+}
+_AUTO_TIMES = "`perf-helper run --auto` times barriers and MPI."
+# By cause: what ends the next step, unless the run was made with --auto.
+_WITHOUT_AUTO = {
+    "serial": (
+        "If it has parallel regions, mark it with the team calls, or use `perf-helper run --auto`."
+    ),
+    "one-thread": "Or use `perf-helper run --auto`.",
+    "between": _AUTO_TIMES,
+    "unexplained": _AUTO_TIMES,
 }
 
 
@@ -103,11 +113,13 @@ class Explanation:
 
 
 def explain_limits(scaling: Scaling) -> list[Explanation]:
+    is_auto = any(row.name == SERIAL for row in scaling.last.sections.values())
+    hints = {} if is_auto else _WITHOUT_AUTO
     return [
         Explanation(
             limit,
             " ".join(_sentence(scaling, growth) for growth in limit.growths),
-            _CAUSES[limit.cause][1],
+            f"{_CAUSES[limit.cause][1]} {hints.get(limit.cause, '')}".strip(),
         )
         for limit in scaling.ranked_limits
     ]

@@ -19,6 +19,8 @@ LEAST_FACTOR = 1.1
 _LEAST_PART = 0.15  # of all factors together, on a logarithmic scale
 _MOSTLY_OWN = 0.8  # the share of self time from which a section's metrics describe that time
 _ONE_WORKS = 0.9  # an imbalance of this share of the threads means that one does all the work
+# Below these, threads mostly sleep, and the counters describe little of their time.
+_AWAKE = {"cpu_utilization": 10, "ghz": 0.2}
 _HELPED = 1.25  # a speed-up that shows the help of other threads
 
 
@@ -62,6 +64,10 @@ class Side:
         return self.run.size.threads if self.run.is_summed else logged
 
     @property
+    def is_mostly_asleep(self) -> bool:
+        return any(self.metric(name) < least for name, least in _AWAKE.items())
+
+    @property
     def is_mostly_own(self) -> bool:
         in_mpi = self.metric("mpi_seconds")
         outside_mpi = self.metric("seconds") - (in_mpi if in_mpi > 0 else 0)
@@ -88,7 +94,8 @@ def find_growth(old: Side | None, new: Side, ideal: float) -> list[Growth]:
     described = old.is_mostly_own and new.is_mostly_own
     found = _notable([*_idle(old, new, hidden), *(_uneven(old, new) if described else ())])
     rest = slowdown / math.prod(each.factor for each in found)
-    counted = _notable(list(_counted(old, new, ideal, hidden))) if described else []
+    counts_tell = described and not (old.is_mostly_asleep and new.is_mostly_asleep)
+    counted = _notable(list(_counted(old, new, ideal, hidden))) if counts_tell else []
     if rest >= LEAST_FACTOR:
         # Waiting threads add to the counts too, so these explain no more than what is left.
         explained = math.prod(each.factor for each in counted)
@@ -96,7 +103,8 @@ def find_growth(old: Side | None, new: Side, ideal: float) -> list[Growth]:
         found += [each._replace(factor=each.factor**power) for each in counted]
         if not counted:
             found.append(_unexplained(old, new, rest, hidden))
-    found.sort(key=lambda each: -each.factor)
+    # A measured cause leads, unless it explains under a third on a logarithmic scale.
+    found.sort(key=lambda each: -(each.factor ** (0.5 if each.cause == "unexplained" else 1)))
     least = math.prod(each.factor for each in found) ** _LEAST_PART
     main = [each for each in found if each.factor >= least]
     return main or [_unexplained(old, new, rest, hidden)]

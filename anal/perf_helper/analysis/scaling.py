@@ -12,6 +12,7 @@ import pandas as pd
 
 from perf_helper.analysis.compare import TIME_NOTICES, Change, Value
 from perf_helper.analysis.growth import LEAST_FACTOR, Growth, Side, find_growth, unmarked_growth
+from perf_helper.analysis.overlap import Overlap
 from perf_helper.analysis.series import Member, Track, follow_sections, line_up, refuse_equal_sizes
 from perf_helper.analysis.tables import Analysis
 from perf_helper.analysis.wall import wall_times
@@ -193,6 +194,11 @@ class Scaling:
             limits.append(Limit(curve, curve.points[self.last].lost_seconds, self._growth(curve)))
             left -= limits[-1].lost_seconds
         return limits
+
+    def lost_together(self, limits: Sequence[Limit]) -> float:
+        by_section = {n.curve.track[self.last]: n.lost_seconds for n in limits if n.curve.track}
+        unmarked = sum(each.lost_seconds for each in limits if not each.curve.track)
+        return unmarked + Overlap(self.last.analysis).gain(by_section)
 
     def _loses(self, curve: Curve) -> bool:
         """Whether its own time is clearly over the ideal, and beyond the spread of the samples."""

@@ -20,8 +20,8 @@ from perf_helper.render.summary import shares
 from perf_helper.render.terminal import Terminal, shorten
 from perf_helper.render.text import SCREEN_LINES
 
-DEFAULT_LIMITS, DEFAULT_NOTICES = 3, 4
-PAGE_ROWS, PAGE_LIMITS = 30, 6
+FEWEST_LIMITS, MOST_LIMITS, DEFAULT_NOTICES = 3, 6, 4
+PAGE_ROWS = 30
 _NAME_ROOM, _PAGE_NAME_WIDTH = 24, 160
 _LEAST_ROWS = 6
 _LINES_AROUND_ROWS = 7  # a gap, the titles, the count of the others, and the key
@@ -46,11 +46,6 @@ def write_text(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
     opening = terminal.paragraph(f"perf-helper scaling: {_describe(scaling)}", style="bold")
     opening += ["", *_table_lines(terminal, "Run", runs)]
     opening += terminal.heading(_limits_title(scaling))
-    name_width = terminal.width - len("  * Section :")
-    for card in _cards(scaling, None if detail else DEFAULT_LIMITS, name_width):
-        opening += terminal.paragraph(card.heading, "  * ", "bold")
-        opening += terminal.paragraph(card.text, "    ")
-        opening += terminal.paragraph(card.next_step, "    Next: ")
 
     notices = scaling.notices[: None if detail else DEFAULT_NOTICES]
     warnings = terminal.heading("Warnings") if notices else []
@@ -59,9 +54,23 @@ def write_text(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
     if len(notices) < len(scaling.notices):
         warnings.append(f"({len(scaling.notices) - len(notices):,} more: see --detail)")
 
-    room = max(SCREEN_LINES - len(opening) - len(warnings) - _LINES_AROUND_ROWS, _LEAST_ROWS)
-    sections = _section_lines(terminal, scaling, runs, None if detail else room)
-    terminal.write([*opening, "", *sections, *warnings])
+    room = SCREEN_LINES - len(opening) - len(warnings) - _LINES_AROUND_ROWS
+    for most in range(MOST_LIMITS, FEWEST_LIMITS - 1, -1):
+        limits = _limit_lines(terminal, scaling, None if detail else most)
+        if detail or room - len(limits) >= _LEAST_ROWS:
+            break
+    rows = max(room - len(limits), _LEAST_ROWS)
+    sections = _section_lines(terminal, scaling, runs, None if detail else rows)
+    terminal.write([*opening, *limits, "", *sections, *warnings])
+
+
+def _limit_lines(terminal: Terminal, scaling: Scaling, most: int | None) -> list[str]:
+    lines = []
+    for card in _cards(scaling, most, terminal.width - len("  * Section :")):
+        lines += terminal.paragraph(card.heading, "  * ", "bold")
+        lines += terminal.paragraph(card.text, "    ")
+        lines += terminal.paragraph(card.next_step, "    Next: ")
+    return lines
 
 
 def _section_lines(
@@ -95,7 +104,7 @@ def write_html(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
         description=_describe(scaling),
         runs=runs,
         limits_title=_limits_title(scaling),
-        cards=_cards(scaling, None if detail else PAGE_LIMITS, _PAGE_NAME_WIDTH),
+        cards=_cards(scaling, None if detail else MOST_LIMITS, _PAGE_NAME_WIDTH),
         charts=charts,
         legend=legend,
         brief=brief,
@@ -214,12 +223,14 @@ def _cards(scaling: Scaling, most: int | None, name_width: int) -> list[_Card]:
     explanations = explain_limits(scaling)[:most]
     cards = [_card(scaling, each, name_width) for each in explanations]
     if others := scaling.ranked_limits[len(cards) :]:
-        losses: dict[str, float] = defaultdict(float)
+        by_cause = defaultdict(list)
         for limit in others:
-            losses[limit.cause] += limit.lost_seconds
+            by_cause[limit.cause].append(limit)
+        losses = {cause: scaling.lost_together(own) for cause, own in by_cause.items()}
         causes = sorted(losses, key=lambda cause: -losses[cause])
         text = f"By cause: {some_of(f'{cause} {short(losses[cause])} s' for cause in causes)}."
-        cards.append(_Card(f"{len(others):,} more: {_loss(scaling, sum(losses.values()))}", text))
+        loss = _loss(scaling, scaling.lost_together(others))
+        cards.append(_Card(f"{len(others):,} more: {loss}", text))
     return cards or [_without_limits(scaling)]
 
 
