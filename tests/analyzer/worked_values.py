@@ -121,8 +121,10 @@ retiring=43.875 bad_speculation=8.875 frontend_bound=14.75 backend_bound=31.25
 gflops=8 sve_flop_percentage=75 fp_ops_per_cycle=4 sve_fp_ops_per_cycle=3
 """
 _V2 = _ARM_9 + "retiring=43.875 bad_speculation=8.875 frontend_bound=17.75 backend_bound=28.25 "
+_V2 += "backend_stalled_slots=31.25 "
 _V3 = _THIRD_NEOVERSE + "retiring=53.1 bad_speculation=8.4 frontend_bound=12.5 backend_bound=25 "
 _EARLY_N2 = _ARM_9 + "retiring=34.2 bad_speculation=7.8 frontend_bound=9 backend_bound=47"
+_EARLY_N2 += " backend_stalled_slots=50"
 # Of 0.6 M requests to memory, 0.1 M are retries, which leaves 32 MB.
 _GRAVITON3 = _V1 + "mem_gbs=12.8 arithmetic_intensity=0.5"
 
@@ -144,7 +146,8 @@ EXPECTED = {
     ("grace", None): _V2 + "mem_gbs=8 mem_read_gbs=6.4 mem_write_gbs=1.6 arithmetic_intensity=0.5",
     # Of 20 M slots, 18% are used, or 38% once the erratum's 4 M stalls are taken off.
     ("neoverse-n2", "0x410fd493"): f"""{_ARM_9}
-        retiring=16.2 bad_speculation=5.8 frontend_bound=29 backend_bound=47""",
+        retiring=16.2 bad_speculation=5.8 frontend_bound=29 backend_bound=47
+        backend_stalled_slots=50""",
     ("neoverse-n2", "0x410fd492"): _EARLY_N2,
     ("neoverse-n2", "0x6d0fd490"): _EARLY_N2,
     # Flushes take 2.5% of cycles.

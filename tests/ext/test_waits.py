@@ -102,7 +102,7 @@ def test_the_late_rank_is_the_one_with_least_time_in_mpi(analyse):
     assert values(analysis, "mpi_calls")["step"] == 5
     found = findings(analysis)
     assert found["MPI_Allreduce", "late_rank"] == (
-        "The other ranks wait 7 s in MPI for rank 2, whose own time there is 1 s."
+        "Other ranks wait 7 s in MPI for rank 2, whose own time there is 1 s."
     )
     assert found["step", "slow_rank"].startswith("Rank 2 takes 2.0 times")  # 9 s over 4.5
     assert ("MPI_Allreduce", "slow_rank") not in found

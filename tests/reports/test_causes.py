@@ -8,9 +8,12 @@ from itertools import cycle
 
 import pytest
 
-from analyzer.synthetic import block, row
+from analyzer.synthetic import block, process, row
+from analyzer.test_other_tools import fapp, perf
 from analyzer.worked_values import table
 from perf_helper.advice.changes import finding_changes
+from perf_helper.advice.deeper import look_deeper
+from perf_helper.analysis.breakdowns import choose_breakdown
 from reports.test_findings import findings, found, streaming
 
 # In percent: l1, integer and fp of cycles; lanes and lanes_b of lanes; the others of instructions.
@@ -114,6 +117,84 @@ def test_changes_are_told_in_the_findings_terms(analyse):
     assert changes(before, block(row(), cpu="grace"))["spills"].state == "unmeasured"
     # A rule that gives way to a more telling one has not been cured.
     assert changes(streaming(3.2e9), streaming(0.81e9))["memory_bound"].state == "remains"
+
+
+def test_a_verdict_never_contradicts_its_figures(analyse):
+    def told(before, after):
+        changes = finding_changes(analyse(before), analyse(after), {1: 1})
+        return {each.rule: each.text for each in changes}
+
+    def asleep(*times):
+        rows = (row({"task-clock": 1e7 * time}, seconds=time) for time in times)
+        return "".join(block(each, rank=n) for n, each in enumerate(rows))
+
+    def calls(seconds, longest):
+        return process(row(calls=10, seconds=seconds, path=1, longest=longest))
+
+    assert told(asleep(1, 1), asleep(1, 3))["off_cpu"] == (
+        "Threads are off the CPU: from 1% to 1% of the time on a CPU; "
+        "a finding only before, for other reasons."
+    )
+    assert told(calls(8, 2), calls(2, 1)) == {
+        "slow_call": "One call is slow: new, from 2.5 to 5.0 times the mean call."
+    }
+
+
+def bar(analysis):
+    shares = choose_breakdown(analysis).shares(analysis)[0].iloc[0].round()
+    return shares[shares > 0].to_dict()
+
+
+TOP_LEVEL = "0INST_COMMIT=77 LD_COMP_WAIT=67 EU_COMP_WAIT=5 ROB_EMPTY=4 LD_COMP_WAIT_PFP_BUSY=0"
+
+
+def test_whole_waits_speak_where_their_parts_are_missing(analyse):
+    misses = "EFFECTIVE_INST_SPEC=62 L2D_CACHE_REFILL=0.8 L2D_SWAP_DM=0 L2D_CACHE_MIBMCH_PRF=0"
+    loads = analyse(block(row({"CPU_CYCLES": 100, **table(TOP_LEVEL)}), cpu="a64fx"))
+    assert bar(loads) == {
+        "commit": 23,
+        "loads and stores": 67,
+        "arithmetic": 5,
+        "empty": 4,
+        "other": 1,
+    }
+    assert list(findings(analyse(swept(map(table, [TOP_LEVEL, misses]), "a64fx")))) == ["load_wait"]
+    (arithmetic,) = found(analyse(kernel(KERNELS["elecur"][0], slice(2))))
+    assert arithmetic.text == "38% of cycles wait on floating-point or integer results."
+    assert arithmetic.next_step.endswith("run with --metrics summary.")
+
+
+def test_the_bar_needs_no_slight_part_and_tells_prefetches_from_l1(analyse):
+    parts = "LD_COMP_WAIT_L2_MISS=1 LD_COMP_WAIT_L1_MISS=6 FL_COMP_WAIT=5 BR_COMP_WAIT=0"
+    counts = {"CPU_CYCLES": 100, **table(f"{TOP_LEVEL} {parts} LD_COMP_WAIT_PFP_BUSY=44")}
+    shares = bar(analyse(block(row(counts), cpu="a64fx")))
+    assert (shares["level-1 cache"], shares["prefetch port"], shares["other"]) == (16, 44, 1)
+
+
+def test_users_of_other_tools_hear_which_passes_or_events_to_add(analyse):
+    # EU_COMP_WAIT is in pa2, with the other whole waits. Its parts are in pa6, and branches in pa7.
+    waits = analyse(fapp({"0x0189": 6 * 10**8}))
+    assert found(waits)[0].next_step.endswith("fapp's pa1, pa2, pa6, pa7 into the same folder.")
+    total = analyse(perf("1000 cycles", "800 instructions"), cpu="graviton2")
+    assert found(total)[0].next_step.startswith("To look deeper, also count STALL_FRONTEND, ")
+    assert "--metrics" not in look_deeper(total, ["tuning", "cache"])
+
+
+def test_stalled_slots_speak_without_the_count_of_mispredictions(analyse):
+    counts = {"CPU_CYCLES": 100, "STALL_SLOT_BACKEND": 365, "STALL_SLOT_FRONTEND": 100}
+    counts.update(STALL_SLOT=465, OP_SPEC=35, OP_RETIRED=35)
+    analysis = analyse(block(row(counts), cpu="neoverse-n2"))
+    assert findings(analysis) == {"backend_slots": "73% of slots stall in the backend."}
+    assert analysis.unused_events == {"STALL_SLOT_FRONTEND"}
+
+
+def test_page_faults_in_a_total_of_all_threads(analyse):
+    def rules(cpu_milliseconds):
+        return list(
+            findings(analyse(perf(f"{cpu_milliseconds} msec task-clock", "200000 page-faults")))
+        )
+
+    assert (rules(2000), rules(64_000)) == (["page_faults"], ["none"])
 
 
 TOP_DOWN = "STALL_SLOT_BACKEND=320 STALL_BACKEND_MEM=2 BR_MIS_PRED=0;"

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from analyzer.synthetic import block, path, process, row
+from analyzer.synthetic import block, metric, path, process, row
 from perf_helper.advice.figures import Figures
 from perf_helper.advice.findings import find_findings, hot_sections
 from perf_helper.advice.rules import load_rules
@@ -94,6 +94,8 @@ def test_one_slow_call(analyse):
 
     assert findings(calls(3.1)) == {"slow_call": "One call of 10 takes 3.1 s of the 4 s."}
     assert list(findings(calls(1.2))) == ["none"]
+    preempted = process(row(calls=10, seconds=0.02, path=1, shortest=0.001, longest=0.011))
+    assert list(findings(analyse(preempted))) == ["none"]
 
 
 def test_share_of_sve(analyse):
@@ -128,13 +130,35 @@ def test_no_finding_rests_on_a_flagged_metric(analyse, case):
         (900, 1000, {"little_sve": "10% of FLOPs use SVE (estimated)."}),
         (900 * 1.5, 1500, {"little_sve": "10% of FLOPs use SVE (estimated)."}),  # 20% at most
         (125, 1000, {"little_sve": "44% of FLOPs use SVE (estimated)."}),
-        (125 * 1.5, 1500, {"none": "Nothing stands out in what was measured."}),  # 64% at most
     ],
 )
 def test_an_estimate_serves_if_the_rule_holds_between_its_bounds(analyse, fixed, cycles, expected):
     scalable = block(row({"CPU_CYCLES": 1e6, "FP_SCALE_OPS_SPEC": 50e3}))  # 256 bits: twice that
     other = block(row({"CPU_CYCLES": cycles * 1e3, "FP_FIXED_OPS_SPEC": fixed * 1e3}))
     assert findings(analyse(scalable + other)) == expected
+
+
+def test_a_cause_that_the_bounds_leave_open_is_not_ruled_out(analyse):
+    scalable = block(row({"CPU_CYCLES": 1e6, "FP_SCALE_OPS_SPEC": 50e3}))
+    other = block(row({"CPU_CYCLES": 1.5e6, "FP_FIXED_OPS_SPEC": 187.5e3}))  # 44%, and 64% at most
+    assert "little SVE" in findings(analyse(scalable + other))["none"]
+
+
+@pytest.mark.parametrize("cpu", ["a64fx", "graviton2", "grace", "cortex-a72"])
+def test_nothing_stands_out_only_if_the_default_counts_are_there(analyse, cpu):
+    bare = analyse(block(row({"CPU_CYCLES": 1e9}), cpu=cpu))
+    assert "too little was measured" in findings(bare)["none"]
+    assert found(bare)[0].next_step == "To look deeper, run with --metrics summary."
+    counts = {event: 1e3 for each in bare.catalog.select("summary") for event in each.events}
+    counts.update(CPU_CYCLES=1e9, INST_RETIRED=1e9, OP_SPEC=4e3)
+    counts.update({"LD_COMP_WAIT": 4e3, "L2D_CACHE_REFILL": 4e3} if cpu == "a64fx" else {})
+    counts.update(
+        {"STALL_SLOT_BACKEND": 1.5e9, "STALL_SLOT_FRONTEND": 1.5e9, "OP_RETIRED": 3.5e3}
+        if cpu == "grace"
+        else {}
+    )
+    whole = analyse(block(row(counts), cpu=cpu))
+    assert findings(whole) == {"none": "Nothing stands out in what was measured."}
 
 
 def test_no_finding_rests_on_an_event_that_failed_the_self_test(analyse, save):
@@ -202,6 +226,13 @@ def test_a_cold_section_has_its_findings_on_request(analyse):
     assert [each.rule for each in found(analysis, sections=[2])] == ["memory_bound"]
 
 
+def test_cpu_time_far_above_the_time_is_flagged(analyse):
+    def status(percent):
+        return metric(analyse(block(row({"task-clock": percent * 1e7}))), "cpu_utilization").status
+
+    assert (status(103), status(1807)) == ("ok", "suspect")
+
+
 def test_every_rule_is_whole_and_can_speak_on_some_cpu(analyse):
     spoken, used, known_anywhere = set(), set(), set()
     for cpu in cpu_names():
@@ -211,7 +242,7 @@ def test_every_rule_is_whole_and_can_speak_on_some_cpu(analyse):
         known_anywhere |= known | set(analysis.catalog.groups)
         for rule in load_rules(analysis.cpu):
             assert rule.keys["topic"] and rule.keys["title"] and rule.keys["next"]
-            assert " " in rule.keys["measure"].format_map(dict.fromkeys(rule.needs, 1.0))
+            assert " " in rule.keys["measure"].format(1.0)
             used.update(names(parse(rule.keys["wins"])), rule.keys.get("deeper", "").split())
             used.update(*(names(each.left) for each in rule.exceptions))
             if known.issuperset(rule.needs):

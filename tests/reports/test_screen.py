@@ -49,6 +49,27 @@ def test_300_sections_fit_on_a_screen_that_names_the_bottleneck(command, large):
     assert " ".join(out.split()).count("Start and stop cost") == 1
 
 
+def in_turn(wall, by):
+    """Forty sections of 0.1 s, each on one of four ranks or threads, after 1.5 s on all."""
+
+    def rows_of(worker, thread):
+        times = [1.5, *(0.1 if n % 4 == worker else 0 for n in range(40))]
+        return [row(section=n, path=n, thread=thread, seconds=t) for n, t in enumerate(times)]
+
+    if by == "thread":
+        return process(*(each for n in range(4) for each in rows_of(n, n)), wall_seconds=wall)
+    return "".join(process(*rows_of(n, 0), rank=n, wall_seconds=wall) for n in range(4))
+
+
+@pytest.mark.parametrize("by", ["rank", "thread"])
+def test_sections_that_ran_side_by_side_are_not_added_up(command, save, by):
+    out = command("report", "--top", "1", save(in_turn(2.5, by)))[1]
+    assert rows(out)[1].split()[:5] == ["(40", "more", "sections)", "40.0", "1.00"]
+    assert "in 40 sections: could win up to 0.0750 s" in out  # as for one of them
+    # With time for all to wait for each section, balance wins 0.075 s in every one.
+    assert "in 40 sections: could win up to 3.00 s" in command("report", save(in_turn(5.6, by)))[1]
+
+
 def test_any_number_of_notes_and_any_depth_fit(command, save):
     ids = [str(n) for n in range(80)]
     chain = (row(section=n, path="/".join(ids[: n + 1]), seconds=9 - n / 100) for n in range(80))

@@ -18,7 +18,7 @@ class FindingChange:
     section: int  # in the earlier run
     rule: str
     title: str
-    state: str  # gone, new, remains, or unmeasured if one run cannot tell
+    state: str  # gone, new, remains, unclear, or unmeasured if one run cannot tell
     text: str
 
 
@@ -26,6 +26,7 @@ class _Reading(NamedTuple):
     """One rule in one section."""
 
     holds: bool
+    shows: bool  # whether the figure alone is past its threshold
     figure: str
     meaning: str  # what the figure is of
 
@@ -38,7 +39,12 @@ class _Run:
         self.figures = Figures(analysis, find_roofs(analysis))
         self.findings = section_findings(self.figures)
         self._verdicts = {
-            rule.name: (rule, rule.can_judge(self.figures), rule.holds(self.figures))
+            rule.name: (
+                rule,
+                rule.can_judge(self.figures),
+                rule.holds(self.figures),
+                self.figures.compute(rule.conditions[0].left).values,
+            )
             for rule in load_rules(analysis.cpu)
         }
 
@@ -46,14 +52,13 @@ class _Run:
         """None if this run cannot judge the rule."""
         if name not in self._verdicts:
             return None
-        rule, can_judge, holds = self._verdicts[name]
+        rule, can_judge, holds, values = self._verdicts[name]
         place = self.figures.places[section]
         if not can_judge[place]:
             return None
         figure, _, meaning = rule.keys["measure"].partition(" ")
-        return _Reading(
-            holds[place], figure.format_map(self.figures.at(place, rule.needs)), meaning
-        )
+        shows = bool(rule.conditions[0].is_met(values[place]))
+        return _Reading(holds[place], shows, figure.format(values[place]), meaning)
 
 
 def finding_changes(
@@ -75,5 +80,10 @@ def _compare(before: _Reading | None, after: _Reading | None) -> tuple[str, str]
         return "unmeasured", f"{before} before, and not measured after"
     if before is None:
         return "unmeasured", f"{after} after, and not measured before"
-    state = "new" if not before.holds else "remains" if after.holds else "gone"
-    return state, f"{state}, from {before.figure} to {after}"
+    change = f"from {before.figure} to {after}"
+    if before.holds == after.holds:
+        return "remains", f"remains, {change}"
+    state, side = ("gone", "before") if before.holds else ("new", "after")
+    if before.shows == after.shows or before.figure == after.figure:
+        return "unclear", f"{change}; a finding only {side}, for other reasons"
+    return state, f"{state}, {change}"

@@ -12,7 +12,7 @@ from perf_helper.advice.waiting import waiting_facts
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.peaks import Roof
 from perf_helper.model import formula
-from perf_helper.model.arrays import Mask, known
+from perf_helper.model.arrays import Floats, Mask, known, mean_where
 from perf_helper.model.bounds import Bounded, compute_bounded
 from perf_helper.model.notes import MISSING, OK
 
@@ -20,7 +20,7 @@ from perf_helper.model.notes import MISSING, OK
 # part of the run that was measured.
 _BOUNDED = {"carried", "combined", "passes-disagree", "only-disturbed"}
 _BEARABLE = _BOUNDED | {"multiplexed", "ended-early", "unfinished"}
-_DERIVED = {
+DERIVED = {
     "gbs_of_peak": "100 * mem_gbs / gbs_limit",
     "gflops_of_peak": "100 * gflops / gflops_limit",
     "gathers_and_scatters": "mix_load_gather + mix_store_scatter",
@@ -40,12 +40,13 @@ class Figures:
         rows = zip(self.places, self.sections.itertuples())
         facts = [_facts(analysis, section, roofs[number]) for number, section in rows]
         self._facts = pd.DataFrame(facts).join(waiting_facts(analysis, self.places))
+        self._facts["running_threads"] = _running_threads(self.analysis)
         self._numbers: dict[str, Bounded] = {}
 
     @property
     def other_names(self) -> list[str]:
         """The figures that are not metrics."""
-        return [*self._facts, *_DERIVED]
+        return [*self._facts, *DERIVED]
 
     def number(self, name: str) -> Bounded:
         """NaN where it is missing or not to be trusted."""
@@ -73,8 +74,8 @@ class Figures:
 
     def flagged(self, name: str) -> Mask:
         """Where the report shows it, or a metric that it is derived from, with a doubt."""
-        if name in _DERIVED:
-            parts = formula.names(formula.parse(_DERIVED[name]))
+        if name in DERIVED:
+            parts = formula.names(formula.parse(DERIVED[name]))
             return np.asarray(np.any([self.flagged(part) for part in parts], axis=0))
         if name not in self.analysis.catalog.metrics:
             return np.zeros(self.size, bool)
@@ -83,8 +84,8 @@ class Figures:
     def _find(self, name: str) -> Bounded:
         if name in self._facts:
             return Bounded.exact(pd.to_numeric(self._facts[name], errors="coerce").to_numpy(float))
-        if name in _DERIVED:
-            return self.compute(formula.parse(_DERIVED[name]))
+        if name in DERIVED:
+            return self.compute(formula.parse(DERIVED[name]))
         nothing = Bounded.exact(np.full(self.size, np.nan))
         column = self.analysis.column(name) if name in self.analysis.catalog.metrics else None
         if column is None or column.bounded is None:
@@ -93,9 +94,17 @@ class Figures:
         return column.bounded.where(bearable & known(column.bounded.low), nothing)
 
 
+def _running_threads(analysis: Analysis) -> Floats:
+    """How many are in each section on average, which also another tool's total can tell."""
+    totals = analysis.doubts.totals
+    with np.errstate(all="ignore"):
+        threads = totals.input("thread_seconds") / totals.input("seconds")
+    return np.asarray(np.maximum(mean_where(threads, totals.present), 1))
+
+
 def _facts(analysis: Analysis, section: Any, roof: Roof) -> dict[str, Any]:
     """The figures of one section that are not metrics. Leave out what is not known."""
-    facts: dict[str, Any] = {"threads": section.threads}
+    facts: dict[str, Any] = {}
     if pd.notna(section.uneven_thread):
         thread = analysis.place(section.uneven_rank, section.uneven_thread)
         facts["slow_thread"] = thread.capitalize()

@@ -10,12 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from perf_helper.advice.deeper import DEFAULT_GROUP, look_deeper, smaller_parts
 from perf_helper.advice.figures import Figures
 from perf_helper.advice.rules import load_rules
 from perf_helper.analysis import Analysis
+from perf_helper.analysis.overlap import Overlap
 from perf_helper.analysis.peaks import Roof
 from perf_helper.model.arrays import Floats, Mask, known
 from perf_helper.model.notices import some_of
+from perf_helper.model.record import TIME_ONLY
 
 HOT_SHARE = 0.05
 # Cold sections have a finding if it could win this share of the time in all of them together.
@@ -59,8 +62,22 @@ def find_findings(
     for number in chosen:
         findings += by_section.pop(number, [])[:MOST_FINDINGS]
     if sections is None:
-        findings += _scattered(by_section.values(), SCATTERED_SHARE * analysis.marked_seconds)
+        findings += _scattered(analysis, by_section.values())
     return sorted(findings, key=_urgency)
+
+
+def by_rule(analysis: Analysis, findings: Iterable[Finding]) -> list[tuple[float, list[Finding]]]:
+    """Each rule's findings, after the seconds that they could win together. The most first."""
+    grouped = defaultdict(list)
+    for finding in findings:
+        grouped[finding.rule].append(finding)
+    overlap = Overlap(analysis.by_section)
+    balancing = {rule.name for rule in load_rules(analysis.cpu) if rule.keys.get("balances")}
+    gains = []
+    for rule, own in grouped.items():
+        seconds = {each.section: each.seconds for each in own if each.seconds > 0}
+        gains.append((overlap.gain(seconds, rule in balancing), own))
+    return sorted(gains, key=lambda pair: -pair[0])
 
 
 def section_findings(figures: Figures) -> dict[int, list[Finding]]:
@@ -77,7 +94,8 @@ def section_findings(figures: Figures) -> dict[int, list[Finding]]:
         if rule.keys.get("final"):
             finished |= holds
         seconds, inherited = nesting.own_gain(rule.share(figures), holds)
-        step = rule.keys["next"] + _look_deeper(figures.analysis, rule.keys.get("deeper", ""))
+        deeper = look_deeper(figures.analysis, rule.keys.get("deeper", "").split())
+        step = f"{rule.keys['next']} {deeper}".strip()
         needs, title = rule.needs, rule.keys["title"]
         estimated = np.any([figures.flagged(name) for name in needs], axis=0)
         for place in np.flatnonzero(holds & ~inherited).tolist():
@@ -106,6 +124,7 @@ class _Nesting:
         sections, tree = figures.sections, figures.analysis.tree
         self.seconds = sections["seconds"].to_numpy(float)
         self.own_seconds = _own_seconds(sections).to_numpy(float)
+        self.nested_seconds = self.seconds - sections["self_seconds"].to_numpy(float)
         calls = [
             (figures.places[path[-2]], figures.places[path[-1]], seconds)
             for path, seconds in zip(tree["path"], tree["seconds"].fillna(0))
@@ -118,9 +137,11 @@ class _Nesting:
         """The seconds to win in each section's own code, and where the cause is not there."""
         size = len(share)
         nested_share = share[self.callees]
-        nested_share = np.where(known(nested_share), nested_share, share[self.callers])
+        told = np.bincount(self.callers, np.nan_to_num(nested_share) * self.call_seconds, size)
+        # A callee whose share is unknown takes the caller's, for no more than the nested time.
+        untold = np.bincount(self.callers, ~known(nested_share) * self.call_seconds, size)
         whole = share * self.seconds
-        rest = whole - np.bincount(self.callers, nested_share * self.call_seconds, size)
+        rest = whole - told - share * np.fmin(untold, self.nested_seconds)
         # The caller's own code must show at least half as much of the cause as its metrics do.
         least = np.maximum(0.5 * share * self.own_seconds, _LEAST_OWN_PART * whole)
         repeats = np.bincount(self.callers, holds[self.callees], size) > 0
@@ -128,50 +149,57 @@ class _Nesting:
         return np.clip(rest, 0, self.own_seconds), inherited
 
 
-def _scattered(cold: Iterable[list[Finding]], least_seconds: float) -> list[Finding]:
-    by_rule = defaultdict(list)
-    for own in cold:
-        for finding in own[:MOST_FINDINGS]:
-            by_rule[finding.rule].append(finding)
-    return [
-        finding
-        for findings in by_rule.values()
-        if np.nansum([each.seconds for each in findings]) > least_seconds
-        for finding in findings
-    ]
-
-
-def _look_deeper(analysis: Analysis, wanted: str) -> str:
-    """A sentence that names those of these groups that the CPU has and the run left out."""
-    catalog, log = analysis.catalog, analysis.log
-    asked = {*log.counts, *log.event_keys}
-
-    def is_left_out(group: str) -> bool:
-        return group in catalog.groups and any(
-            not any(formula.events <= asked for formula in metric.formulas)
-            for metric in catalog.select(group)
-        )
-
-    groups = ",".join(filter(is_left_out, wanted.split()))
-    return f" To look deeper, run with --metrics summary,{groups}." if groups else ""
+def _scattered(analysis: Analysis, cold: Iterable[list[Finding]]) -> Iterator[Finding]:
+    for gain, findings in by_rule(analysis, (each for own in cold for each in own[:MOST_FINDINGS])):
+        if gain > SCATTERED_SHARE * analysis.marked_seconds:
+            yield from findings
 
 
 def _no_findings(figures: Figures, sections: list[int]) -> Iterator[Finding]:
+    if not sections:
+        return
     analysis = figures.analysis
     needed = dict.fromkeys(name for rule in load_rules(analysis.cpu) for name in rule.needs)
     unfit = {name: figures.flagged(name) & ~figures.has(name) for name in needed}
+    unjudged = _unjudged(figures)
     callers = set(figures.sections["parent"].dropna())
+    groups = analysis.doubts.totals.groups
+    time_only = groups.any_row(groups.has("gap", TIME_ONLY))
+    closer_look = f"{smaller_parts(analysis)} {look_deeper(analysis, [_DEEPER])}".strip()
     if any(notice.code in ("not-counted", "plan") for notice in analysis.notices):
-        usual_step = "The events that could not be counted may say more; see the notes."
+        closer_look = more_counts = (
+            "The events that could not be counted may say more; see the notes."
+        )
     else:
-        usual_step = "Mark smaller parts of it." + _look_deeper(analysis, _DEEPER)
+        more_counts = look_deeper(analysis, [DEFAULT_GROUP]) or "--detail has the values and gaps."
     for section in sections:
-        unused = [name for name, flags in unfit.items() if flags[figures.places[section]]]
-        if unused:
+        place = figures.places[section]
+        if unused := [name for name, flags in unfit.items() if flags[place]]:
             text = f"No finding. Flagged, and so not used: {some_of(unused)}."
+            step = "Read the notes on those values."
+        elif time_only[place]:
+            text = "No finding. Only its time is measured."
+            step = "Compare the ranks' times in it with --by rank."
+        elif causes := [title for title, where in unjudged.items() if where[place]]:
+            text, step = (
+                f"No finding, but too little was measured to rule out: {some_of(causes)}.",
+                more_counts,
+            )
         elif section in callers:
-            text = "Nothing stands out beyond its nested sections."
+            text, step = "Nothing stands out beyond its nested sections.", closer_look
         else:
-            text = "Nothing stands out in what was measured."
-        step = "Read the notes on those values." if unused else usual_step
+            text, step = "Nothing stands out in what was measured.", closer_look
         yield Finding(section, "none", text, step, "No finding", math.nan)
+
+
+def _unjudged(figures: Figures) -> dict[str, Mask]:
+    """By cause: where the default counts that would tell are missing, or the bounds too wide."""
+    analysis = figures.analysis
+    usual = {metric.name for metric in analysis.catalog.select(DEFAULT_GROUP) if metric.events}
+    unjudged: dict[str, Mask] = defaultdict(lambda: np.zeros(figures.size, bool))
+    for rule in load_rules(analysis.cpu):
+        cause = rule.keys["title"][0].lower() + rule.keys["title"][1:]
+        unjudged[cause] |= rule.seems_to_hold(figures) & ~rule.holds(figures)
+        if usual.issuperset(rule.needs):
+            unjudged[cause] |= ~rule.can_judge(figures)
+    return unjudged

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from string import Formatter
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perf_helper.advice.figures import Figures
+from perf_helper.advice.figures import DERIVED, Figures
 from perf_helper.model import formula
 from perf_helper.model.arrays import Floats, Mask, known
 from perf_helper.model.cpus import Cpu
@@ -26,8 +26,10 @@ class Condition(NamedTuple):
     def holds(self, figures: Figures) -> Mask:
         """Where it is true, wherever between their bounds the figures lie."""
         _, low, high = figures.compute(self.left)
-        result: Mask = high < self.limit if self.comparison == "<" else low >= self.limit
-        return result
+        return self.is_met(low) & self.is_met(high)
+
+    def is_met(self, values: Floats) -> Mask:
+        return values < self.limit if self.comparison == "<" else values >= self.limit
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,27 @@ class Rule:
         cited = (name for _, name, _, _ in Formatter().parse(self.keys["say"]) if name)
         return list(dict.fromkeys([*tested, *cited]))
 
+    @property
+    def metrics(self) -> list[str]:
+        """The same, with each derived figure's own parts in its place."""
+        parts = (formula.names(formula.parse(DERIVED.get(name, name))) for name in self.needs)
+        return [name for own in parts for name in own]
+
     def can_judge(self, figures: Figures) -> Mask:
         return np.asarray(np.all([figures.has(name) for name in self.needs], axis=0))
 
     def holds(self, figures: Figures) -> Mask:
+        return self._where(figures, lambda each: each.holds(figures))
+
+    def seems_to_hold(self, figures: Figures) -> Mask:
+        """By the values alone, whatever their bounds."""
+        return self._where(figures, lambda each: each.is_met(figures.compute(each.left).values))
+
+    def _where(self, figures: Figures, test: Callable[[Condition], Mask]) -> Mask:
         holds = self.can_judge(figures)
         if holds.any():
             for condition in self.conditions:
-                holds &= condition.holds(figures)
+                holds &= test(condition)
             for exception in self.exceptions:
                 holds &= ~exception.holds(figures)
         return holds

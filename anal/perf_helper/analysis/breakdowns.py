@@ -9,12 +9,16 @@ import pandas as pd
 
 from perf_helper.analysis.agreement import disagreement
 from perf_helper.analysis.tables import Analysis
+from perf_helper.model import formula
 from perf_helper.model.arrays import Floats
 from perf_helper.model.datafiles import DATA, read_ini
 from perf_helper.model.notes import MISSING, OK
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart.
-COLOURS = ("#117733", "#CC6677", "#DDCC77", "#332288", "#88CCEE", "#882255", "#44AA99", "#999933")
+COLOURS = (
+    *("#117733", "#CC6677", "#DDCC77", "#332288", "#AA4499"),
+    *("#88CCEE", "#882255", "#44AA99", "#999933"),
+)
 GREY = "#CCCCCC"
 # The points by which parts may miss 100. The disagreement of the passes widens the first figure.
 LEAST_TOLERANCE, MOST_TOLERANCE = 5, 20
@@ -26,7 +30,7 @@ class Part:
     symbol: str
     label: str
     colour: str
-    metrics: tuple[str, ...]  # none for the rest
+    expression: formula.Expression
 
 
 @dataclass(frozen=True)
@@ -36,17 +40,14 @@ class Breakdown:
 
     @property
     def metrics(self) -> list[str]:
-        return [name for part in self.parts for name in part.metrics]
+        return sorted({name for part in self.parts for name in formula.names(part.expression)})
 
     def shares(self, analysis: Analysis) -> tuple[pd.DataFrame, pd.Series[int]]:
         """Each group's percentages, and their worst status. All NaN unless they add up."""
         values, statuses = analysis.wide(self.metrics)
-        rest = 100 - values.sum(axis=1, skipna=False)
         shares = pd.DataFrame(
             {
-                part.label: values[list(part.metrics)].sum(axis=1, skipna=False)
-                if part.metrics
-                else rest
+                part.label: formula.evaluate(part.expression, lambda term: values.get(term, term))
                 for part in self.parts
             }
         )
@@ -74,4 +75,4 @@ def choose_breakdown(analysis: Analysis) -> Breakdown | None:
 def _part(number: int, key: str, text: str) -> Part:
     symbol, label = key.split(maxsplit=1)
     colour = GREY if symbol == "." else COLOURS[number]
-    return Part(symbol, label, colour, () if text == "rest" else tuple(text.split()))
+    return Part(symbol, label, colour, formula.parse(text))

@@ -297,7 +297,9 @@ class Analysis:
             formulas = self.catalog.metrics[name].formulas
             counted = [each.events for each in formulas if each.events <= {*self.log.counts}]
             if counted and known(self.column(name).values).any():
-                used.update(*counted)
+                # As in `derive`, a formula that one pass holds whole comes first.
+                whole = (c for c in counted if any(c <= each.events for each in self.log.passes))
+                used.update(next(whole, counted[0]))
         unused = {*self.log.counts, *self.log.event_keys} - used
         return frozenset(self.log.spellings.get(name, name) for name in unused)
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from perf_helper.advice.findings import Finding, find_findings
+from perf_helper.advice.findings import Finding, by_rule, find_findings
 from perf_helper.advice.unavailable import Gap
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.breakdowns import choose_breakdown
 from perf_helper.analysis.matching import find_sections
+from perf_helper.analysis.overlap import Overlap
 from perf_helper.analysis.peaks import find_roofs
 from perf_helper.model.arrays import Ints
 from perf_helper.model.notices import some_of
@@ -86,9 +86,12 @@ class Overview:
 
         rest = {}
         if len(hidden):
-            seconds = np.minimum(hidden["self_seconds"].sum(min_count=1), analysis.total_seconds)
+            own_seconds = dict(hidden["self_seconds"].dropna())
+            seconds = Overlap(analysis.regroup("path")).slowest_sum(own_seconds)
             count = hidden["section"].nunique()
-            rest[f"({count:,} more section{'s' * (count > 1)})"] = seconds
+            rest[f"({count:,} more section{'s' * (count > 1)})"] = (
+                seconds if own_seconds else math.nan
+            )
         has_own_row = SERIAL in tree["name"].to_numpy()
         if analysis.unmarked_seconds > 0 and not (self.chosen or has_own_row):
             rest["(unmarked)"] = analysis.unmarked_seconds
@@ -113,19 +116,16 @@ class Overview:
 
     def advice(self) -> list[Advice]:
         """By the time that they could win."""
-        by_rule = defaultdict(list)
-        for finding in find_findings(self.analysis, self.roofs, self.chosen or None):
-            by_rule[finding.rule].append(finding)
-        ranked = sorted(by_rule.values(), key=lambda findings: -_gain(findings))
-        return [self._advice(findings) for findings in ranked]
+        findings = find_findings(self.analysis, self.roofs, self.chosen or None)
+        return [self._advice(gain, own) for gain, own in by_rule(self.analysis, findings)]
 
-    def _advice(self, findings: list[Finding]) -> Advice:
+    def _advice(self, gain: float, findings: list[Finding]) -> Advice:
         analysis = self.analysis
-        first, *others = sorted(findings, key=lambda finding: -_gain([finding]))
+        first, *others = findings
         heading, text = f"Section {analysis.label(first.section)}", first.text
         if others:
             heading, text = f"{first.title}, in {len(findings):,} sections", f"{heading}: {text}"
-        if gain := min(_gain(findings), analysis.total_seconds):
+        if gain:
             share = shares(np.array([gain]), analysis.total_seconds)[0]
             heading += f": could win up to {short(gain)} s ({share}%)"
         also = some_of(analysis.label(finding.section) for finding in others)
@@ -147,7 +147,3 @@ def describe_run(analysis: Analysis) -> str:
     if log.tool != OWN_TOOL:
         words.append(f"measured by {log.tool}")
     return ", ".join([analysis.cpu.name, *words])
-
-
-def _gain(findings: list[Finding]) -> float:
-    return float(np.nansum([finding.seconds for finding in findings]))

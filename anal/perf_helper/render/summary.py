@@ -29,6 +29,7 @@ TITLES = {
     "thread_imbalance": "T.imb",
     "wait_seconds": "Wait%",
     "mpi_seconds": "MPI%",
+    "cpu_utilization": "CPU%",
     "ipc": "IPC",
     "gflops": "GFLOP/s",
     "mem_gbs": "GB/s",
@@ -41,6 +42,7 @@ _OPTIONAL = (
     *_SHARES,
     "shortest_call_seconds",
     "longest_call_seconds",
+    "cpu_utilization",
     "l2_refill_gbs",
     "overhead_percentage",
 )
@@ -63,6 +65,7 @@ def choose_columns(
     dull = {
         "rank_imbalance": "rank" in analysis.places or sections["ranks"].max() == 1,
         "thread_imbalance": analysis.by == "thread" or not whole.doubts.threaded.any(),
+        "cpu_utilization": "seconds" not in absent,  # all that perf gives of a thread's time
         "l2_refill_gbs": "mem_gbs" not in absent,  # a proxy for it, under its own name
         **dict.fromkeys(
             ["shortest_call_seconds", "longest_call_seconds"], sections["calls"].max() == 1
