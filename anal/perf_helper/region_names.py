@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perf_helper.model.regions import CALLER, FILE, FUNCTION, REGION
-from perf_helper.symbols import Place, find_places
+from perf_helper.symbols import Place, find_places, plain_name
 
 FILE_NAME = "regions.json"
 
@@ -61,7 +61,10 @@ def look_up(logged: Collection[str], known: Collection[str] = ()) -> dict[str, s
             break
         for region in regions:
             body, caller = places[region.offset], places[calls[region]]
-            function = body.function or functions.get(region.logged) or caller.function
+            stated = plain_name(functions.get(region.logged, ""))
+            # clang states a function template's name without its arguments.
+            is_instance = caller.function.startswith(f"{stated}<")
+            function = body.function or (stated if stated and not is_instance else caller.function)
             source = body.source or caller.source
             name = f"{function or 'region'} ({source or f'+{region.offset:#x}'})"
             names[region.logged] = name if function or source else region.place

@@ -11,7 +11,11 @@ from pathlib import Path, PurePosixPath
 
 # What compilers add to a function's name for a region's body, and for its optimised copies.
 _BODY = r"\.(_omp_fn|_loopfn|omp_outlined|\.omp_par)"
-_SUFFIX = re.compile(rf" \[clone .*|({_BODY}|\.(constprop|isra|part|cold|lto_priv)\b).*")
+_SUFFIX = re.compile(rf" \[clone .*|({_BODY}|\.(constprop|isra|part|cold|lto_priv|\d+)\b).*")
+_PARAMETERS = re.compile(r"\([^()]*\)( const| &&?)*|\[abi:\w+\]")
+# A lambda is called after the function that has it. GCC numbers it there, and clang in its file.
+_LAMBDA = re.compile(r"::(?:\{lambda#(\d+)\}|\$_\d+)(?:::operator)?")
+_LONGEST_ARGUMENTS = 30
 # Fortran procedures: gfortran's in modules, then flang's.
 _PROCEDURE = re.compile(r"__\w+_MOD_(\w+)|_Q\w*P([a-z0-9_]+)")
 _FORTRAN_FILE = re.compile(r"\.(f|for|ftn|fpp|f\d\d)$", re.IGNORECASE)
@@ -50,7 +54,17 @@ def _from_debug_information(program: Path, addresses: list[int]) -> dict[int, Pl
             file = PurePosixPath(match[1]).name
             function = plain_name(symbol, is_fortran=bool(_FORTRAN_FILE.search(file)))
             places[address] = Place(function, f"{file}:{match[2]}")
-    return places
+    # After GCC's link-time optimisation, addr2line may give the linker's unit as the file.
+    unfiled = {at for at, place in places.items() if place.source.startswith("<artificial>")}
+    sources = _from_line_table(program, unfiled) if unfiled else {}
+    return {**places, **{at: Place(places[at].function, sources.get(at, "")) for at in unfiled}}
+
+
+def _from_line_table(program: Path, addresses: set[int]) -> dict[int, str]:
+    table = _ask(["readelf", "--wide", "--debug-dump=decodedline", str(program)])
+    wanted = "|".join(f"{address:#x}" for address in addresses)
+    rows = re.findall(rf"^(\S+) +(\d+) +({wanted})\b", table, flags=re.M)
+    return {int(at, 16): f"{PurePosixPath(file).name}:{line}" for file, line, at in reversed(rows)}
 
 
 def _functions(program: Path) -> list[tuple[int, int, str]]:
@@ -81,12 +95,28 @@ def plain_name(symbol: str, is_fortran: bool = False) -> str:
     name = name.replace("(anonymous namespace)::", "")
     if re.search(r"\boperator\b(?!\(\))", name):  # whose brackets need not come in pairs
         return name[: name.rfind("(")] if "(" in name else name
-    return _outside_brackets(name).removesuffix(" const").rsplit(" ", 1)[-1]
+    while _PARAMETERS.search(name):  # from the inside out
+        name = _PARAMETERS.sub("", name)
+    name = _LAMBDA.sub(lambda found: f"#{found[1] or 1}", name)
+    # What has spaces outside the template arguments is the type of the result.
+    words = re.findall(r"(?:<[^>]*>|\S)+", _with_short_arguments(name))
+    name = re.sub(r"#1\b", "", words[-1] if words else "")
+    return re.sub(r"\boperator\b", "operator()", name)
 
 
-def _outside_brackets(name: str) -> str:
-    """Drops parameters and template arguments, and a lambda's own name."""
-    removed = 1
-    while removed:
-        name, removed = re.subn(r"\([^()]*\)( const| &&?)*|<[^<>]*>|\[abi:\w+\]", "", name)
-    return re.sub(r"::\{lambda#\d+\}.*", "", name)
+def _with_short_arguments(name: str) -> str:
+    """Template arguments lose their own. Of a long list, the lambdas or else the first are kept."""
+    depth, parts = 0, [""]
+    for piece in re.split(r"([<>])", name):
+        depth += piece == "<"
+        if depth == 1 and piece in ("<", ">"):
+            parts.append("")
+        elif depth <= 1:
+            parts[-1] += piece
+        depth -= piece == ">"
+    for place in range(1, len(parts), 2):
+        arguments = [each.strip() for each in parts[place].split(",")]
+        if len(arguments) > 1 and len(parts[place]) > _LONGEST_ARGUMENTS:
+            arguments = [*([each for each in arguments if "#" in each] or arguments[:1]), "..."]
+        parts[place] = f"<{', '.join(arguments)}>"
+    return "".join(parts)

@@ -56,7 +56,8 @@ static void describe_origin(const char *place, const struct ph_module *module,
         strcmp(function, "unknown") != 0) {
         if (snprintf(name, sizeof name, "omp-function:%s:%s", place, function) < NAME_SIZE)
             ph_auto_add_time(ph_auto_section_id(name), 0);
-    } else if (origin->caller && ph_module_of(origin->caller) == module) {
+    }
+    if (origin->caller && ph_module_of(origin->caller) == module) {
         snprintf(name, sizeof name, "omp-caller:%s:0x%" PRIxPTR, place,
                  (uintptr_t)origin->caller - module->bias);
         ph_auto_add_time(ph_auto_section_id(name), 0);

@@ -53,3 +53,26 @@ def test_regions_nest_below_fapps_markers(bench, flags):
 def test_plain_flags_leave_the_real_papi_in_place(bench, flags):
     included = bench.shell(f"gcc -M for_papi.c {flags()}").stdout
     assert "/usr/include/papi.h" in included
+
+
+def test_fapp_ignores_a_second_start(bench, flags):
+    source = """#include <fj_tool/fapp.h>
+        #include <unistd.h>
+        int main() { fapp_start("a", 1, 0); usleep(50000);
+            fapp_start("a", 1, 0); fapp_stop("a", 1, 0);
+            fapp_start("a", 1, 0); fapp_stop("a", 1, 0); }"""
+    (bench.folder / "twice.c").write_text(source)
+    bench.shell(f"gcc twice.c {flags('--fapp')}")
+    assert bench.run("./a.out").stderr.startswith('perf_helper: [fapp] "a 1" was started')
+    assert bench.values("calls") == {"a 1": 2} and bench.values("seconds")["a 1"] >= 0.05
+
+
+def test_likwids_close_does_not_end_auto(bench, flags):
+    source = """#include <likwid.h>
+        int main() { LIKWID_MARKER_INIT; LIKWID_MARKER_CLOSE;
+        #pragma omp parallel
+        asm(""); }"""
+    (bench.folder / "closed.c").write_text(source)
+    bench.shell(f"gcc -g -fopenmp closed.c {flags('--likwid')}")
+    bench.auto("./a.out")
+    assert bench.tree() == {"main", "serial"}

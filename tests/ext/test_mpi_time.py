@@ -63,3 +63,19 @@ def test_a_program_with_no_region_takes_one_pass(bench, checkout, options):
     assert "No parallel region ran" in bench.shell(run, UCX_TLS="self,sm").stderr
     assert len(list(bench.folder.glob("flat/pass-*"))) == 1
     assert set(load(bench.folder / "flat").sections["name"]) == {"MPI_Init", "MPI_Finalize", SERIAL}
+
+
+def test_calls_of_two_threads_at_once_count_once(bench):
+    """Neither call of the stand-in library returns until both have begun."""
+    (bench.folder / "stand_in.c").write_text("""#include <unistd.h>
+        _Atomic int arrived;
+        int MPI_Comm_create_group() { for (arrived++; arrived < 2;) usleep(100); return 0; }""")
+    (bench.folder / "both.c").write_text("""int MPI_Comm_create_group();
+        int main() {
+        #pragma omp parallel num_threads(2)
+        MPI_Comm_create_group(); }""")
+    bench.shell("gcc -shared -fPIC stand_in.c -o mpi.so && gcc -g -fopenmp both.c ./mpi.so")
+    bench.auto("./a.out")
+    by_thread = bench.values("mpi_seconds", by="thread")
+    longest = max(by_thread["main", 0], by_thread["main", 1])
+    assert bench.values("mpi_seconds")["main"] == pytest.approx(longest) and longest > 0

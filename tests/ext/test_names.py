@@ -1,11 +1,16 @@
 """How regions are named, with and without symbols, and after the program has changed or gone."""
 
+import re
+
 import pytest
 
+from analyzer.synthetic import process, row
 from perf_helper import load
+from perf_helper.analysis.matching import match_sections
 from perf_helper.cli import main
 from perf_helper.collect import auto
-from perf_helper.model.regions import SERIAL, moved
+from perf_helper.model.record import section_ids
+from perf_helper.model.regions import SERIAL, pair_names
 from perf_helper.symbols import plain_name
 from support import PERF_HELPER, require
 
@@ -78,7 +83,64 @@ def test_moved_regions_pair_in_order_unless_their_number_changed():
     before = ["f (a.c:9)", "f (a.c:10)", "g (a.c:20)", "h (+0x10)", "a.out+0x10", "solve"]
     after = ["f (a.c:10)", "f (a.c:11)", "g (a.c:21)", "g (a.c:30)", "h (+0x20)", "a.out+0x20"]
     pairs = {"f (a.c:9)": "f (a.c:10)", "f (a.c:10)": "f (a.c:11)", "h (+0x10)": "h (+0x20)"}
-    assert moved(before, after) == pairs
+    assert pair_names(before, after) == pairs
+
+
+@pytest.mark.parametrize(
+    ("before", "added"),
+    [
+        (["f (a.c:3)", "f (a.c:3) #2"], []),
+        (["f (+0x10)", "f (+0x20)"], []),
+        (["a.out+0x10"], []),
+        (["each<f> (a.c:3)", "each<f#2> (a.c:3)"], ["each<f#3> (a.c:3)"]),
+    ],
+)
+def test_regions_that_may_have_changed_places_are_not_paired(before, added):
+    assert pair_names([*before, "solve"], [*before, *added, "solve"]) == {"solve": "solve"}
+
+
+@pytest.mark.parametrize(("build", "paired"), [(1, 2), (2, 0)])
+def test_regions_without_names_are_paired_within_one_build(tmp_path, build, paired):
+    runs = []
+    for number in (1, build):
+        ids = section_ids(f"omp-region:{number}:app+{offset}" for offset in ("0x10", "0x20"))
+        (tmp_path / "log").write_text(
+            process(*(row(section=n, name=name) for name, n in ids.items()))
+        )
+        runs.append(load(tmp_path / "log"))
+    assert len(match_sections(*runs).keys() - {section_ids([SERIAL])[SERIAL]}) == paired
+
+
+@pytest.mark.parametrize("compiler", ["g++ -flto", "clang++"])
+def test_a_template_is_named_after_its_kernel(bench, compiler):
+    require(compiler.split()[0])
+    source = """template <class F> void forall(F f) {
+        #pragma omp parallel
+        f(); }
+        void flux() { forall([] { asm("nop"); }); }
+        void eos() { forall([] { asm("nop; nop"); }); }
+        int main() { flux(); eos(); }"""
+    (bench.folder / "each.cpp").write_text(source)
+    bench.shell(f"{compiler} -O2 -g -fopenmp each.cpp")
+    bench.auto("./a.out")
+    names = {re.sub(r":[23]\)", ")", name) for name in regions(bench.log)}
+    assert names == {"forall<flux> (each.cpp)", "forall<eos> (each.cpp)"}
+
+
+def test_libraries_of_one_name_and_size_opened_by_relative_paths(bench):
+    for name in ("first", "other"):
+        build = f"gcc -O2 -g -fopenmp -shared -fPIC -DNAME={name} plugin.c -o {name}/plugin.so"
+        bench.shell(f"mkdir {name} && {build}")
+    source = """#include <dlfcn.h>
+        #include <unistd.h>
+        int main() {
+            int (*first)(void) = dlsym(dlopen("first/plugin.so", RTLD_NOW), "first");
+            int (*other)(void) = dlsym(dlopen("other/plugin.so", RTLD_NOW), "other");
+            return chdir("/") || first() != other(); }"""
+    (bench.folder / "host.c").write_text(source)
+    bench.shell("gcc host.c -ldl")
+    assert bench.auto("./a.out").returncode == 0
+    assert bench.values("calls") == {"first": 1, "other": 1, "serial": 1}
 
 
 @pytest.mark.parametrize(
@@ -92,7 +154,17 @@ def test_moved_regions_pair_in_order_unless_their_number_changed():
         ("_QMmeshPhalo..omp_par", "halo"),
         ("MAIN__._omp_fn.0", "main"),
         ("ns::Grid::step(int, double*) const [clone ._omp_fn.0]", "ns::Grid::step"),
-        ("void ns::each<std::pair<int, int> >(void (*)(int)) [clone ._omp_fn.0]", "ns::each"),
+        (
+            "void ns::each<std::pair<int, int> >(void (*)(int)) [clone ._omp_fn.0]",
+            "ns::each<std::pair>",
+        ),
+        ("void each<f()::{lambda(int)#2}>(f()::{lambda(int)#2}) [clone ._omp_fn.0]", "each<f#2>"),
+        (
+            "K::For<K::RangePolicy<K::OpenMP>, flux(int)::{lambda(int)#1}, K::OpenMP>::run() const",
+            "K::For<flux, ...>::run",
+        ),
+        ("Grid<double, 3>::operator()(int) [clone ._omp_fn.0]", "Grid<double, 3>::operator()"),
+        ("inner.0._omp_fn.0", "inner"),
         ("(anonymous namespace)::f() [clone ._omp_fn.0]", "f"),
         ("main::{lambda(int)#1}::operator()(int) const [clone ._omp_fn.0]", "main"),
         ("Vector::operator<<(double) [clone ._omp_fn.0]", "Vector::operator<<"),

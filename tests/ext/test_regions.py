@@ -76,6 +76,22 @@ def test_many_entries_make_no_more_rows_and_a_warning(bench):
     bench.auto("./a.out", OMP_NUM_THREADS=1)
     assert bench.values("calls")["main"] == 200_000 and bench.log.stat().st_size < 3000
     assert "overhead" in [notice.code for notice in load(bench.log).notices]
+    assert bench.values("calls")["measuring"] == 200_000
+    assert bench.values("wait_seconds")["main"] == 0  # One thread waits for nobody.
+
+
+def test_cancelled_regions_in_a_constructor_do_not_hang(bench):
+    bench.shell("gcc -g -fopenmp -shared -fPIC hazards.c -o hazards.so && gcc loader.c -ldl")
+    done = bench.auto("timeout -s KILL 60 ./a.out hazards", OMP_CANCELLATION="true")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert bench.values("calls")["cancel"] == 40
+    assert math.isnan(bench.values("wait_seconds")["cancel"])
+
+
+def test_a_program_with_address_sanitizer_runs(bench):
+    bench.shell("gcc -g -fopenmp -fsanitize=address known.c")
+    assert bench.auto("./a.out").returncode == 0
+    assert bench.values("calls")["even"] > 0
 
 
 @pytest.mark.parametrize("library", ["-lperf_helper", "-l:libperf_helper.a"])

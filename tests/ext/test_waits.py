@@ -4,20 +4,21 @@ import math
 
 import pytest
 
-from analyzer.synthetic import path, process, row
+from analyzer.synthetic import codes, metric, path, process, row
 from perf_helper import load
 from perf_helper.advice.findings import find_findings
 from perf_helper.analysis.peaks import find_roofs
 from perf_helper.model.record import section_ids
-from perf_helper.model.regions import SERIAL
+from perf_helper.model.regions import MEASURING_ROW, SERIAL
 
 REGION = "omp-region:1000:app+0x10"
+LATER_REGION = "omp-region:1000:app+0x20"
 SHOWN = "app+0x10"
 
 
 def call(*names, seconds, thread=0, **keys):
     ids = section_ids(names)
-    if names[-1] not in (REGION, "step"):
+    if names[-1] not in (REGION, LATER_REGION, "step"):
         keys["gap"] = "time-only"
     keys["path"] = "/".join(str(ids[name]) for name in names)
     section = ids[names[-1]]
@@ -33,8 +34,8 @@ def analyse(tmp_path):
     return analysed
 
 
-def values(analysis, metric):
-    table = analysis.select([metric])
+def values(analysis, name):
+    table = analysis.select([name])
     return dict(zip(table["name"], table["value"]))
 
 
@@ -141,3 +142,118 @@ def test_a_region_with_two_callers_has_its_waits_under_each(analyse):
 def test_serial_time_adds_up_only_over_processes_that_ran_in_turn(analyse, later, serial):
     blocks = (process(call(REGION, seconds=6, serial=1), began=1000 + each) for each in (0, later))
     assert values(analyse(*blocks), "seconds").get(SERIAL) == serial
+
+
+def test_a_worker_that_left_early_has_the_openers_shortest_and_longest_call(analyse):
+    analysis = analyse(
+        process(
+            call(REGION, seconds=8, serial=1, calls=4, shortest=1, longest=3),
+            call(REGION, seconds=2, thread=1, calls=4, shortest=1e-7, longest=2),
+        ),
+        by="thread",
+    )
+    assert values(analysis, "shortest_call_seconds")[SHOWN] == 1
+    assert values(analysis, "longest_call_seconds")[SHOWN] == 3
+
+
+def test_measured_waits_hide_no_imbalance(analyse):
+    rows = [call(REGION, seconds=6, serial=1), call(REGION, seconds=6, thread=1)]
+    rows += [call(REGION, "omp-join", seconds=3, thread=thread) for thread in (0, 1)]
+    assert "wait-policy" not in codes(analyse(process(*rows, wait="active")))
+
+
+@pytest.mark.parametrize(("cost", "shown"), [(8.5, {MEASURING_ROW: 8.5}), (0.05, {})])
+def test_the_cost_of_measuring_is_a_row_where_it_matters(analyse, cost, shown):
+    rows = (
+        call(REGION, seconds=1, serial=1, calls=10**6),
+        call("omp-measuring", seconds=cost, calls=10**6),
+    )
+    analysis = analyse(process(*rows, pair_ns=1000 * cost))
+    assert values(analysis, "seconds") == {SHOWN: 1, SERIAL: 9 - sum(shown.values()), **shown}
+    assert ((SERIAL, "serial_code") in findings(analysis)) == (not shown)
+    wins = {
+        analysis.log.names[each.section][0]: each.seconds
+        for each in find_findings(analysis, find_roofs(analysis))
+        if each.rule == "mostly_overhead"
+    }
+    assert wins.get(MEASURING_ROW) == shown.get(MEASURING_ROW)
+
+
+def test_markers_cost_serial_time_and_mpi_calls_an_unknown_amount(analyse):
+    rows = call("step", seconds=1, serial=1, calls=10**6), call("MPI_Test", seconds=1)
+    analysis = analyse(process(*rows, pair_ns=6000))
+    overhead = values(analysis, "overhead_percentage")
+    assert overhead[SERIAL] == pytest.approx(100 * 6 / 8) and math.isnan(overhead["MPI_Test"])
+    assert (SERIAL, "serial_code") not in findings(analysis)
+
+
+def test_a_rank_that_waited_in_another_call_is_not_late(analyse):
+    """Rank 3 waits for rank 2 in the halo exchange, and the others in the reduction."""
+    times = [(0.01, 7), (0.01, 7), (0.01, 0.02), (7, 0.01)]
+    blocks = (
+        process(call("MPI_Sendrecv", seconds=halo), call("MPI_Allreduce", seconds=sums), rank=rank)
+        for rank, (halo, sums) in enumerate(times)
+    )
+    found = findings(analyse(*blocks))
+    for name in ("MPI_Sendrecv", "MPI_Allreduce"):
+        assert "wait 7 s in MPI for rank 2," in found[name, "late_rank"]
+
+
+def test_each_call_may_have_a_late_rank_of_its_own(analyse):
+    blocks = (
+        process(call("MPI_Bcast", seconds=first), call("MPI_Barrier", seconds=second), rank=rank)
+        for rank, (first, second) in enumerate([(0.1, 4), (4, 0.1), (4, 4)])
+    )
+    found = findings(analyse(*blocks))
+    assert "for rank 0," in found["MPI_Bcast", "late_rank"]
+    assert "for rank 1," in found["MPI_Barrier", "late_rank"]
+
+
+def team_in_mpi(rank, seconds, overlap=0):
+    """Both threads of a region of 8 s make three calls, in which each spends `seconds`."""
+    rows = [call("step", seconds=9, serial=1)]
+    for thread in (0, 1):
+        rows += [
+            call("step", REGION, seconds=8, thread=thread, serial=1 - thread),
+            call("step", REGION, "MPI_Recv", seconds=seconds, thread=thread, calls=3),
+        ]
+    if overlap:
+        rows += [call("step", REGION, "mpi-overlap:MPI_Recv", seconds=overlap, thread=1)]
+    return process(*rows, rank=rank)
+
+
+@pytest.mark.parametrize(("overlap", "in_mpi"), [(0, 6), (1, 5), (3, 3)])
+def test_a_ranks_threads_add_up_in_mpi_unless_their_calls_overlap(analyse, overlap, in_mpi):
+    analysis = analyse(team_in_mpi(0, 3, overlap), team_in_mpi(1, 0.5))
+    for name in ("step", SHOWN, "MPI_Recv"):
+        assert values(analysis, "mpi_seconds")[name] == (in_mpi + 1) / 2
+        assert values(analysis, "mpi_calls")[name] == 6
+    assert values(analysis, "seconds")["MPI_Recv"] == in_mpi
+    assert values(analysis, "calls")["MPI_Recv"] == 6
+    assert f"wait {in_mpi} s in MPI for rank 1," in findings(analysis)["MPI_Recv", "late_rank"]
+    by_thread, section = analysis.regroup("thread"), section_ids(["MPI_Recv"])["MPI_Recv"]
+    assert metric(by_thread, "seconds", section=section, rank=0, thread=1).value == 3
+
+
+def test_self_time_is_that_of_the_rank_with_most(analyse):
+    analysis = analyse(*ranks(*(("MPI_Allreduce", seconds) for seconds in (7.5, 7.5, 0.5))))
+    assert values(analysis, "self_seconds")["step"] == 9.5
+
+
+def test_a_marker_that_spans_regions_is_one_row(analyse):
+    """It starts in REGION, of 3 s, and thread 1 waits 1 s in LATER_REGION, which it encloses."""
+    rows = []
+    for thread, caller in enumerate([(), (REGION,)]):
+        span = {} if caller else {"first": 3, "last": 5}
+        rows += [
+            call(
+                REGION, seconds=3, thread=thread, serial=1 - thread, self="overlap", first=0, last=3
+            ),
+            call(*caller, "step", seconds=2, thread=thread, self="overlap", **span),
+            call("step", LATER_REGION, seconds=2, thread=thread, serial=1 - thread),
+            call("step", LATER_REGION, "omp-join", seconds=thread, thread=thread),
+        ]
+    analysis = analyse(process(*rows))
+    assert sorted(analysis.tree["call_path"]) == [SHOWN, "step", "step > app+0x20"]
+    assert values(analysis, "wait_seconds")["step"] == 0.5
+    assert analysis.unmarked_seconds == pytest.approx(5)

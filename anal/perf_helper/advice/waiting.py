@@ -29,11 +29,11 @@ def waiting_facts(analysis: Analysis, sections: Iterable[int]) -> pd.DataFrame:
 
 def _late_ranks(rows: pd.DataFrame) -> dict[int, dict[str, Any]]:
     """The rank that the others wait for is the one that spends least time in MPI."""
-    in_mpi = rows.loc[(rows["mpi_seconds"] > 0) & ~rows["name"].isin(_START_UP), "section"]
-    rows = rows[rows["section"].isin(in_mpi.unique()) & rows["mpi_seconds"].notna()]
+    in_mpi = rows.loc[(rows["rank_mpi_seconds"] > 0) & ~rows["name"].isin(_START_UP), "section"]
+    rows = rows[rows["section"].isin(in_mpi.unique()) & rows["rank_mpi_seconds"].notna()]
     if rows.empty:
         return {}
-    by_pass = rows.groupby(["section", "rank", "pass"])["mpi_seconds"].sum()
+    by_pass = rows.groupby(["section", "rank", "pass"])["rank_mpi_seconds"].sum()
     by_rank = by_pass.groupby(["section", "rank"]).mean().unstack()
     calls = by_rank.index.isin(rows.loc[rows["gap"] == TIME_ONLY, "section"])
     whole_job = by_rank[calls].sum()
@@ -43,15 +43,19 @@ def _late_ranks(rows: pd.DataFrame) -> dict[int, dict[str, Any]]:
         # Where some ranks send and others receive, no one call shows both sides.
         is_partial = is_call and seconds.isna().any()
         compared = whole_job if is_partial else seconds.dropna()
-        late = compared <= compared.min() + _LATE_PART * (compared.max() - compared.min())
-        waiting = seconds[compared.index[~late]].dropna()
+        margin = _LATE_PART * (compared.max() - compared.min())
+        brief = compared <= compared.min() + margin
+        waiting = seconds[compared.index[~brief]].dropna()
         if len(waiting):
-            ranks = compared[late].sort_values().index
+            # A rank may be brief here only because it does its waiting in another call.
+            overall = whole_job[compared.index[brief]].sort_values()
+            margin = max(margin, _LATE_PART * (whole_job.max() - whole_job.min()))
+            late = overall.index[overall <= overall.min() + margin]
             facts[int(section)] = {
-                "late_ranks": f"rank{'s' if len(ranks) > 1 else ''} {some_of(ranks)}",
-                "late_rank_seconds": seconds[ranks].fillna(0).mean(),
+                "late_ranks": f"rank{'s' if len(late) > 1 else ''} {some_of(late)}",
+                "late_rank_seconds": seconds[late].fillna(0).mean(),
                 "waiting_rank_seconds": waiting.mean(),
-                "late_rank_ratio": compared[late].mean() / compared[~late].mean(),
+                "late_rank_ratio": compared[late].mean() / compared[~brief].mean(),
             }
     return facts
 

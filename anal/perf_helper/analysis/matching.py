@@ -11,7 +11,7 @@ from perf_helper.analysis.tables import Analysis
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.notices import some_of
 from perf_helper.model.record import FIRST_NAMED_ID
-from perf_helper.model.regions import moved
+from perf_helper.model.regions import pair_names
 
 
 def find_sections(analysis: Analysis, patterns: Iterable[str]) -> list[int]:
@@ -63,12 +63,12 @@ def match_sections(before: Analysis, after: Analysis) -> dict[int, int]:
         return dict(zip(old, new))
     pairs = {section: section for section in old if section < FIRST_NAMED_ID and section in new}
     old_names, new_names = (_by_name(names, pairs) for names in (old, new))
-    renamed = moved(old_names, new_names)
-    for name, section in old_names.items():
-        partner = new_names.get(renamed.get(name, name))
-        if partner is not None and (name in renamed or name not in renamed.values()):
-            pairs[section] = partner
-    return pairs
+    for name, partner in pair_names(old_names, new_names).items():
+        pairs[old_names[name]] = new_names[partner]
+    # A region's id comes from its build and address, so these ran the very same code.
+    same = (old.keys() - pairs.keys()) & (new.keys() - set(pairs.values()))
+    pairs.update({section: section for section in same})
+    return {section: pairs[section] for section in old if section in pairs}
 
 
 def _by_name(names: dict[int, str], taken: Iterable[int]) -> dict[str, int]:

@@ -11,7 +11,7 @@ import pandas as pd
 from perf_helper.analysis.counts import IMPOSSIBLE_ZERO
 from perf_helper.analysis.totals import Totals
 from perf_helper.analysis.trust import OVERHEAD_LIMIT, Doubts
-from perf_helper.model.arrays import Mask, in_any_pass, mean_where
+from perf_helper.model.arrays import Mask, in_any_pass, known, mean_where
 from perf_helper.model.catalog import Catalog
 from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.record import Record
@@ -110,7 +110,8 @@ def _candidates(doubts: Doubts) -> Iterator[tuple[Mask, str, str]]:
     team_key = "wait-policy team-spinning" if doubts.spinning else "wait-policy team"
     yield doubts.hidden_balance, team_key, ""
     if "active" in set(totals.log.processes["wait"]):
-        yield doubts.threaded & ~doubts.team, "wait-policy barrier", ""
+        measured = in_any_pass(known(totals.input("wait_seconds")))
+        yield doubts.threaded & ~doubts.team & ~measured, "wait-policy barrier", ""
     time_key = "no-time" if totals.ghz else "no-time no-clock"
     yield totals.times.from_cycles, time_key, f"{totals.ghz or 0:g}"
 

@@ -9,9 +9,17 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.analysis.groups import per_row
-from perf_helper.analysis.outlasting import lift_outlasting
-from perf_helper.model.arrays import Floats, Ints, known, max_by, number_groups, sum_by
-from perf_helper.model.record import NONE, PATH_COLUMNS, TIME_ONLY, Readings, Record, frame
+from perf_helper.model.arrays import Floats, Ints, Mask, known, max_by, number_groups, sum_by
+from perf_helper.model.record import (
+    NONE,
+    PATH_COLUMNS,
+    RANK_MPI_COLUMNS,
+    TIME_ONLY,
+    Readings,
+    Record,
+    frame,
+)
+from perf_helper.readers.outlasting import lift_outlasting
 
 # What a row has for all its paths together.
 UNDIVIDED = ["host_seconds", "self_seconds"]
@@ -40,6 +48,25 @@ class Paths:
     @property
     def one_for_each_section(self) -> bool:
         return len({path[-1] for path in self.ids}) == len(self.ids)
+
+    @cached_property
+    def for_ranks(self) -> Paths:
+        """With the time and calls of its whole rank on each row of an MPI call."""
+        if not (self.rows["mpi_calls"] > 0).any():
+            return self
+        rows = self.record.rows
+        is_call = ((rows["gap"] == TIME_ONLY) & (rows["mpi_calls"] > 0)).to_numpy()
+
+        def pooled(table: pd.DataFrame, key: str, chosen: Mask) -> pd.DataFrame:
+            ranks = table[chosen].groupby(["pass", key, "rank"])
+            seconds, calls = (ranks[each].transform("sum") for each in RANK_MPI_COLUMNS)
+            totals = {"seconds": seconds, "mpi_seconds": seconds, "calls": calls}
+            return table.assign(**{name: table[name].mask(chosen, totals[name]) for name in totals})
+
+        record = replace(self.record, rows=pooled(rows, "section", is_call))
+        return replace(
+            self, record=record, rows=pooled(self.rows, "path", is_call[self.rows["row"]])
+        )
 
     @cached_property
     def flat(self) -> Record:
@@ -88,12 +115,13 @@ class Paths:
     def self_seconds(self, within: list[str]) -> Readings:
         """Each path's time less its children's, for each pass and each value of `within`.
 
-        Each value is given for one of the rows that it covers.
+        Each value is given for one of the rows that it covers. Of several ranks it is the largest,
+        since the rank that is longest in a child need not be the one that is longest outside it.
         """
         rows = self.rows
         path = rows["path"].to_numpy()
         elapsed = rows["seconds"].fillna(0).to_numpy() + rows["open_seconds"].to_numpy()
-        place = number_groups(*(rows[key].to_numpy() for key in ["pass", *within]))[0]
+        place = number_groups(*(rows[key].to_numpy() for key in ["pass", "rank", *within]))[0]
         child = np.flatnonzero(self.parents[path] != NONE)
         nodes, _ = number_groups(
             np.concatenate([place, place[child]]), np.concatenate([path, self.parents[path[child]]])
@@ -108,8 +136,12 @@ class Paths:
         busiest = max_by(parent[examples], np.bincount(lane, elapsed[child]), size)
         nested = np.where(in_turn <= seconds, in_turn, busiest)
 
-        present, positions = np.unique(own, return_index=True)
-        return Readings(positions, np.maximum(seconds - nested, 0)[present])
+        cell, positions = number_groups(
+            *(rows[key].to_numpy() for key in ["pass", "path", *within])
+        )
+        return Readings(
+            positions, max_by(cell, np.maximum(seconds - nested, 0)[own], len(positions))
+        )
 
 
 def find_paths(record: Record) -> Paths:
@@ -150,8 +182,10 @@ def _descendants(record: Record, rows: pd.DataFrame, parents: Ints) -> tuple[Flo
     """The columns `pair_seconds` and `helped`."""
     row = rows["row"].to_numpy()
     pairs = (rows["calls"] + rows["reentries"].fillna(0)).to_numpy()
-    pair_ns = record.rows["pair_ns"].mask(record.rows["gap"] == TIME_ONLY, 0).to_numpy()[row]
-    cost = np.fmax(pairs * pair_ns / 1e9, rows["team_seconds"].to_numpy())
+    time_only = (record.rows["gap"] == TIME_ONLY).to_numpy()[row]
+    logged = rows["team_seconds"].to_numpy()
+    estimated = pairs * record.rows["pair_ns"].to_numpy()[row] / 1e9
+    cost = np.where(time_only, 0, np.fmax(estimated, logged))
 
     # Each row is listed under its own path, and again under each ancestor.
     sources, targets = [np.arange(len(rows))], [rows["path"].to_numpy()]
@@ -171,6 +205,7 @@ def _descendants(record: Record, rows: pd.DataFrame, parents: Ints) -> tuple[Flo
     waits = (rows["serial"].to_numpy() == 1) | (record.rows["team"].to_numpy()[row] == 1)
     dearest = max_by(team[examples], by_lane, team.max() + 1)
     cost = np.where(waits, dearest[own_team], by_lane[own_lane])
+    cost = np.where(time_only, logged, cost)  # They have no markers, so their reader must say.
     seconds, open_seconds = rows["seconds"].to_numpy(), rows["open_seconds"].to_numpy()
     finished = np.divide(
         seconds, seconds + open_seconds, np.ones(len(rows)), where=open_seconds > 0

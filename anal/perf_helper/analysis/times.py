@@ -175,7 +175,8 @@ def _waits(groups: Groups) -> dict[str, Floats]:
     """The mean of the threads at barriers, and of the ranks in MPI."""
     used, waits = groups.used, {}
     for key in ("wait_seconds", "mpi_seconds", "mpi_calls"):
-        values = groups.column(key)
+        of_threads = key == "wait_seconds" or groups.by == "thread"
+        values = groups.column(key if of_threads else f"rank_{key}")
         if known(values).any():
             sharing = groups.threads if key == "wait_seconds" else _distinct(groups, "rank")
             waits[key] = groups.sum(values, used) / np.maximum(sharing, 1)

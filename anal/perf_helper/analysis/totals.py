@@ -99,6 +99,7 @@ class Totals:
 
 def add_up(paths: Paths, by: str, ghz: float | None, failed: Mapping[str, str]) -> Totals:
     """`failed` has the events that failed the self-test."""
+    paths = paths if by == "thread" else paths.for_ranks
     groups = group_rows(paths.by_path if by == "path" else paths.flat, by)
     record = groups.record
     times = row_times(groups, None if event_table(record.cpu).cycles in failed else ghz)

@@ -48,7 +48,9 @@ _NAMED_IDS = 999_999_900
 Columns = Mapping[str, type]
 
 # Under --auto: the time at OpenMP barriers and in MPI, with that of nested sections.
-WAIT_COLUMNS = ("wait_seconds", "mpi_seconds", "mpi_calls")
+# The rank's own totals are on one of its threads, and are 0 on the others.
+RANK_MPI_COLUMNS = ("rank_mpi_seconds", "rank_mpi_calls")
+WAIT_COLUMNS = ("wait_seconds", "mpi_seconds", "mpi_calls", *RANK_MPI_COLUMNS)
 ROW_COLUMNS: Columns = {
     **dict.fromkeys(["pass", "section", "rank", "thread", "node", "set", "parent"], int),
     **dict.fromkeys(["open", "team", "dropped", "summed", "common_time"], int),

@@ -22,11 +22,14 @@ from perf_helper.model.record import (
     frame,
     section_ids,
 )
-from perf_helper.model.regions import SERIAL, is_bookkeeping
+from perf_helper.model.regions import MEASURING, MEASURING_ROW, SERIAL, is_bookkeeping
+from perf_helper.readers.outlasting import lift_outlasting
 from perf_helper.readers.waits import AutoSections, add_waits
 
 _ROW_ORDER = ["pass", "section", "rank", "thread"]
 _PATH_ORDER = ["pass", "path", "rank", "thread"]
+# Measuring gets a row from this share of the wall time, if it comes from so many calls.
+_NOTABLE_SHARE, _NOTABLE_CALLS = 0.01, 1000
 
 
 def apply(record: Record, paths: Iterable[Path]) -> Record:
@@ -35,21 +38,32 @@ def apply(record: Record, paths: Iterable[Path]) -> Record:
     bookkeeping = {key for key, name in sections.logged.items() if is_bookkeeping(name)}
     if not (sections.regions or sections.mpi or bookkeeping):
         return record
-    record = add_waits(record, sections)
+    record = add_waits(lift_outlasting(record), sections)
     names, notices = _region_names(sections.logged, paths)
-    record = _with_serial_time(record, without=bookkeeping)
+    measuring = _if_notable(record, sections.named(MEASURING))
+    names.update(dict.fromkeys(measuring, MEASURING_ROW))
+    record = _with_serial_time(record, bookkeeping - measuring, sections.regions)
     renamed = {sections.logged[key]: name for key, name in names.items()}
     labels = record.rows["name"].astype("category").map(lambda name: renamed.get(name, name))
     # That probe finds threads that a section did not count, and a region counts all of its own.
     probed = record.paths[["other_cpu_seconds", "probed_seconds"]]
     probed = probed.mask(record.paths["section"].isin(sections.regions), axis=0)
+    # On a time-only row, `team_seconds` is the part of its time that measuring cost.
+    all_cost = record.paths["section"].isin(measuring)
+    cost = record.paths["team_seconds"].mask(all_cost, record.paths["seconds"])
     return replace(
         record,
-        paths=record.paths.assign(**probed),
+        paths=record.paths.assign(**probed, team_seconds=cost),
         rows=record.rows.assign(name=pd.Categorical(labels.astype(str))),
         names={**record.names, **{key: (name,) for key, name in names.items()}},
         notices=[*record.notices, *notices],
     )
+
+
+def _if_notable(record: Record, sections: set[int]) -> set[int]:
+    rows = record.rows[record.rows["section"].isin(sections)]
+    least = _NOTABLE_SHARE * record.processes["wall_seconds"].max()
+    return set(rows.loc[(rows["seconds"] >= least) & (rows["calls"] >= _NOTABLE_CALLS), "section"])
 
 
 def _region_names(
@@ -73,7 +87,7 @@ def _region_names(
     return names, [notice("region-names", some_of(lost), region_names.FILE_NAME)] if lost else []
 
 
-def _with_serial_time(record: Record, without: set[int]) -> Record:
+def _with_serial_time(record: Record, without: set[int], regions: set[int]) -> Record:
     """Adds the time outside all sections as a section, and removes the given ones."""
     taken = {names[0] for names in record.names.values()}
     serial = section_ids({*taken, SERIAL})[SERIAL]
@@ -83,7 +97,7 @@ def _with_serial_time(record: Record, without: set[int]) -> Record:
     numbers = {path: number for number, path in enumerate(call_paths)}
     renumbered = np.array([numbers.get(path, -1) for path in record.call_paths], np.int32)
 
-    extra = _serial_time(record, without)
+    extra = _serial_time(record, without, regions)
     extra = extra.assign(section=serial, path=numbers[(serial,)], thread=0, calls=1)
     extra = extra.assign(name=SERIAL, gap=TIME_ONLY, serial=1)
     extra["self"] = "all"
@@ -106,23 +120,32 @@ def _with_serial_time(record: Record, without: set[int]) -> Record:
     )
 
 
-def _serial_time(record: Record, without: set[int]) -> pd.DataFrame:
-    """For each pass and rank: its wall time, less that of its busiest thread's outermost calls."""
+def _serial_time(record: Record, without: set[int], regions: set[int]) -> pd.DataFrame:
+    """For each pass and rank: its wall time, less that of its busiest thread's outermost calls.
+
+    `team_seconds` is what the program's own outermost markers are estimated to add to it.
+    """
     is_outermost = np.array([len(path) == 1 for path in record.call_paths], bool)
     outermost = record.paths[is_outermost[record.paths["path"]]]
     outermost = outermost[~outermost["section"].isin(without)]
     elapsed = outermost["seconds"].fillna(0) + outermost["open_seconds"].fillna(0)
     by_thread = elapsed.groupby([outermost[key] for key in ("pass", "rank", "thread")]).sum()
     covered = by_thread.groupby(["pass", "rank"]).max()
+    counted = record.rows.loc[record.rows["gap"] != TIME_ONLY, "section"]
+    markers = outermost[outermost["section"].isin(set(counted) - regions)]
+    pairs_by_thread = markers.groupby(["pass", "rank", "thread"])["calls"].sum()
+    pairs = pairs_by_thread.groupby(["pass", "rank"]).max()
     processes = record.processes.assign(
         rank=record.processes["rank"].clip(lower=0), host=record.processes["host"].astype(str)
     )
     ranks = processes.groupby(["pass", "rank"]).agg(
-        seconds=("wall_seconds", "sum"), host=("host", "first")
+        seconds=("wall_seconds", "sum"), host=("host", "first"), pair_ns=("pair_ns", "first")
     )
+    ranks["team_seconds"] = ranks.pop("pair_ns") * pairs.reindex(ranks.index) / 1e9
     # A pass that lost rows would make their time look serial.
     whole = [number for number, each in enumerate(record.passes) if not each.lost_rows]
-    ranks = ranks.assign(seconds=(ranks["seconds"] - covered).clip(lower=0)).dropna().reset_index()
+    ranks = ranks.assign(seconds=(ranks["seconds"] - covered).clip(lower=0))
+    ranks = ranks.dropna(subset="seconds").reset_index()
     return ranks[ranks["pass"].isin([] if _times_overlap(record, outermost) else whole)]
 
 

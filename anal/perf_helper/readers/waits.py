@@ -10,10 +10,11 @@ import pandas as pd
 
 from perf_helper.model.arrays import Floats, Ints, Mask, number_groups, sum_by
 from perf_helper.model.notices import Notice, notice
-from perf_helper.model.record import NONE, TIME_ONLY, Record
-from perf_helper.model.regions import BARRIER, JOIN, MPI, REGION, RESUMED, TASKS
+from perf_helper.model.record import NONE, RANK_MPI_COLUMNS, TIME_ONLY, Record
+from perf_helper.model.regions import BARRIER, JOIN, MPI, MPI_OVERLAP, REGION, RESUMED, TASKS
 
 _THREAD = ["pass", "rank", "thread"]
+_TEAM = ["pass", "rank", "path"]
 # Spinning is noticed from this share of a region's time, in regions of this share of the longest.
 _NOTABLE = 0.05
 
@@ -40,16 +41,21 @@ def add_waits(record: Record, sections: AutoSections) -> Record:
     # A wait inside an unfinished call is no part of its section's seconds.
     whole = ~((rows["open"] == 1) | (rows["missed"] > 0)).to_numpy()[row_of_path]
 
-    def totals(values: Floats, measured_in: Collection[int]) -> Floats:
+    def measured(values: Floats, measured_in: Collection[int]) -> Floats:
         passes = paths.loc[paths["section"].isin(measured_in), "pass"].unique()
-        return np.where(whole & paths["pass"].isin(passes), _inclusive(record, values), np.nan)
+        return np.where(whole & paths["pass"].isin(passes), values, np.nan)
 
     in_mpi = paths["section"].isin(sections.mpi).to_numpy()
-    at_barrier, after_leaving = _at_barriers(record, sections), _after_leaving(record, sections)
+    at_barrier, completed = _at_barriers(record, sections), _completed_calls(record, sections)
+    after_leaving = completed.pop("wait").to_numpy()
+    mpi = {
+        f"mpi_{key}": _inclusive(record, np.where(in_mpi, paths[key], 0))
+        for key in ("seconds", "calls")
+    }
+    mpi.update(zip(RANK_MPI_COLUMNS, _ranks_in_mpi(record, sections)))
     columns = {
-        "wait_seconds": totals(at_barrier + after_leaving, sections.regions),
-        "mpi_seconds": totals(np.where(in_mpi, paths["seconds"], 0), sections.mpi),
-        "mpi_calls": totals(np.where(in_mpi, paths["calls"], 0), sections.mpi),
+        "wait_seconds": measured(_inclusive(record, at_barrier + after_leaving), sections.regions),
+        **{key: measured(values, sections.mpi) for key, values in mpi.items()},
     }
     sums = {key: sum_by(row_of_path, values, len(rows)) for key, values in columns.items()}
     left_out = np.nan_to_num(after_leaving)  # A wait is part of its section's time.
@@ -58,7 +64,7 @@ def add_waits(record: Record, sections: AutoSections) -> Record:
         rows=rows.assign(
             **sums, seconds=rows["seconds"] + np.bincount(row_of_path, left_out, len(rows))
         ),
-        paths=paths.assign(**columns, seconds=paths["seconds"] + left_out),
+        paths=paths.assign(**columns, **completed, seconds=paths["seconds"] + left_out),
         notices=[*record.notices, *_spinning(record, at_barrier, sections)],
     )
 
@@ -94,17 +100,42 @@ def _sums_for(table: pd.DataFrame, parts: pd.DataFrame, key: str, column: str) -
     return np.bincount(row[row != NONE], values, len(table)).astype(float)
 
 
-def _inclusive(record: Record, values: Floats) -> Floats:
-    """For each path row, the sum of its value and those of its thread's longer paths."""
+def _under_prefixes(record: Record, parts: pd.DataFrame) -> pd.DataFrame:
+    """Each of these path rows, under its own path and again under each shorter one."""
     numbers = {path: number for number, path in enumerate(record.call_paths)}
     prefixes = [
         (number, numbers.get(path[:length], NONE))
         for path, number in numbers.items()
         for length in range(1, len(path) + 1)
     ]
-    parts = record.paths[["path", *_THREAD]].assign(value=values)[values != 0]
     parts = parts.merge(pd.DataFrame(prefixes, columns=["path", "prefix"]), on="path")
-    return _sums_for(record.paths, parts.assign(path=parts["prefix"]), "path", "value")
+    return parts.assign(path=parts["prefix"])
+
+
+def _inclusive(record: Record, values: Floats) -> Floats:
+    """For each path row, the sum of its value and those of its thread's longer paths."""
+    parts = record.paths[["path", *_THREAD]].assign(value=values)[values != 0]
+    return _sums_for(record.paths, _under_prefixes(record, parts), "path", "value")
+
+
+def _ranks_in_mpi(record: Record, sections: AutoSections) -> tuple[Floats, Floats]:
+    """For each path row, the RANK_MPI_COLUMNS.
+
+    Calls that began while another thread was in MPI add no time, but a rank was in MPI for at
+    least as long as any of its threads.
+    """
+    paths = record.paths
+    numbers = {path: number for number, path in enumerate(record.call_paths)}
+    ids = {name: key for key, name in sections.logged.items()}
+    marks = {key: ids.get(f"{MPI_OVERLAP}{sections.logged[key]}", NONE) for key in sections.mpi}
+    mark_paths = [numbers.get((*path[:-1], marks.get(path[-1], NONE)), NONE) for path in numbers]
+    calls = paths.loc[paths["section"].isin(sections.mpi), ["path", *_THREAD, "seconds", "calls"]]
+    overlaps = calls.assign(path=np.array(mark_paths)[calls["path"]])
+    calls = calls.assign(alone=calls["seconds"] - _sums_for(overlaps, paths, "path", "seconds"))
+    threads = _under_prefixes(record, calls).groupby(["path", *_THREAD]).sum()
+    ranks = threads.groupby(_TEAM).agg({"seconds": "max", "alone": "sum", "calls": "sum"})
+    totals = paths[_TEAM].join(ranks, on=_TEAM).fillna(0).mask(paths.duplicated(_TEAM), 0)
+    return totals[["seconds", "alone"]].max(axis=1).to_numpy(), totals["calls"].to_numpy()
 
 
 def _at_barriers(record: Record, sections: AutoSections) -> Floats:
@@ -117,21 +148,22 @@ def _at_barriers(record: Record, sections: AutoSections) -> Floats:
     return np.where(record.paths["section"].isin(sections.named(BARRIER, JOIN)), seconds, 0)
 
 
-def _after_leaving(record: Record, sections: AutoSections) -> Floats:
-    """For each path row, the wait of a worker that stopped its region at the closing barrier.
+def _completed_calls(record: Record, sections: AutoSections) -> pd.DataFrame:
+    """For each path row, its `shortest` and `longest` call, and the `wait` that its time lacks.
 
-    Workers do so under OMPT. They waited for as long as the serial thread stayed, which is known
-    if they were in all of its calls.
+    Under OMPT, a worker stops its region at the closing barrier. It waited for as long as the
+    serial thread stayed, which is known if it was in all of that thread's calls.
     """
-    paths = record.paths
+    paths, extremes = record.paths, ["shortest", "longest"]
     is_region = paths["section"].isin(sections.regions).to_numpy()
     left_early = is_region & (_child_calls(record, sections.named(JOIN)) == 0)
     left_early &= (paths["serial"] != 1).to_numpy()
-    team = ["pass", "rank", "path"]
-    openers = paths[is_region & (paths["serial"] == 1)].drop_duplicates(team)
-    opener = paths[team].merge(openers[[*team, "calls", "seconds"]], how="left", on=team)
+    openers = paths[is_region & (paths["serial"] == 1)].drop_duplicates(_TEAM)
+    opener = paths[_TEAM].join(openers.set_index(_TEAM)[["calls", "seconds", *extremes]], on=_TEAM)
+    opener = opener.where(opener["calls"] == paths["calls"])
     stayed = (opener["seconds"] - paths["seconds"]).clip(lower=0)
-    return np.where(left_early, stayed.where(opener["calls"] == paths["calls"]), 0)
+    completed = {key: paths[key].mask(left_early, opener[key]) for key in extremes}
+    return pd.DataFrame({**completed, "wait": stayed.where(left_early, 0)})
 
 
 def _without_resumed_calls(record: Record, sections: AutoSections) -> Record:
@@ -146,8 +178,6 @@ def _without_resumed_calls(record: Record, sections: AutoSections) -> Record:
     paths = record.paths.assign(
         calls=paths["calls"] - resumed,
         reentries=paths["reentries"].fillna(0) + resumed,
-        shortest=paths["shortest"].mask(resumed > 0),
-        longest=paths["longest"].mask(resumed > 0),
     )
     return replace(record, rows=rows, paths=paths)
 

@@ -13,5 +13,7 @@ int main(void) {
         }
         status |= PAPI_hl_region_end("whole");
     }
+    if (PAPI_is_initialized() == PAPI_NOT_INITED)
+        PAPI_perror("for_papi");
     return status != PAPI_OK || PAPI_hl_stop() != PAPI_OK;
 }
