@@ -108,6 +108,16 @@ def test_a_large_change_within_the_spread_keeps_its_row(diff):
     assert verdicts(out)[0] == ("0.333x", "within spread")
 
 
+def test_samples_that_agree_by_chance_among_many_are_no_change(diff):
+    def many(short, long, others):
+        rest = (row(section=n, seconds=others) for n in range(3, 30))
+        return block(row(seconds=short), row(section=2, seconds=long), *rest)
+
+    after = many(0.008, 1.2, 0.003) + many(0.008, 1.2, 0.007)
+    status, _, err = diff(many(0.004, 1, 0.005), after, "--fail-over", "10")
+    assert status == 3 and re.findall(r"Section (\d+) .*%\.$", err, re.M) == ["2"]
+
+
 def test_instructions_stand_beside_the_time(diff):
     before, after = (block(row({"INST_RETIRED": count})) for count in (4e9, 5e9))
     assert re.search(r"^1 +1.00 +1.00 +5.00e9 \+25% +1.00x same", diff(before, after)[1], re.M)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ STANDARD_ERRORS = 3
 _ERRORS_OF_FEW = {1: 12.7, 2: 4.3, 3: 3.2}
 # That would excuse any change, so one by this factor needs only these errors, on a log scale.
 _GROSS_FACTOR, _GROSS_ERRORS = 5, 5
+# Among this many sections, the samples of some agree by chance.
+_MANY_SECTIONS, _USUAL_DEVIATIONS = 20, 5
 LEAST_CHANGE, LEAST_CHANGE_UNREPEATED = 0.02, 0.05
 LEAST_MOVE = 0.1
 MOST_MOVED, MOST_OF_A_GROUP = 6, 2
@@ -75,6 +77,7 @@ class Change:
 
     before: Value
     after: Value
+    usual_stdev: float = 0  # of the other sections, which a change must exceed as well
 
     @property
     def difference(self) -> float:
@@ -92,7 +95,7 @@ class Change:
     def is_beyond_spread(self) -> bool:
         """A side that ran once is taken to vary by the same share as the other."""
         sides = (self.before, self.after)
-        if _bounds_meet(*sides):
+        if _bounds_meet(*sides) or abs(self.difference) < _USUAL_DEVIATIONS * self.usual_stdev:
             return False
         if not self.has_spread:
             return True
@@ -259,6 +262,7 @@ class _Group:
     values: dict[str, Value]  # metrics and raw counts, by name
     instructions: str  # the event that counts them
     unfinished: bool
+    usual_stdev: float  # of the times in its run
 
 
 class _Side:
@@ -277,12 +281,18 @@ class _Side:
         names = (metric.name for metric in metrics if metric.group != "papi")
         return [name for name in names if known(self.analysis.column(name).values).any()]
 
+    @cached_property
+    def _usual_stdev(self) -> float:
+        stdevs = pd.Series(self.analysis.column("seconds").numbers["stdev"]).dropna()
+        return float(stdevs.quantile(0.75)) if len(stdevs) >= _MANY_SECTIONS else 0
+
     def of(self, key: int) -> _Group:
         analysis, group = self.analysis, self._groups.get_indexer(pd.Index([key]))[0]
         columns = {name: analysis.column(name) for name in ("seconds", *self.metrics)}
         columns.update({each.labels["event"]: each for each in analysis.count_columns.values()})
         values = {name: value_of(name, column, group) for name, column in columns.items()}
-        return _Group(values, instruction_event(analysis), bool(self.table.at[key, "unfinished"]))
+        unfinished = bool(self.table.at[key, "unfinished"])
+        return _Group(values, instruction_event(analysis), unfinished, self._usual_stdev)
 
 
 def instruction_event(analysis: Analysis) -> str:
@@ -322,4 +332,5 @@ def _compare(section: int, old: _Group, new: _Group) -> SectionChange:
     if old.instructions in old.values and new.instructions in new.values:
         instructions = Change(old.values[old.instructions], new.values[new.instructions])
     unfinished = old.unfinished or new.unfinished
-    return SectionChange(section, changes["seconds"], instructions, moved[:MOST_MOVED], unfinished)
+    time = replace(changes["seconds"], usual_stdev=max(old.usual_stdev, new.usual_stdev))
+    return SectionChange(section, time, instructions, moved[:MOST_MOVED], unfinished)
