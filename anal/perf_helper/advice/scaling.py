@@ -49,6 +49,10 @@ _CAUSES = {
         "Every run starts and ends MPI once, and ranks that end early wait there.",
         "Measure a longer run, in which this matters less.",
     ),
+    "measuring": (
+        "This is what --auto itself costs at the start and stop of regions.",
+        "Merge short parallel regions, or mark the code around them and run without --auto.",
+    ),
     "new": (
         "It has no time at {base} to compare with.",
         "See whether the small run skips it, as with an exchange, or does its work elsewhere.",

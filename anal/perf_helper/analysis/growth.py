@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from perf_helper.analysis.compare import Value, instruction_event, value_of
 from perf_helper.analysis.series import Member
-from perf_helper.model.regions import SERIAL
+from perf_helper.model.regions import MEASURING_ROW, SERIAL
 
 LEAST_FACTOR = 1.1
 _LEAST_PART = 0.15  # of all factors together, on a logarithmic scale
@@ -80,6 +80,8 @@ def find_growth(old: Side | None, new: Side, ideal: float) -> list[Growth]:
     if new.section in new.run.mpi_sections:
         cause = "mpi-start" if name.startswith(("MPI_Init", "MPI_Finalize")) else "mpi"
         return [Growth(cause, math.inf, before, new.seconds)]
+    if name == MEASURING_ROW:
+        return [Growth("measuring", math.inf, before, new.seconds)]
     if old is None or not before:
         return [Growth("new", math.inf, before, new.seconds)]
     if name == SERIAL:

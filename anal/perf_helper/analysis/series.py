@@ -17,7 +17,7 @@ from perf_helper.analysis.tables import Analysis
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import RECORD
 from perf_helper.model.record import FIRST_NAMED_ID, TIME_ONLY
-from perf_helper.model.regions import MPI, SERIAL
+from perf_helper.model.regions import MEASURING_ROW, MPI, SERIAL
 from perf_helper.readers.parts import WHOLE_PROGRAM
 
 _PARALLEL_PROCESS = 1.2  # a process's CPU time over its wall time
@@ -189,7 +189,8 @@ def _refuse_strangers(first: Member, second: Member, pairs: dict[int, int]) -> N
         {
             section
             for section, row in member.sections.items()
-            if row.name not in (SERIAL, WHOLE_PROGRAM) and not row.name.startswith(MPI)
+            if row.name not in (SERIAL, MEASURING_ROW, WHOLE_PROGRAM)
+            and not row.name.startswith(MPI)
         }
         for member in (first, second)
     )
