@@ -7,6 +7,7 @@ import pytest
 
 from analyzer.synthetic import block, path, process, row
 from perf_helper.model.record import section_ids
+from perf_helper.model.regions import MEASURING_ROW
 
 
 def run(*times, misses=1e6, calls=1, threads=1, cpu="graviton3"):
@@ -131,6 +132,13 @@ def test_findings_that_went_away_or_appeared(diff):
 def named(times):
     ids = section_ids(times)
     return process(*(row(section=ids[n], path=ids[n], name=n, seconds=times[n]) for n in times))
+
+
+def test_the_gate_lets_trifles_pass(diff):
+    before = named({"solve": 1, "tiny": 0.0014, MEASURING_ROW: 0.1})
+    status, _, err = diff(before, named({"solve": 1, "tiny": 0.0017}), "--fail-over", "10")
+    assert status == 0 and "under a thousandth of the run" in err
+    assert diff(before, named({"solve": 1, "tiny": 0.003}), "--fail-over", "10")[0] == 3
 
 
 def test_regions_match_after_their_lines_moved(diff):

@@ -20,6 +20,7 @@ from perf_helper.model.events import event_table
 from perf_helper.model.notes import STATUSES
 from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.record import FIRST_NAMED_ID, NONE
+from perf_helper.model.regions import MEASURING_ROW
 
 STANDARD_ERRORS = 3
 # So few samples say little of the spread: Student's t at 95%, by degrees of freedom.
@@ -29,6 +30,8 @@ _GROSS_FACTOR, _GROSS_ERRORS = 5, 5
 # Among this many sections, the samples of some agree by chance.
 _MANY_SECTIONS, _USUAL_DEVIATIONS = 20, 5
 LEAST_CHANGE, LEAST_CHANGE_UNREPEATED = 0.02, 0.05
+# The gate lets a slowdown pass if it is under both this time and this share of the run.
+_SLIGHT_SECONDS, _SLIGHT_SHARE = 0.001, 0.001
 LEAST_MOVE = 0.1
 MOST_MOVED, MOST_OF_A_GROUP = 6, 2
 _NOT_RANKED = (
@@ -192,7 +195,10 @@ class Comparison:
     def over_limit(self, percent: float) -> tuple[list[str], list[str]]:
         """Why the gate fails, and the slowdowns that it lets pass as noise."""
         label = self.before.label
-        failures = [f"Section {label(n)} is missing from the later run." for n in self.removed]
+        # That row comes and goes with its size.
+        missing = [name for name in map(label, self.removed) if name != MEASURING_ROW]
+        failures = [f"Section {name} is missing from the later run." for name in missing]
+        slight = min(_SLIGHT_SECONDS, _SLIGHT_SHARE * self.before.total_seconds)
         doubts = []
         for number, change in self.sections.items():
             slowdown = 100 * (1 / change.speedup - 1)
@@ -200,6 +206,8 @@ class Comparison:
             text = f"{name} takes {slowdown:.1f}% longer, over the limit of {percent:g}%"
             if math.isnan(slowdown):
                 failures.append(f"{name} has no trusted time to compare.")
+            elif slowdown > percent and change.time.difference < slight:
+                doubts.append(f"{text}, but by under a thousandth of the run.")
             elif slowdown > percent and change.time.is_beyond_spread:
                 failures.append(f"{text}.")
             elif slowdown > percent:
