@@ -167,9 +167,8 @@ def _no_findings(figures: Figures, sections: list[int]) -> Iterator[Finding]:
     time_only = groups.any_row(groups.has("gap", TIME_ONLY))
     closer_look = f"{smaller_parts(analysis)} {look_deeper(analysis, [_DEEPER])}".strip()
     if any(notice.code in ("not-counted", "plan") for notice in analysis.notices):
-        closer_look = more_counts = (
-            "The events that could not be counted may say more; see the notes."
-        )
+        more_counts = "The events that could not be counted may say more; see the notes."
+        closer_look = more_counts
     else:
         more_counts = look_deeper(analysis, [DEFAULT_GROUP]) or "--detail has the values and gaps."
     for section in sections:
@@ -181,10 +180,8 @@ def _no_findings(figures: Figures, sections: list[int]) -> Iterator[Finding]:
             text = "No finding. Only its time is measured."
             step = "Compare the ranks' times in it with --by rank."
         elif causes := [title for title, where in unjudged.items() if where[place]]:
-            text, step = (
-                f"No finding, but too little was measured to rule out: {some_of(causes)}.",
-                more_counts,
-            )
+            text = f"No finding, but too little was measured to rule out: {some_of(causes)}."
+            step = more_counts
         elif section in callers:
             text, step = "Nothing stands out beyond its nested sections.", closer_look
         else:
