@@ -161,7 +161,7 @@ static void mark_mutual_recursion(struct ph_path *reentry) {
         mutual |= first->section && first->section != reentry->section;
     for (struct ph_path *each = reentry; mutual && !first->missed && each != first->outer;
          each = each->outer)
-        each->overlaps = true;
+        each->mixed = true;
 }
 
 // An open call missed its stop if it was entered again, or outlived its thread or the call around
@@ -307,14 +307,14 @@ static void put_path_details(struct ph_path *path) {
 }
 
 static void put_self(const struct ph_thread *thread, const struct ph_section *section,
-                     struct sum own, bool open, bool overlaps) {
+                     struct sum own, bool open, const char *unnested) {
     struct sum inner = {0};
     for (const struct ph_path *path = section->inner; path; path = path->next_of_inner)
         add(&inner, thread, path);
     // Inner calls may have been made in a call that is not in the totals.
     open |= inner.ticks > own.ticks;
-    put_text("self", overlaps ? "overlap" : !section->inner ? "all" : open ? "open" : "part");
-    if (overlaps || !section->inner || open)
+    put_text("self", unnested ? unnested : !section->inner ? "all" : open ? "open" : "part");
+    if (unnested || !section->inner || open)
         return;
     put_seconds("self_seconds", own.ticks - inner.ticks);
     for (int i = 0; i < thread->group.count; i++)
@@ -325,13 +325,15 @@ static void put_self(const struct ph_thread *thread, const struct ph_section *se
 // Writes how the section's calls nested and ended.
 static void put_nesting(const struct ph_thread *thread, const struct ph_section *section,
                         const struct sum *sum) {
-    bool open = false, team = false, overlaps = false, many_parents = false, first = true;
+    bool open = false, team = false, many_parents = false, first = true;
+    bool overlaps = false, mixed = false;
     long missed = 0, parent = -1;
     for (struct ph_path *path = section->paths; path; path = path->next_of_section) {
         open |= path->open;
         missed += path->missed ? 1 + path->call.unrecorded : 0;
         team |= path->is_team;
-        overlaps |= path->counts && (path->overlaps || (path->missed && ph_holds_calls(path)));
+        overlaps |= path->overlaps;
+        mixed |= path->counts && (path->mixed || (path->missed && ph_holds_calls(path)));
         if (!(path->counts && path->calls) && !is_unfinished(path))
             continue;
         int depth = trace_lineage(path), own = depth > 1 ? lineage[depth - 2]->id : -1;
@@ -349,7 +351,7 @@ static void put_nesting(const struct ph_thread *thread, const struct ph_section 
     if (open && out.occasion == PH_ORDERLY_END)
         ph_misuse(missed ? PH_MISSED_STOP : PH_LEFT_OPEN, section->id);
     if (sum->calls)
-        put_self(thread, section, *sum, open, overlaps);
+        put_self(thread, section, *sum, open, overlaps ? "overlap" : mixed ? "mixed" : NULL);
 }
 
 // While one thread stays inside, the calls that others complete are never read.

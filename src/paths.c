@@ -204,7 +204,7 @@ bool ph_holds_calls(const struct ph_path *path) {
 // The open call will not complete on this path, so what was first met inside it is no child of it,
 // nor of the calls around it that share its fate. Those make `levels` with it.
 static void abandon(struct ph_path *path, int levels) {
-    path->overlaps |= ph_holds_calls(path);
+    path->mixed |= ph_holds_calls(path);
     for (struct ph_path *child = path->first_child; child; child = child->next_sibling) {
         if (child->born >= path->began) {
             child->stray = levels;

@@ -60,8 +60,8 @@ struct ph_path {
     int depth, reentry_depth;
     int stray; // It was met only inside calls that did not complete there, this many levels up.
     enum ph_message gap; // Why its counts are withheld.
-    bool is_reentry, is_serial, is_team;
-    bool overlaps; // Its children do not lie within its calls, so it has no self values.
+    bool is_reentry, is_serial, is_team, overlaps;
+    bool mixed; // Its children's totals hold time that is its own, or outside its calls.
     bool open, missed, counts; // The log's scratch space, as are these.
     struct ph_path *next_of_section, *next_of_inner;
     uint64_t snapshot[]; // The counters at the start of the open call.

@@ -157,8 +157,8 @@ def test_a_count_that_follows_ipc_is_not_carried_beyond_it_nor_are_its_correctio
 
 def test_a_master_with_serial_code_does_not_speak_for_the_workers(analyse):
     master = worker(0, 1.2, rates={FLOPS: 1e9 / 1.2})
-    analysis = analyse(dealt(master, *(worker(n) for n in range(1, 6))))
-    assert count(analysis, FLOPS).value == pytest.approx(6e9)
+    analysis = analyse(dealt(master, *(worker(n) for n in range(1, 9))))
+    assert count(analysis, FLOPS).value == pytest.approx(9e9)
 
 
 def test_a_node_counts_once_and_is_exact(analyse):

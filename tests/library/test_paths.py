@@ -122,7 +122,7 @@ def test_a_stop_that_is_missed_at_the_bottom_of_a_recursion(host):
 )
 def test_self_values_exist_only_where_the_children_lie_within(host, steps, without_self):
     rows = host.steps(f"{steps} finalize").log.rows
-    assert [section for (section, _), keys in rows.items() if keys["self"] == "overlap"] == (
+    assert [section for (section, _), keys in rows.items() if keys["self"] == "mixed"] == (
         without_self
     )
 

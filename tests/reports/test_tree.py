@@ -137,7 +137,7 @@ def test_unmarked_time_that_the_log_leaves_open_has_bounds(analyse):
 
 def test_the_children_of_a_lost_call_were_marked(analyse):
     # Between none and all of the caller's 2 s lie outside its child's 6.
-    caller = row(path=1, seconds=2, serial=1, first=0, last=10, missed=1, open=1, self="overlap")
+    caller = row(path=1, seconds=2, serial=1, first=0, last=10, missed=1, open=1, self="mixed")
     analysis = analyse(process(caller, row(section=2, path="1/2", seconds=6)))
     assert math.isnan(metric(analysis, "self_seconds", section=1).value)
     assert "between 2 and 4 s" in notice(analysis, "unmarked-estimate").text

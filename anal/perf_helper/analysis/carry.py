@@ -21,6 +21,7 @@ BETTER_FIT = 1.5
 MOST_SPREAD, LEAST_SCATTER = 0.25, 0.03
 # A count does not follow IPC if, over a wide range of that, its rate per cycle spreads by less.
 STEADY_SPREAD = 0.15
+LEAST_WORKERS = 2  # that must have counted, to do without the master
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,10 @@ def _in_proportion(sample: Sample, counts: Floats, work: Floats) -> tuple[Floats
     deviation = np.sqrt(witnesses.sum(residuals**2) / np.maximum(threads - 1, 1))
     # Masters also run the serial code, so each role speaks for itself where it can.
     total = np.zeros(witnesses.size)
+    has_workers = witnesses.sum(counted & ~witnesses.is_master) >= LEAST_WORKERS
     for role in (witnesses.is_master, ~witnesses.is_master):
         role_rate = witnesses.sum(counts * role) / witnesses.sum(work * (counted & role))
-        total += np.where(known(role_rate), role_rate, rate) * witnesses.sum(work * role)
+        total += np.where(known(role_rate) & has_workers, role_rate, rate) * witnesses.sum(
+            work * role
+        )
     return total, deviation * threads / own_work * witnesses.sum(work)

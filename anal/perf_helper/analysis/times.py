@@ -142,7 +142,8 @@ def explain_variable(groups: Groups, times: RowTimes, name: str) -> Causes:
     if name in TIME_VARIABLES - {"self_seconds", "host_seconds"}:
         causes.append((times.from_cycles, Reason("no-time")))
     if name == "self_seconds":
-        causes.append((groups.any_row(groups.has("self", "overlap", "open")), Reason("not-nested")))
+        unnested = groups.has("self", "overlap", "mixed", "open")
+        causes.append((groups.any_row(unnested), Reason("not-nested")))
     if name == "pair_seconds":
         causes.append((groups.any_row(groups.has("gap", TIME_ONLY)), Reason("cost-unknown")))
     if name in UNDIVIDED and "several" in groups.record.rows:
@@ -203,5 +204,5 @@ def _self_seconds(groups: Groups, times: RowTimes, paths: Paths, elapsed: Floats
     parts = paths.self_seconds(within)
     rows = parts.rows if groups.by == "path" else paths.rows["row"].to_numpy()[parts.rows]
     sums = sum_by(groups.cell[rows], parts.values, groups.size).reshape(groups.shape)
-    overlaps = groups.tally(groups.has("self", "overlap")) > 0
+    overlaps = groups.tally(groups.has("self", "overlap", "mixed")) > 0
     return np.where(overlaps, np.nan, np.minimum(sums, elapsed))

@@ -42,7 +42,7 @@ def _with_lost_calls(paths: Paths, top: pd.DataFrame) -> pd.DataFrame:
     `seconds` becomes the least that the path can have covered, and `lost` what may come on top.
     """
     sections, rows = paths.record.rows, paths.rows
-    holds_lost = ((sections["missed"] > 0) & (sections["self"] == "overlap")).to_numpy()[top["row"]]
+    holds_lost = ((sections["missed"] > 0) & (sections["self"] == "mixed")).to_numpy()[top["row"]]
     if not holds_lost.any():
         return top.assign(lost=0.0)
     keys = ["pass", "rank", "path"]

@@ -15,7 +15,7 @@ from perf_helper.model.record import NONE, PATH_COLUMNS, ROW_COLUMNS, Readings, 
 from perf_helper.readers.parts import Block, Columns, column_of, grouped
 from perf_helper.readers.passes import Execution, processes_of
 
-_SELF_STATES = ["all", "part", "", "open", "overlap"]  # in a sum, the later one holds
+_SELF_STATES = ["all", "part", "", "open", "mixed", "overlap"]  # in a sum, the later one holds
 # How parts combine where one that lacks the key makes no difference. Others take the greatest.
 _ADDED = (
     *("missed", "host_seconds", "reentries", "open_seconds"),
