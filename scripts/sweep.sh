@@ -319,87 +319,118 @@ forward_variables() {
     fi
 }
 
-# Of the processes in $1, which has one a line.
-children() (
-    set +f
-    sweep_parents=$(printf '%s' "$1" | tr '\n' '|')
-    grep -l -s -E "^PPid:.($sweep_parents)\$" /proc/[0-9]*/status | cut -d / -f 3
-)
-
-# These processes and all below them, parents first.
-family() {
-    [ "$1" ] || return 0
-    echo "$1"
-    family "$(children "$1")"
-}
-
-# Also those that are no longer below us, because a wrapper script has already ended.
+# The running processes of the job, also those whose wrapper script has already ended.
 processes_of_run() (
     set +f
     grep -l -s -F "PERF_RUN=$PERF_RUN" /proc/[0-9]*/environ | cut -d / -f 3
 )
 
+children() (
+    set +f
+    grep -l -s -E "^PPid:.$1\$" /proc/[0-9]*/status | cut -d / -f 3
+)
+
+# usage: status_of PID FIELD
+status_of() {
+    sed -n "s/^$2:.//p" "/proc/$1/status" 2>/dev/null
+}
+
 is_running() {
     grep -qs '^State:.[^Z]' "/proc/$1/status"
 }
 
-# Whom signal number $2 must be sent to, from process $1 down. A process with a handler, such as a
-# launcher, is left to tell its own children.
-recipients() {
-    sweep_handled=$(sed -n 's/^SigCgt:.*\(........\)$/\1/p' "/proc/$1/status" 2>/dev/null)
-    if [ $((0x${sweep_handled:-0} >> ($2 - 1) & 1)) -eq 0 ]; then
-        for sweep_child in $(children "$1"); do recipients "$sweep_child" "$2"; done
-    fi
-    echo "$1"
+# usage: has_signal PID SigCgt|SigIgn NUMBER
+has_signal() {
+    sweep_mask=$(status_of "$1" "$2" | sed 's/.*\(........\)$/\1/')
+    [ $((0x${sweep_mask:-0} >> ($3 - 1) & 1)) -eq 1 ]
 }
 
-# It ends by a signal that was sent to the whole job. Many programs write a checkpoint on the first
-# signal and give up on a second, so that one must not be repeated.
+is_among() {
+    for sweep_each in $2; do
+        [ "$sweep_each" != "$1" ] || return 0
+    done
+    return 1
+}
+
+# It ends by a signal that was sent to our whole group. Many programs write a checkpoint on the
+# first signal and give up on a second, so that one must not be repeated.
 start_bystander() {
-    sh -c 'ulimit -c 0; exec sleep 9999999' >/dev/null 2>&1 &
+    env -u PERF_RUN sh -c 'ulimit -c 0; exec sleep 9999999' >/dev/null 2>&1 &
     sweep_bystander=$!
 }
 
-job_was_signalled_too() {
+group_was_signalled() {
     sleep 0.2 # A scheduler signals one process after another.
     ! is_running "$sweep_bystander"
 }
 
-# Passes signal number $2 on, through wrapper scripts too; the sweep will end with status $1.
-stop_job() {
-    sweep_stopped=$1 sweep_woken=1
-    [ "$sweep_job" ] || return 0
-    sweep_signal=$2 sweep_members="$sweep_members $(family "$sweep_job")"
-    say "stopping. Until the job has ended, its logs are in ${sweep_folder}."
-    if job_was_signalled_too; then
-        sweep_members=$(processes_of_run)
-        sweep_signalled=$sweep_members
-    else
-        signal_from "$sweep_job"
+# The keys of a terminal signal the group in its foreground.
+is_in_foreground() {
+    sed 's/.*) //' /proc/$$/stat | {
+        read -r _ _ sweep_group _ _ sweep_foreground _
+        [ "$sweep_group" = "$sweep_foreground" ]
+    }
+}
+
+was_reached() {
+    [ "$sweep_group_got" ] && [ "$(status_of "$1" NSpgid)" = "$(status_of $$ NSpgid)" ] &&
+        ! has_signal "$1" SigIgn "$sweep_group_got"
+}
+
+# From process $1 down. One that has a handler, such as a launcher, is left to tell its children.
+recipients() {
+    if ! has_signal "$1" SigCgt "$sweep_signal"; then
+        for sweep_child in $(children "$1"); do recipients "$sweep_child"; done
     fi
+    echo "$1"
 }
 
 signal_from() {
-    for sweep_recipient in $(recipients "$1" "$sweep_signal"); do
+    for sweep_recipient in $(recipients "$1"); do
         sweep_signalled="$sweep_signalled $sweep_recipient"
-        kill "-$sweep_signal" "$sweep_recipient" 2>/dev/null
+        was_reached "$sweep_recipient" || kill "-$sweep_signal" "$sweep_recipient" 2>/dev/null
     done
+}
+
+# Passes signal number $1 on. A shell makes its background jobs ignore INT and QUIT, so for those
+# they get TERM.
+stop_job() {
+    sweep_stopped=$((128 + $1)) sweep_woken=1 sweep_signal=$1 sweep_group_got=
+    [ "$sweep_job" ] || return 0
+    say "stopping. Until the job has ended, its logs are in ${sweep_folder}."
+    case $1 in
+    2 | 3) sweep_signal=15 && is_in_foreground ;;
+    *) group_was_signalled ;;
+    esac && sweep_group_got=$1
+    signal_from "$sweep_job"
 }
 
 warn_job() {
     sweep_woken=1
     [ "$sweep_job" ] || return 0
-    if job_was_signalled_too; then start_bystander; else kill -s "$1" "$sweep_job"; fi
+    if group_was_signalled; then start_bystander; else kill -s "$1" "$sweep_job"; fi
 }
 
-is_among() {
-    # shellcheck disable=SC2086
-    printf '%s\n' $2 | grep -q -x -F "$1"
+# A wrapper script dies at once, while its program is still writing its results.
+await_the_rest() {
+    sweep_deadline=$(($(date +%s) + 10))
+    while [ "$(date +%s)" -le $sweep_deadline ]; do
+        sweep_rest=
+        for sweep_pid in $(processes_of_run); do
+            ! is_running "$sweep_pid" || sweep_rest="$sweep_rest $sweep_pid"
+        done
+        [ "$sweep_rest" ] || break
+        for sweep_pid in $sweep_rest; do
+            is_among "$sweep_pid" "$sweep_signalled" ||
+                is_among "$(status_of "$sweep_pid" PPid)" "$sweep_rest" || signal_from "$sweep_pid"
+        done
+        sleep 0.1
+    done
 }
 
 # Leaves the status in sweep_status. In the background, since traps wait for the foreground.
 run_job() {
-    sweep_members='' sweep_signalled=''
+    sweep_signalled=''
     start_bystander
     # Opening a redirected file again gives every run all of it.
     if [ -f /proc/self/fd/0 ] && [ -r /proc/self/fd/0 ]; then
@@ -416,16 +447,7 @@ run_job() {
     sweep_job=
     kill "$sweep_bystander" 2>/dev/null
     wait "$sweep_bystander" 2>/dev/null
-    # A wrapper script dies at once, while its program is still writing its results. Parents come
-    # first here, so a process that still runs at its turn has been left behind.
-    sweep_tenths=100
-    for sweep_pid in $sweep_members; do
-        is_among "$sweep_pid" "$sweep_signalled" || signal_from "$sweep_pid"
-        while is_running "$sweep_pid" && [ $sweep_tenths -gt 0 ]; do
-            sweep_tenths=$((sweep_tenths - 1))
-            sleep 0.1
-        done
-    done
+    [ -z "$sweep_stopped" ] || await_the_rest
 }
 
 explain_failure() {
@@ -505,12 +527,11 @@ for sweep_word; do
     sweep_before=$sweep_word
 done
 
-# A shell makes its background jobs ignore INT and QUIT, so those become TERM.
-trap 'stop_job 129 1' HUP
-trap 'stop_job 130 15' INT
-trap 'stop_job 131 15' QUIT
-trap 'stop_job 143 15' TERM
-trap 'stop_job 152 24' XCPU
+trap 'stop_job 1' HUP
+trap 'stop_job 2' INT
+trap 'stop_job 3' QUIT
+trap 'stop_job 15' TERM
+trap 'stop_job 24' XCPU
 trap 'warn_job USR1' USR1
 trap 'warn_job USR2' USR2
 

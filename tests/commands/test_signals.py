@@ -26,6 +26,7 @@ Path("signals").write_text(str(len(seen)))
 WRAPPERS = {
     "plain": "{}\nexit",
     "forwarding": "{} & trap 'kill $!' TERM; wait; wait",
+    "own group": "setsid {}\nexit",
     "leaving": "trap exit TERM; {} & wait",
 }
 COLLECTORS = {
@@ -36,7 +37,9 @@ COLLECTORS = {
 
 @pytest.mark.parametrize("collector", COLLECTORS)
 @pytest.mark.parametrize(
-    ("send", "wrapper"), [(os.killpg, "plain"), *((os.kill, name) for name in WRAPPERS)]
+    ("send", "wrapper"),
+    [(os.killpg, "plain"), (os.killpg, "own group")]
+    + [(os.kill, name) for name in ("plain", "forwarding", "leaving")],
 )
 def test_the_program_gets_a_signal_once(checkout, tmp_path, collector, send, wrapper):
     (tmp_path / "program.py").write_text(PROGRAM)

@@ -25,7 +25,13 @@ _POLL_SECONDS = 0.05
 @dataclass(frozen=True)
 class _Process:
     parent: int
+    group: int
     handled: int  # a bit for each signal
+
+    def handles(self, number: int) -> bool:
+        """Shells and Python catch SIGINT for themselves, so it counts only beside SIGTERM."""
+        numbers = {number, signal.SIGTERM} if number == signal.SIGINT else {number}
+        return all(self.handled >> (each - 1) & 1 for each in numbers)
 
 
 class Job:
@@ -38,6 +44,7 @@ class Job:
         self._signalled: set[int] = set()
         self._passing: set[int] = set()
         self._stopped_by = 0
+        self._group_has_it = False
         self._bystander = _start_bystander()
 
     @contextmanager
@@ -74,30 +81,31 @@ class Job:
             self._stopped_by = self._stopped_by or number
             self._members = set(_family(self._members))
         time.sleep(_SENDER_SECONDS)
-        if self._bystander.poll() is not None:
+        to_group = self._bystander.poll() is not None
+        if to_group:
             self._bystander.communicate()
             self._bystander = _start_bystander()
-            if stops:
-                self._members |= _processes_of_run(self._run_id)
-                self._signalled |= self._members
-        elif stops:
+        if stops:
+            self._group_has_it = to_group
+            self._members |= _processes_of_run(self._run_id)
             self._send(number, [self.process.pid], _family(self._members))
-        else:
+        elif not to_group:
             self.process.send_signal(number)
         self._passing.remove(number)
 
     def _send(self, number: int, pids: Iterable[int], family: dict[int, _Process]) -> None:
         """A process with a handler, such as a launcher, is left to tell its own children."""
         for pid in family.keys() & set(pids):
-            if not family[pid].handled >> (number - 1) & 1:
+            if not family[pid].handles(number):
                 self._send(number, (each for each in family if family[each].parent == pid), family)
             self._signalled.add(pid)
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, number)
+            if not (self._group_has_it and family[pid].group == os.getpgrp()):
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(pid, number)
 
 
 def _start_bystander() -> subprocess.Popen[bytes]:
-    """It ends by a signal that was sent to the whole job, which we then must not repeat."""
+    """It ends by a signal that was sent to our whole group, which we then must not repeat."""
     return subprocess.Popen(["/bin/sh", "-c", "ulimit -c 0; read line"], stdin=subprocess.PIPE)
 
 
@@ -118,8 +126,8 @@ def _family(pids: set[int]) -> dict[int, _Process]:
         with suppress(OSError, KeyError):  # it has just ended
             status = dict(re.findall(rb"(?m)^(\w+):\t(\w+)", (folder / "status").read_bytes()))
             if status[b"State"] != b"Z":
-                process = _Process(int(status[b"PPid"]), int(status[b"SigCgt"], 16))
-                running[int(folder.name)] = process
+                pid, handled = int(folder.name), int(status[b"SigCgt"], 16)
+                running[pid] = _Process(int(status[b"PPid"]), os.getpgid(pid), handled)
     found = pids & running.keys()
     while children := {pid for pid, each in running.items() if each.parent in found} - found:
         found |= children
