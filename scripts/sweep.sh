@@ -445,7 +445,7 @@ run_job() {
         sweep_status=$?
     done
     sweep_job=
-    kill "$sweep_bystander" 2>/dev/null
+    kill -s KILL "$sweep_bystander" 2>/dev/null # Until it has started, it has our traps.
     wait "$sweep_bystander" 2>/dev/null
     [ -z "$sweep_stopped" ] || await_the_rest
 }
