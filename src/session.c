@@ -529,6 +529,18 @@ void perf_door_expect_exit(void) {
     exit_expected = true;
 }
 
+void perf_door_before_immediate_exit(void) {
+    if (state != RUNNING || phase.pid != getpid()) // A child of vfork shares our memory.
+        return;
+    ph_lock();
+    if (state == RUNNING) {
+        pause_threads(true);
+        ph_log_write(&phase, PH_ORDERLY_END);
+        state = FINALIZED;
+    }
+    ph_unlock();
+}
+
 bool perf_door_finalized(void) {
     return state == FINALIZED;
 }

@@ -11,7 +11,7 @@
 #define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
 
 // Time-only sections that the analyzer turns into metrics. docs/auto.md lists their names.
-enum ph_mark { PH_BARRIER, PH_JOIN, PH_TASKS, PH_RESUMED, PH_MEASURING, PH_MARKS };
+enum ph_mark { PH_BARRIER, PH_JOIN, PH_TASKS, PH_RESUMED, PH_CONCURRENT, PH_MEASURING, PH_MARKS };
 
 // False after perf_finalize, in the library's own team calls, and where no copy can be used.
 bool ph_auto_recording(void);

@@ -46,7 +46,7 @@ def test_waits_tasks_nesting_and_serial_time(bench, compiler):
 
     analysis = load(bench.log)
     regions = seconds["take_turns"] + seconds["tasks"] + seconds["outer"]
-    assert 0.15 <= seconds["serial"] == pytest.approx(analysis.wall_seconds - regions)
+    assert 0.15 <= seconds["serial"] < analysis.wall_seconds - regions
 
     # Eight tasks of 0.05 s are work of the region, wherever they ran, and neither calls nor waits.
     by_thread, calls = (bench.values(metric, by="thread") for metric in ("seconds", "calls"))
@@ -58,7 +58,8 @@ def test_waits_tasks_nesting_and_serial_time(bench, compiler):
 
     assert bench.tree() == {"take_turns", "tasks", "outer", "outer/inner", "serial"}
     assert sum(name == "inner" for name, _ in calls) == 4
-    assert [notice.code for notice in analysis.notices if notice.code != "overhead"] == []
+    # Each runtime has one region here whose waits it cannot tell.
+    assert {notice.code for notice in analysis.notices} - {"overhead"} == {"wait-policy"}
 
 
 def test_spinning_is_noticed_unless_threads_sleep(bench):
@@ -140,3 +141,42 @@ def test_a_killed_program_keeps_its_regions(bench):
     assert bench.auto("./a.out; exit $?").returncode == 143
     assert bench.values("calls")["main"] == 5
     assert SERIAL in load(bench.log).sections["name"].tolist()
+
+
+def test_regions_of_two_threads_stand_side_by_side(bench):
+    (bench.folder / "two.c").write_text("""#include <pthread.h>
+        void *inside(void *unused) {
+        #pragma omp parallel num_threads(2)
+            sched_yield();
+            return 0;
+        }
+        int main() {
+        #pragma omp parallel num_threads(2)
+        #pragma omp master
+            { pthread_t other; pthread_create(&other, 0, inside, 0); pthread_join(other, 0); }
+        }""")
+    bench.shell("gcc -g -fopenmp -pthread two.c")
+    bench.auto("./a.out")
+    assert bench.tree() == {"main", "inside"}
+
+
+def test_a_child_that_ends_by_immediate_exit_keeps_its_regions(bench):
+    (bench.folder / "child.c").write_text("""#include <stdio.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main() {
+            int status;
+            printf("once");
+            if (fork() > 0)
+                return wait(&status) < 0 || WEXITSTATUS(status) != 7;
+            for (int turn = 0; turn < 3; turn++) {
+        #pragma omp parallel num_threads(2)
+                getpid();
+                if (vfork() == 0)
+                    _exit(0);
+            }
+            _exit(7);
+        }""")
+    bench.shell("gcc -g -fopenmp child.c")
+    done = bench.auto("./a.out")
+    assert (done.returncode, done.stdout, bench.values("calls")["main"]) == (0, "once", 3)

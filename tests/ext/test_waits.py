@@ -1,5 +1,6 @@
 """From --auto's call paths to metrics and findings, on synthetic logs."""
 
+import json
 import math
 
 import pytest
@@ -8,6 +9,7 @@ from analyzer.synthetic import codes, metric, path, process, row
 from perf_helper import load
 from perf_helper.advice.findings import find_findings
 from perf_helper.analysis.peaks import find_roofs
+from perf_helper.cli import main
 from perf_helper.model.record import section_ids
 from perf_helper.model.regions import MEASURING_ROW, SERIAL
 
@@ -62,6 +64,24 @@ def test_waits_show_imbalance_although_threads_leave_together(analyse):
     assert (waits["step"], waits[SHOWN]) == (6, 3.5)
     assert values(analysis, "thread_imbalance")[SHOWN] == pytest.approx(7 / 4.5)
     assert findings(analysis)[SHOWN, "slow_thread"].startswith("Thread 1 takes 1.6 times")
+
+
+def test_scaling_names_barriers_at_which_threads_wait_in_turn(tmp_path):
+    for threads, wait in ((1, 0), (2, 4)):
+        rows = [call(REGION, seconds=8, thread=n, serial=1 - n) for n in range(threads)]
+        rows += [call(REGION, "omp-join", seconds=wait, thread=n) for n in range(threads)]
+        (tmp_path / f"{threads}.log").write_text(process(*rows, team_size=threads, wall_seconds=8))
+    files, output = (str(tmp_path / f"{n}.log") for n in (1, 2)), tmp_path / "out.json"
+    assert main(["scaling", *files, "-o", str(output)]) == 0
+    assert json.loads(output.read_text())["limits"][0]["grew"] == {"barriers": [0, 50]}
+
+
+def test_where_waits_are_unknown_cpu_time_shows_the_imbalance(analyse):
+    rows = [call(REGION, seconds=8, thread=n, serial=1 - n) for n in (0, 1)]
+    rows[0][1]["task-clock"], rows[1][1]["task-clock"] = 7e9, 1e9
+    rows += [call(REGION, "omp-join", seconds=4, thread=n) for n in (0, 1)]
+    analysis = analyse(process(*rows, call(REGION, "omp-tasks", seconds=0)))
+    assert values(analysis, "thread_imbalance")[SHOWN] == pytest.approx(7 / 4)
 
 
 @pytest.mark.parametrize(("calls", "wait"), [(4, (1 + 3.5) / 2), (3, math.nan)])
@@ -169,7 +189,7 @@ def test_the_cost_of_measuring_is_a_row_where_it_matters(analyse, cost, shown):
         call("omp-measuring", seconds=cost, calls=10**6),
     )
     analysis = analyse(process(*rows, pair_ns=1000 * cost))
-    assert values(analysis, "seconds") == {SHOWN: 1, SERIAL: 9 - sum(shown.values()), **shown}
+    assert values(analysis, "seconds") == {SHOWN: 1, SERIAL: 9 - cost, **shown}
     assert ((SERIAL, "serial_code") in findings(analysis)) == (not shown)
     wins = {
         analysis.log.names[each.section][0]: each.seconds

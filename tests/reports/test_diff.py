@@ -119,6 +119,14 @@ def test_samples_that_agree_by_chance_among_many_are_no_change(diff):
     assert status == 3 and re.findall(r"Section (\d+) .*%\.$", err, re.M) == ["2"]
 
 
+def test_the_noise_of_long_sections_excuses_no_large_change_of_a_short_one(diff):
+    def many(short, others):
+        return block(row(seconds=short), *(row(section=n, seconds=others) for n in range(2, 25)))
+
+    before, after = many(0.1, 0.9) + many(0.1, 1.1), many(0.6, 0.9) + many(0.6, 1.1)
+    assert diff(before, after, "--fail-over", "10")[0] == 3
+
+
 def test_instructions_stand_beside_the_time(diff):
     before, after = (block(row({"INST_RETIRED": count})) for count in (4e9, 5e9))
     assert re.search(r"^1 +1.00 +1.00 +5.00e9 \+25% +1.00x same", diff(before, after)[1], re.M)

@@ -143,6 +143,12 @@ def test_the_children_of_a_lost_call_were_marked(analyse):
     assert "between 2 and 4 s" in notice(analysis, "unmarked-estimate").text
 
 
+def test_workers_stay_below_a_caller_that_missed_a_stop(analyse):
+    caller = row(path=1, seconds=4, calls=4, serial=1, missed=1, open=1, self="mixed")
+    worker = row(section=2, thread=1, path="1/2", seconds=5, calls=5)
+    assert tree(analyse(process(caller, worker))) == {(1,): 4, (1, 2): 5}
+
+
 def test_wall_time_is_the_slowest_ranks_and_adds_phases(analyse):
     def phase(rank, number, began, wall):
         keys = {"process": f"{rank:016x}", "phase": number, "began": began, "wall_seconds": wall}

@@ -76,7 +76,8 @@ def by_rule(analysis: Analysis, findings: Iterable[Finding]) -> list[tuple[float
     gains = []
     for rule, own in grouped.items():
         seconds = {each.section: each.seconds for each in own if each.seconds > 0}
-        gains.append((overlap.gain(seconds, rule in balancing), own))
+        # Sections without a self time may be counted inside each other.
+        gains.append((min(overlap.gain(seconds, rule in balancing), analysis.total_seconds), own))
     return sorted(gains, key=lambda pair: -pair[0])
 
 
@@ -178,7 +179,9 @@ def _no_findings(figures: Figures, sections: list[int]) -> Iterator[Finding]:
             step = "Read the notes on those values."
         elif time_only[place]:
             text = "No finding. Only its time is measured."
-            step = "Compare the ranks' times in it with --by rank."
+            step = "Mark its parts to count them."
+            if figures.sections["ranks"].iat[place] > 1:
+                step = "Compare the ranks' times in it with --by rank."
         elif causes := [title for title, where in unjudged.items() if where[place]]:
             text = f"No finding, but too little was measured to rule out: {some_of(causes)}."
             step = more_counts

@@ -41,6 +41,10 @@ _CAUSES = {
         "Imbalance among threads grew from {before:.2f} to {after:.2f}, and {place} is slowest.",
         f"{_SHARE_OUT}, or try a dynamic schedule.",
     ),
+    "barriers": (
+        "Waiting at barriers grew from {before:.0f}% to {after:.0f}% of its time.",
+        f"{_SHARE_OUT} between each two barriers, or remove some with `nowait`.",
+    ),
     "mpi": (
         "This is time in MPI, on the rank that waits least for the others.",
         "Cure any imbalance first. Then send fewer messages, or overlap them with work.",

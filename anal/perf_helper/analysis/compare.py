@@ -29,6 +29,7 @@ _ERRORS_OF_FEW = {1: 12.7, 2: 4.3, 3: 3.2}
 _GROSS_FACTOR, _GROSS_ERRORS = 5, 5
 # Among this many sections, the samples of some agree by chance.
 _MANY_SECTIONS, _USUAL_DEVIATIONS = 20, 5
+_MOST_BY_CHANCE = 0.01  # of the run: a greater change is judged by its own samples alone
 LEAST_CHANGE, LEAST_CHANGE_UNREPEATED = 0.02, 0.05
 # The gate lets a slowdown pass if it is under both this time and this share of the run.
 _SLIGHT_SECONDS, _SLIGHT_SHARE = 0.001, 0.001
@@ -292,7 +293,8 @@ class _Side:
     @cached_property
     def _usual_stdev(self) -> float:
         stdevs = pd.Series(self.analysis.column("seconds").numbers["stdev"]).dropna()
-        return float(stdevs.quantile(0.75)) if len(stdevs) >= _MANY_SECTIONS else 0
+        most = _MOST_BY_CHANCE * self.analysis.total_seconds / _USUAL_DEVIATIONS
+        return min(float(stdevs.quantile(0.75)), most) if len(stdevs) >= _MANY_SECTIONS else 0
 
     def of(self, key: int) -> _Group:
         analysis, group = self.analysis, self._groups.get_indexer(pd.Index([key]))[0]

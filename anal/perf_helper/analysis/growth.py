@@ -64,6 +64,10 @@ class Side:
         return self.run.size.threads if self.run.is_summed else logged
 
     @property
+    def wait_percentage(self) -> float:
+        return 100 * _ratio(self.metric("wait_seconds"), self.metric("seconds"))
+
+    @property
     def is_mostly_asleep(self) -> bool:
         return any(self.metric(name) < least for name, least in _AWAKE.items())
 
@@ -149,6 +153,9 @@ def _uneven(old: Side, new: Side) -> Iterator[Growth]:
         yield Growth(
             cause, after / before, before, after, place(row.uneven_rank, row.uneven_thread)
         )
+    uneven = after / before if after > before else 1
+    before, after = old.wait_percentage, new.wait_percentage
+    yield Growth("barriers", _ratio(100 - before, 100 - after) / uneven, before, after)
 
 
 def _counted(old: Side, new: Side, ideal: float, hidden: bool) -> Iterator[Growth]:

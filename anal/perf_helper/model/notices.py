@@ -13,7 +13,7 @@ _SPINNING = (
     "Waiting threads spin, which adds to their cycles and instructions. "
     "With OMP_WAIT_POLICY=passive, cycles by thread show the imbalance."
 )
-_TEAM_WAITS = "with the team calls, every thread's time includes waiting, which hides imbalance."
+_TEAM_WAITS = "every thread's time includes waiting for the team, which hides imbalance."
 
 # The notices on sections and whole logs, by code. A word after the code tells wordings apart.
 _NOTICES = {
@@ -122,6 +122,10 @@ _NOTICES = {
     "region-names": (
         "The regions of {} are named by offset: no whole {} has their names, and the file has "
         "changed or is not here, or binutils is not installed."
+    ),
+    "concurrent-regions": (
+        "Several threads opened parallel regions at the same time. So no region is shown inside "
+        "another, and waits and serial time are not known."
     ),
     "spinning": (
         "threads spin while they wait at barriers, which inflates instructions and cycles. "

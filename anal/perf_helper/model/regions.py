@@ -9,6 +9,7 @@ from operator import itemgetter
 
 REGION, FILE, CALLER, FUNCTION = "omp-region:", "omp-file:", "omp-caller:", "omp-function:"
 BARRIER, JOIN, TASKS, RESUMED = "omp-barrier", "omp-join", "omp-tasks", "omp-resumed"
+CONCURRENT = "omp-concurrent"
 SERIAL = "serial (outside all sections)"
 MPI, MPI_OVERLAP = "MPI_", "mpi-overlap:"
 MEASURING, MEASURING_ROW = "omp-measuring", "measuring (start and stop of regions)"
@@ -21,7 +22,7 @@ _LAMBDA_NUMBER = re.compile(r"#(\d+)")
 
 def is_bookkeeping(name: str) -> bool:
     """Whether the section only carries a fact to the analyzer, and is no part of the program."""
-    marks = (BARRIER, JOIN, TASKS, RESUMED, MEASURING)
+    marks = (BARRIER, JOIN, TASKS, RESUMED, CONCURRENT, MEASURING)
     return name in marks or name.startswith((FILE, CALLER, FUNCTION, MPI_OVERLAP))
 
 

@@ -23,6 +23,16 @@ def lift_outlasting(record: Record) -> Record:
     return record
 
 
+def unnest(record: Record, sections: set[int]) -> Record:
+    """None of these sections stays below another of them."""
+
+    def without_outer(path: tuple[int, ...]) -> tuple[int, ...]:
+        outer = [section for section in path if section in sections][:-1]
+        return tuple(section for section in path if section not in outer)
+
+    return _renamed(record, list(map(without_outer, record.call_paths)))
+
+
 def _longer_than_caller(record: Record) -> set[tuple[int, ...]]:
     """The paths that took longer than their caller, on threads that were never in it."""
     rows, numbers = record.paths, {path: n for n, path in enumerate(record.call_paths)}
@@ -30,7 +40,10 @@ def _longer_than_caller(record: Record) -> set[tuple[int, ...]]:
     callers = np.array([numbers.get(each[:-1], -1) for each in record.call_paths], np.int64)
     stride = thread.max(initial=0) + 1
     was_in_caller = pd.Series(callers[path] * stride + thread).isin(path * stride + thread)
-    foreign = (callers[path] >= 0) & ~was_in_caller
+    # A call that missed its stop has no time, though its children do.
+    missed = set(record.rows.loc[record.rows["missed"] > 0, "section"])
+    is_comparable = np.array([missed.isdisjoint(each[:-1]) for each in record.call_paths], bool)
+    foreign = (callers[path] >= 0) & is_comparable[path] & ~was_in_caller
     if not foreign.any():
         return set()
     elapsed = rows["seconds"].fillna(0) + rows["open_seconds"].fillna(0)

@@ -23,7 +23,7 @@ from perf_helper.model.record import (
     section_ids,
 )
 from perf_helper.model.regions import MEASURING, MEASURING_ROW, SERIAL, is_bookkeeping
-from perf_helper.readers.outlasting import lift_outlasting
+from perf_helper.readers.outlasting import lift_outlasting, unnest
 from perf_helper.readers.waits import AutoSections, add_waits
 
 _ROW_ORDER = ["pass", "section", "rank", "thread"]
@@ -38,11 +38,15 @@ def apply(record: Record, paths: Iterable[Path]) -> Record:
     bookkeeping = {key for key, name in sections.logged.items() if is_bookkeeping(name)}
     if not (sections.regions or sections.mpi or bookkeeping):
         return record
-    record = add_waits(lift_outlasting(record), sections)
+    if sections.are_concurrent:
+        # The library takes every other thread's region for part of the serial thread's.
+        record = unnest(record, sections.regions | sections.named(MEASURING))
+        record = replace(record, notices=[*record.notices, notice("concurrent-regions")])
+    record = _with_hidden_waits(add_waits(lift_outlasting(record), sections), sections)
     names, notices = _region_names(sections.logged, paths)
     measuring = _if_notable(record, sections.named(MEASURING))
     names.update(dict.fromkeys(measuring, MEASURING_ROW))
-    record = _with_serial_time(record, bookkeeping - measuring, sections.regions)
+    record = _with_serial_time(record, bookkeeping - measuring, sections)
     renamed = {sections.logged[key]: name for key, name in names.items()}
     labels = record.rows["name"].astype("category").map(lambda name: renamed.get(name, name))
     # That probe finds threads that a section did not count, and a region counts all of its own.
@@ -58,6 +62,14 @@ def apply(record: Record, paths: Iterable[Path]) -> Record:
         names={**record.names, **{key: (name,) for key, name in names.items()}},
         notices=[*record.notices, *notices],
     )
+
+
+def _with_hidden_waits(record: Record, sections: AutoSections) -> Record:
+    """Threads leave a region together, so where its waits are unknown it is like a team section."""
+    rows = record.rows
+    untimed = rows["section"].isin(sections.regions) & rows["wait_seconds"].isna()
+    hides_waits = rows["section"].isin(rows.loc[untimed, "section"])
+    return replace(record, rows=rows.assign(team=rows["team"].mask(hides_waits, 1)))
 
 
 def _if_notable(record: Record, sections: set[int]) -> set[int]:
@@ -87,7 +99,7 @@ def _region_names(
     return names, [notice("region-names", some_of(lost), region_names.FILE_NAME)] if lost else []
 
 
-def _with_serial_time(record: Record, without: set[int], regions: set[int]) -> Record:
+def _with_serial_time(record: Record, without: set[int], sections: AutoSections) -> Record:
     """Adds the time outside all sections as a section, and removes the given ones."""
     taken = {names[0] for names in record.names.values()}
     serial = section_ids({*taken, SERIAL})[SERIAL]
@@ -97,7 +109,7 @@ def _with_serial_time(record: Record, without: set[int], regions: set[int]) -> R
     numbers = {path: number for number, path in enumerate(call_paths)}
     renumbered = np.array([numbers.get(path, -1) for path in record.call_paths], np.int32)
 
-    extra = _serial_time(record, without, regions)
+    extra = _serial_time(record, without - sections.named(MEASURING), sections)
     extra = extra.assign(section=serial, path=numbers[(serial,)], thread=0, calls=1)
     extra = extra.assign(name=SERIAL, gap=TIME_ONLY, serial=1)
     extra["self"] = "all"
@@ -120,7 +132,7 @@ def _with_serial_time(record: Record, without: set[int], regions: set[int]) -> R
     )
 
 
-def _serial_time(record: Record, without: set[int], regions: set[int]) -> pd.DataFrame:
+def _serial_time(record: Record, without: set[int], sections: AutoSections) -> pd.DataFrame:
     """For each pass and rank: its wall time, less that of its busiest thread's outermost calls.
 
     `team_seconds` is what the program's own outermost markers are estimated to add to it.
@@ -132,7 +144,7 @@ def _serial_time(record: Record, without: set[int], regions: set[int]) -> pd.Dat
     by_thread = elapsed.groupby([outermost[key] for key in ("pass", "rank", "thread")]).sum()
     covered = by_thread.groupby(["pass", "rank"]).max()
     counted = record.rows.loc[record.rows["gap"] != TIME_ONLY, "section"]
-    markers = outermost[outermost["section"].isin(set(counted) - regions)]
+    markers = outermost[outermost["section"].isin(set(counted) - sections.regions)]
     pairs_by_thread = markers.groupby(["pass", "rank", "thread"])["calls"].sum()
     pairs = pairs_by_thread.groupby(["pass", "rank"]).max()
     processes = record.processes.assign(
@@ -146,7 +158,8 @@ def _serial_time(record: Record, without: set[int], regions: set[int]) -> pd.Dat
     whole = [number for number, each in enumerate(record.passes) if not each.lost_rows]
     ranks = ranks.assign(seconds=(ranks["seconds"] - covered).clip(lower=0))
     ranks = ranks.dropna(subset="seconds").reset_index()
-    return ranks[ranks["pass"].isin([] if _times_overlap(record, outermost) else whole)]
+    is_unknown = sections.are_concurrent or _times_overlap(record, outermost)
+    return ranks[ranks["pass"].isin([] if is_unknown else whole)]
 
 
 def _times_overlap(record: Record, outermost: pd.DataFrame) -> bool:

@@ -11,7 +11,16 @@ import pandas as pd
 from perf_helper.model.arrays import Floats, Ints, Mask, number_groups, sum_by
 from perf_helper.model.notices import Notice, notice
 from perf_helper.model.record import NONE, RANK_MPI_COLUMNS, TIME_ONLY, Record
-from perf_helper.model.regions import BARRIER, JOIN, MPI, MPI_OVERLAP, REGION, RESUMED, TASKS
+from perf_helper.model.regions import (
+    BARRIER,
+    CONCURRENT,
+    JOIN,
+    MPI,
+    MPI_OVERLAP,
+    REGION,
+    RESUMED,
+    TASKS,
+)
 
 _THREAD = ["pass", "rank", "thread"]
 _TEAM = ["pass", "rank", "path"]
@@ -28,6 +37,11 @@ class AutoSections:
         self.mpi = {key for key, name in self.logged.items() if name.startswith(MPI)}
         if self.mpi:
             self.mpi &= set(record.rows.loc[record.rows["gap"] == TIME_ONLY, "section"].unique())
+
+    @property
+    def are_concurrent(self) -> bool:
+        """Whether several threads had outermost regions open at once."""
+        return bool(self.named(CONCURRENT))
 
     def named(self, *names: str) -> set[int]:
         return {key for key, name in self.logged.items() if name in names}
@@ -53,8 +67,9 @@ def add_waits(record: Record, sections: AutoSections) -> Record:
         for key in ("seconds", "calls")
     }
     mpi.update(zip(RANK_MPI_COLUMNS, _ranks_in_mpi(record, sections)))
+    waits = _inclusive(record, at_barrier + after_leaving)
     columns = {
-        "wait_seconds": measured(_inclusive(record, at_barrier + after_leaving), sections.regions),
+        "wait_seconds": measured(waits, () if sections.are_concurrent else sections.regions),
         **{key: measured(values, sections.mpi) for key, values in mpi.items()},
     }
     sums = {key: sum_by(row_of_path, values, len(rows)) for key, values in columns.items()}

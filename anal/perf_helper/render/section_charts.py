@@ -90,7 +90,7 @@ class SectionCharts:
             own = counts[counts["event"] == event].set_index(["rank", "thread"])["value"]
             if len(own) == len(seconds):
                 return own, event, f"{doubt}Threads that spin while they wait add to this count."
-        return seconds, "seconds", "Not to be trusted: team calls add waiting to every thread."
+        return seconds, "seconds", "Not to be trusted: every thread waits for the team."
 
     def _mix(self, section: Any) -> Chart:
         metrics = self.analysis.metrics
