@@ -33,7 +33,7 @@ from perf_helper.model.record import (
 )
 from perf_helper.readers.inputs import read_record
 
-SETS = (3, 4, 12)
+SETS = (3, 4, 5, 12)
 CYCLES, INSTRUCTIONS, FAPP_INSTRUCTIONS = "CPU_CYCLES", "INST_RETIRED", "EFFECTIVE_INST_SPEC"
 FLOPS, REFILLS, STALLS = "FP_SCALE_OPS_SPEC", "L2D_CACHE_REFILL", "LD_COMP_WAIT"
 THREADS, NODE_THREADS = 48, 12
@@ -139,7 +139,7 @@ def _with_instructions(record: Record) -> Record:
 def hide(record: Record, sets: int, shift: int) -> Record:
     """Deals as the library does. Over all shifts, each event is once in every set."""
     thread, rank = (record.rows[key].to_numpy() for key in ("thread", "rank"))
-    dealt = (thread + thread // sets + rank) % sets
+    dealt = (thread + thread // sets + rank + rank // sets) % sets
     counts = dict(record.counts)
     for number, name in enumerate(sorted({*counts} - {CYCLES, INSTRUCTIONS})):
         kept = dealt[counts[name].rows] == (number + shift) % sets
@@ -262,7 +262,7 @@ def main() -> None:
     even = totals[totals["work"].str.startswith("even")]
     print("\nReal runs: totals", summary(totals, ["work", "sets"]), sep="\n")
     print("\nReal runs: fitted or not", summary(totals, ["part"]), sep="\n")
-    print("\nEven work by kind, 3 and 4 sets", summary(even[even["sets"] < 12], ["kind"]), sep="\n")
+    print("\nEven work by kind, 3 to 5 sets", summary(even[even["sets"] < 12], ["kind"]), sep="\n")
     headlines = table[table["name"].isin(HEADLINES)]
     print("\nReal runs: metrics", summary(headlines, ["work", "name", "sets"]), sep="\n")
     print("\nEstimators", estimators(totals), sep="\n")

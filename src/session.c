@@ -120,9 +120,11 @@ static int deal_set(long place) {
     long sets = phase.events.sets, rank = phase.launch.rank < 0 ? 0 : phase.launch.rank;
     long turn = place >= 0 && place < PH_NESTED_PLACES ? place : live_threads;
     long team_size = ph_has_openmp() ? phase.team_size : 1;
-    if (team_size < sets)
-        return (int)((rank * team_size + turn + (rank * team_size + turn) / sets) % sets);
-    return (int)((turn + turn / sets + rank) % sets);
+    if (team_size >= sets)
+        return (int)((turn + turn / sets + rank + rank / sets) % sets);
+    // Small teams share a round, and in each another thread takes the first turn.
+    turn = rank * team_size + (turn < team_size ? (turn + rank) % team_size : turn);
+    return (int)((turn + turn / sets) % sets);
 }
 
 static struct ph_thread *add_rows(long place, int set, int events) {

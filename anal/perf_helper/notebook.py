@@ -114,12 +114,18 @@ class Diff(Comparison):
     @cached_property
     def moved(self) -> pd.DataFrame:
         """One row for each metric that moved clearly in a section."""
+        fields = [(side, key) for key in ("status", "low", "high") for side in ("before", "after")]
         rows = [
-            [*_key(self.before, section).values(), old.metric, old.unit, old.value, new.value]
+            [
+                *_key(self.before, section).values(),
+                *(each.before.metric, each.before.unit, each.before.value, each.after.value),
+                *(getattr(getattr(each, side), key) for side, key in fields),
+            ]
             for section, change in self.sections.items()
-            for old, new in ((each.before, each.after) for each in change.moved)
+            for each in change.moved
         ]
-        return pd.DataFrame(rows, columns=["section", "name", "metric", "unit", "before", "after"])
+        columns = ["section", "name", "metric", "unit", "before", "after"]
+        return pd.DataFrame(rows, columns=[*columns, *map("_".join, fields)])
 
     def _row(self, change: SectionChange) -> dict[str, Any]:
         before, after, counts = change.time.before, change.time.after, change.instructions

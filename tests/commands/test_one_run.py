@@ -35,7 +35,8 @@ def executions(cpu, sets, ranks, team, node_threads):
         assert n <= 32 and len(perf_events(hand)) <= 4096
         for i in range(ranks * team):
             rank, t = divmod(i, team)
-            turn = i + i // n if team < n else t + t // n + rank
+            j = rank * team + (t + rank) % team
+            turn = j + j // n if team < n else t + t // n + rank + rank // n
             threads.append(Thread(Path(str(rank)), str(t), ("", str(i // node_threads)), turn % n))
         dealer.settle(hand, threads)
         taken.append({(thread.node, hand[thread.event_set]) for thread in threads})

@@ -7,6 +7,7 @@ import math
 import pytest
 
 from analyzer.synthetic import codes, count, metric, path, process, row
+from perf_helper.advice.changes import finding_changes
 from perf_helper.advice.findings import find_findings
 from perf_helper.analysis.compare import Comparison
 from perf_helper.analysis.peaks import find_roofs
@@ -159,6 +160,19 @@ def test_a_master_with_serial_code_does_not_speak_for_the_workers(analyse):
     master = worker(0, 1.2, rates={FLOPS: 1e9 / 1.2})
     analysis = analyse(dealt(master, *(worker(n) for n in range(1, 9))))
     assert count(analysis, FLOPS).value == pytest.approx(9e9)
+
+
+def test_two_threads_with_one_count_show_that_the_masters_instructions_are_no_work(analyse):
+    master = worker(0, rates={"INST_RETIRED": 2.4e9})
+    analysis = analyse(dealt(master, *(worker(n) for n in range(1, 6))))
+    assert count(analysis, FLOPS).value == pytest.approx(6e9)
+
+
+def test_a_finding_is_not_gone_while_its_bounds_leave_it_open(analyse):
+    # The threshold is 60% of 256 GB/s. These make 84% and 59%.
+    before, after = (analyse(team(12, rates={REFILLS: refills})) for refills in (6e7, 3.92e7))
+    (change,) = (each for each in finding_changes(before, after, {1: 1}) if "peak" in each.title)
+    assert (change.state, "from ~84% to ~59%" in change.text) == ("unclear", True)
 
 
 def test_a_node_counts_once_and_is_exact(analyse):

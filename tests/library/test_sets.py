@@ -20,11 +20,17 @@ def test_each_thread_counts_its_own_set(host):
     assert [keys["sets"] for keys in run.log.events.values()] == ["0,1,2", "0", "1", "2"]
 
 
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("threads", [1, 2, 3])
 def test_thread_0_has_another_set_on_each_rank(host, threads):
     settings = {"PERF_EVENTS": EVENTS, "OMP_NUM_THREADS": threads}
     runs = [host.steps("start:1 stop:1 finalize", PMI_RANK=r, **settings) for r in range(3)]
-    assert [dealt(run) for run in runs] == [[0], [1], [2]]
+    assert sorted(map(dealt, runs)) == [[0], [1], [2]]
+
+
+def test_ranks_that_are_placed_in_turn_on_three_nodes_get_every_set_on_each(host):
+    settings = {"PERF_EVENTS": EVENTS, "OMP_NUM_THREADS": 3}
+    runs = [host.steps("start:1 stop:1 finalize", PMI_RANK=r, **settings) for r in (0, 3, 6)]
+    assert sorted(map(dealt, runs)) == [[0], [1], [2]]
 
 
 def test_a_set_that_does_not_fit_is_named_at_the_start(a72):

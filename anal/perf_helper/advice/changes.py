@@ -11,6 +11,7 @@ from perf_helper.advice.findings import section_findings
 from perf_helper.advice.rules import load_rules
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.peaks import find_roofs
+from perf_helper.model import formula
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class _Reading(NamedTuple):
 
     holds: bool
     shows: bool  # whether the figure alone is past its threshold
+    is_open: bool  # whether its bounds lie on both sides of that
     figure: str
     meaning: str  # what the figure is of
 
@@ -43,7 +45,7 @@ class _Run:
                 rule,
                 rule.can_judge(self.figures),
                 rule.holds(self.figures),
-                self.figures.compute(rule.conditions[0].left).values,
+                self.figures.compute(rule.conditions[0].left),
             )
             for rule in load_rules(analysis.cpu)
         }
@@ -52,13 +54,16 @@ class _Run:
         """None if this run cannot judge the rule."""
         if name not in self._verdicts:
             return None
-        rule, can_judge, holds, values = self._verdicts[name]
+        rule, can_judge, holds, bounded = self._verdicts[name]
         place = self.figures.places[section]
         if not can_judge[place]:
             return None
         figure, _, meaning = rule.keys["measure"].partition(" ")
-        shows = bool(rule.conditions[0].is_met(values[place]))
-        return _Reading(holds[place], shows, figure.format(values[place]), meaning)
+        first = rule.conditions[0]
+        shows, at_low, at_high = (bool(first.is_met(each[place])) for each in bounded)
+        carried = any(self.figures.is_carried(each)[place] for each in formula.names(first.left))
+        figure = "~" * carried + figure.format(bounded.values[place])
+        return _Reading(holds[place], shows, carried and at_low != at_high, figure, meaning)
 
 
 def finding_changes(
@@ -84,6 +89,11 @@ def _compare(before: _Reading | None, after: _Reading | None) -> tuple[str, str]
     if before.holds == after.holds:
         return "remains", f"remains, {change}"
     state, side = ("gone", "before") if before.holds else ("new", "after")
+    if before.is_open or after.is_open:
+        return (
+            "unclear",
+            f"{change}; a finding only {side}, but the bounds leave it open",
+        )
     if before.shows == after.shows or before.figure == after.figure:
         return "unclear", f"{change}; a finding only {side}, for other reasons"
     return state, f"{state}, {change}"

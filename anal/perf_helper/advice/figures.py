@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from perf_helper.advice.waiting import waiting_facts
 from perf_helper.analysis import Analysis
+from perf_helper.analysis.columns import Column
 from perf_helper.analysis.peaks import Roof
 from perf_helper.model import formula
 from perf_helper.model.arrays import Floats, Mask, known, mean_where
@@ -74,12 +75,18 @@ class Figures:
 
     def flagged(self, name: str) -> Mask:
         """Where the report shows it, or a metric that it is derived from, with a doubt."""
-        if name in DERIVED:
-            parts = formula.names(formula.parse(DERIVED[name]))
-            return np.asarray(np.any([self.flagged(part) for part in parts], axis=0))
-        if name not in self.analysis.catalog.metrics:
-            return np.zeros(self.size, bool)
-        return ~np.isin(self.analysis.column(name).statuses, (OK, MISSING))
+        return self._in_any_part(name, lambda column: ~np.isin(column.statuses, (OK, MISSING)))
+
+    def is_carried(self, name: str) -> Mask:
+        """Where it is estimated from some of the threads."""
+        return self._in_any_part(name, lambda column: column.noted("carried"))
+
+    def _in_any_part(self, name: str, test: Callable[[Column], Mask]) -> Mask:
+        found = np.zeros(self.size, bool)
+        for part in formula.names(formula.parse(DERIVED.get(name, name))):
+            if part in self.analysis.catalog.metrics:
+                found |= test(self.analysis.column(part))
+        return found
 
     def _find(self, name: str) -> Bounded:
         if name in self._facts:

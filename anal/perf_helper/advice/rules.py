@@ -28,8 +28,18 @@ class Condition(NamedTuple):
         _, low, high = figures.compute(self.left)
         return self.is_met(low) & self.is_met(high)
 
+    def may_hold(self, figures: Figures) -> Mask:
+        _, low, high = figures.compute(self.left)
+        return self.is_met(low) | self.is_met(high)
+
+    def seems_to_hold(self, figures: Figures) -> Mask:
+        return self.is_met(figures.compute(self.left).values)
+
     def is_met(self, values: Floats) -> Mask:
         return values < self.limit if self.comparison == "<" else values >= self.limit
+
+
+_Test = Callable[[Condition, Figures], Mask]
 
 
 @dataclass(frozen=True)
@@ -56,19 +66,19 @@ class Rule:
         return np.asarray(np.all([figures.has(name) for name in self.needs], axis=0))
 
     def holds(self, figures: Figures) -> Mask:
-        return self._where(figures, lambda each: each.holds(figures))
+        return self._where(figures, Condition.holds, Condition.may_hold)
 
     def seems_to_hold(self, figures: Figures) -> Mask:
         """By the values alone, whatever their bounds."""
-        return self._where(figures, lambda each: each.is_met(figures.compute(each.left).values))
+        return self._where(figures, Condition.seems_to_hold, Condition.seems_to_hold)
 
-    def _where(self, figures: Figures, test: Callable[[Condition], Mask]) -> Mask:
+    def _where(self, figures: Figures, is_true: _Test, excuses: _Test) -> Mask:
         holds = self.can_judge(figures)
         if holds.any():
             for condition in self.conditions:
-                holds &= test(condition)
+                holds &= is_true(condition, figures)
             for exception in self.exceptions:
-                holds &= ~exception.holds(figures)
+                holds &= ~excuses(exception, figures)
         return holds
 
     def share(self, figures: Figures) -> Floats:

@@ -135,4 +135,5 @@ def explain_limits(scaling: Scaling) -> list[Explanation]:
 
 def _sentence(scaling: Scaling, growth: Growth) -> str:
     figures = {**growth._asdict(), **scaling.last.size._asdict(), "base": scaling.base.size}
-    return _CAUSES[growth.cause][0].format_map(figures)
+    text = _CAUSES[growth.cause][0].format_map(figures)
+    return f"{text.removesuffix('.')} (estimated)." if growth.is_estimate else text

@@ -16,7 +16,7 @@ from perf_helper.model.datafiles import DATA, read_ini
 STANDARD_ERRORS = 3
 LEAST_MARGIN = 0.005
 # Cycles carry a count only where at least three threads show that they fit this much better.
-BETTER_FIT = 1.5
+BETTER_FIT, BETTER_FIT_OF_TWO = 1.5, 10
 # A set's own threads are unlike if their spread exceeds this share, and the event's usual scatter.
 MOST_SPREAD, LEAST_SCATTER = 0.25, 0.03
 # A count does not follow IPC if, over a wide range of that, its rate per cycle spreads by less.
@@ -70,6 +70,9 @@ def carry(sample: Sample, counts: Floats, kind: Kind, steady: Mask) -> tuple[Bou
     prefer_cycles = (counted >= 3) & (BETTER_FIT * by_cycles[1] < by_instructions[1])
     prefer_cycles |= steady & sample.unlike["unlike-ipc"]
     total, spread = np.where(prefer_cycles, by_cycles, by_instructions)
+    # Two threads may agree by chance, so they need a far better fit, and keep the wider spread.
+    two_agree = (counted == 2) & (BETTER_FIT_OF_TWO * by_cycles[1] < by_instructions[1])
+    total = np.where(two_agree, by_cycles[0], total)
 
     # The variance of a mean over the counted threads, in units of one thread's.
     variance = (1 - counted / threads) / counted

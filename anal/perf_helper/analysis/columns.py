@@ -31,6 +31,11 @@ class Column:
     def values(self) -> Floats:
         return self.numbers["value"]
 
+    def noted(self, code: str) -> Mask:
+        """The groups whose note has this reason."""
+        has_it = [any(reason.code == code for reason in note.reasons) for note in self.notes]
+        return np.asarray(np.array(has_it, bool)[self.codes])
+
     def bounds(self, group: int) -> tuple[float, float]:
         """NaN unless this group's value is carried from some threads to all."""
         if "low" not in self.numbers:

@@ -30,6 +30,7 @@ class Growth(NamedTuple):
     before: float
     after: float
     place: str = ""  # the rank or thread at fault
+    is_estimate: bool = False  # from some of the threads
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,8 @@ def _counted(old: Side, new: Side, ideal: float, hidden: bool) -> Iterator[Growt
         before, after = old.metric(name), new.metric(name)
         if (factor := _ratio(100 - before, 100 - after)) >= LEAST_FACTOR:
             stalls *= factor
-            yield Growth(cause, factor, before, after)
+            lows = (side.run.value(name, side.section).low for side in (old, new))
+            yield Growth(cause, factor, before, after, is_estimate=not all(map(math.isnan, lows)))
     before, after = old.metric("ipc"), new.metric("ipc")
     yield Growth("ipc", _ratio(before, after) / stalls, before, after)
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
+from perf_helper.analysis.columns import Column
 from perf_helper.analysis.counts import IMPOSSIBLE_ZERO
+from perf_helper.analysis.estimates import TOO_VAGUE
 from perf_helper.analysis.totals import Totals
 from perf_helper.analysis.trust import OVERHEAD_LIMIT, Doubts
 from perf_helper.model.arrays import Mask, in_any_pass, known, mean_where
@@ -58,6 +60,13 @@ def unmarked_notices(wall: pd.Series[float]) -> Iterator[Notice]:
     least, most = wall["least_unmarked"], wall["most_unmarked"]
     if most - least > _OPEN_SHARE * wall["wall_seconds"]:
         yield notice("unmarked-estimate", f"{least:.3g}", f"{most:.3g}")
+
+
+def vague_notices(metrics: Iterable[Column]) -> Iterator[Notice]:
+    """A finding that rests on one of these is missing, too."""
+    names = [each.labels["metric"] for each in metrics if each.noted(TOO_VAGUE.code).any()]
+    if names:
+        yield notice("not-carried vague", some_of(names))
 
 
 def section_notices(doubts: Doubts) -> Iterator[Notice]:

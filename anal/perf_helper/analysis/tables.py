@@ -29,6 +29,7 @@ from perf_helper.analysis.notices import (
     log_notices,
     section_notices,
     unmarked_notices,
+    vague_notices,
 )
 from perf_helper.analysis.paths import Paths, find_paths
 from perf_helper.analysis.sections import (
@@ -311,6 +312,9 @@ class Analysis:
             *section_notices(self.by_section.doubts),
             *unmarked_notices(self._wall),
         ]
+        if self.by_section.doubts.totals.estimates:
+            columns = map(self.by_section.column, self.catalog.metrics)
+            notices += vague_notices(columns)
         notices += list(library_notices(self.log, notices))
         if "limits" in self.cpu.settings:
             notices.append(Notice("cpu-limits", self.cpu.settings["limits"]))

@@ -34,6 +34,10 @@ _NOTICES = {
         "some values are n/a, as threads did unlike work or too few counted them; --detail says "
         "which. The same `perf-helper run` without --one-run measures them exactly."
     ),
+    "not-carried vague": (
+        "Too few threads counted to estimate {} everywhere, so findings on those may be missing. "
+        "The same `perf-helper run` without --one-run measures them exactly."
+    ),
     "short-pass": "a pass that lacks some threads or ranks is left out.",
     "open": f"{Reason('open')}.",
     "dropped": "some calls were past a limit of the library, and are left out.",
