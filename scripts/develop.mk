@@ -51,11 +51,12 @@ PYTEST_FLAGS ?= -q -n 2 --dist loadgroup
 test: dependencies
 	$(PY) -m pytest $(PYTEST_FLAGS)
 
-# What can depend on the version of pandas, without the slow tests that build or boot something.
+# What can depend on the version of pandas, without the slow tests that build, boot or browse.
 .PHONY: test-oldest
 test-oldest: build/oldest/installed
 	build/oldest/bin/python -m pytest $(PYTEST_FLAGS) tests/analyzer tests/reports -W ignore \
-	    -m 'not builds' --deselect tests/analyzer/test_properties.py
+	    -m 'not builds' --deselect tests/analyzer/test_properties.py \
+	    --ignore tests/reports/test_page.py
 
 lint: dependencies
 	clang-format --dry-run -Werror $(C_FILES) $(wildcard tests/*/*.cpp)
