@@ -27,7 +27,7 @@ def planned(name, metrics):
 
 
 def executions(cpu, sets, ranks, team, node_threads):
-    """Deals until done, to threads that take their sets as docs/library.md says."""
+    """Deals until done, to threads that take their sets as deal_set in src/session.c does."""
     dealer, taken = Dealer(cpu, sets), []
     while dealer.left:
         hand, threads = dealer.deal(), []

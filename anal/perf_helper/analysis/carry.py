@@ -15,7 +15,7 @@ from perf_helper.model.datafiles import DATA, read_ini
 
 STANDARD_ERRORS = 3
 LEAST_MARGIN = 0.005
-# Cycles carry a count only where at least three threads show that they fit this much better.
+# Cycles carry a count only where they fit this much better: on three threads or more, and on two.
 BETTER_FIT, BETTER_FIT_OF_TWO = 1.5, 10
 # A set's own threads are unlike if their spread exceeds this share, and the event's usual scatter.
 MOST_SPREAD, LEAST_SCATTER = 0.25, 0.03
