@@ -1,5 +1,6 @@
-"""From the record to metrics, the call tree and comparisons."""
+"""From a profile to metrics, the call tree and comparisons."""
 
-from perf_helper.analysis.tables import Analysis, load
+from perf_helper.analysis.tables import Analysis, PathLike, load
+from perf_helper.analysis.trust import OVERHEAD_LIMIT
 
-__all__ = ["Analysis", "load"]
+__all__ = ["OVERHEAD_LIMIT", "Analysis", "PathLike", "load"]

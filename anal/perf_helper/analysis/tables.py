@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Union
+from typing import Any, NamedTuple, Union
 
 import numpy as np
 import pandas as pd
 
+from perf_helper.analysis.agreement import disagreement
 from perf_helper.analysis.columns import (
     BOUNDS,
     SPREAD,
@@ -47,10 +48,14 @@ from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import Floats, Ints, known, mean_where
 from perf_helper.model.catalog import Catalog, load_catalog
 from perf_helper.model.cpus import find_cpu
-from perf_helper.model.notes import MISSING
+from perf_helper.model.flags import FLAGS, Flag
+from perf_helper.model.notes import MISSING, STATUSES
 from perf_helper.model.notices import Notice
 from perf_helper.model.record import NONE
+from perf_helper.model.regions import MEASURING_ROW, SERIAL
+from perf_helper.model.values import Values
 from perf_helper.readers.inputs import read_record
+from perf_helper.readers.parts import WHOLE_PROGRAM
 from perf_helper.readers.selftest import FILE_NAME, SelfTest, read_selftest
 
 PathLike = Union[str, "os.PathLike[str]"]
@@ -68,7 +73,8 @@ def load(
     peak_gflops: float | None = None,
     peak_gbs: float | None = None,
     progress: bool = False,
-) -> Analysis:
+    cls: Any = None,
+) -> Any:
     """Analyse one or more log files or folders; `-` is standard input.
 
     The arguments are those of `perf-helper report`. The result's `metrics`, `counts`,
@@ -94,7 +100,7 @@ def load(
     except OSError as error:
         raise PerfHelperError(f"cannot read {error.filename}: {error.strerror}.") from None
     clock = ghz or log.cpu.constant("nominal_ghz")
-    return Analysis(find_paths(log), catalog, by, clock, test, (peak_gflops, peak_gbs))
+    return (cls or Analysis)(find_paths(log), catalog, by, clock, test, (peak_gflops, peak_gbs))
 
 
 def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -105,6 +111,35 @@ def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
 def _check_level(by: str) -> None:
     if by not in list(LEVELS):
         raise PerfHelperError(f"by must be one of {', '.join(LEVELS)}, not {by!r}.")
+
+
+class JobSize(NamedTuple):
+    ranks: int
+    logged_ranks: int
+    threads: int
+    threads_per_rank: int
+    team_size: int
+    uses_several_cpus: bool
+    has_thread_counts: bool
+    is_complete: bool
+    is_cut_off: bool
+
+
+def _as_values(column: Column, result: Result) -> Values:
+    def flag(reason: Any, status: str, subject: str) -> Flag:
+        keys = (key for key in FLAGS if key.split()[0] == reason.code)
+        key = next(key for key in keys if Flag(key).status == STATUSES.index(status))
+        return Flag(key, reason.detail, subject)
+
+    labels, bounded = column.labels, result.bounded
+    return Values(
+        labels.get("metric") or labels["event"],
+        dict(column.numbers),
+        labels.get("group", ""),
+        labels.get("unit", "count"),
+        None if bounded.is_exact else (bounded.low, bounded.high),
+        [(groups, flag(*rest)) for groups, *rest in result.notes._entries],
+    )
 
 
 class Analysis:
@@ -125,6 +160,13 @@ class Analysis:
         self._ghz = ghz
         self._levels = {by: self}
         self._columns: dict[str, Column] = {}
+        self._values: dict[str, Values] = {}
+        self._counts: dict[str, Values] = {}
+        self.profile = self.log
+        self.counted_events = set(self.log.counts)
+        self.asked_events = {*self.log.counts, *self.log.event_keys}
+        self.call_paths, self.path_parents = paths.ids, paths.parents
+        self.has_wall_time, self.has_thread_rows = paths.are_recorded, True
 
     def __repr__(self) -> str:
         return f"<Analysis of {self.cpu.name} by {self.by}: .metrics, .counts, .sections, .tree>"
@@ -235,6 +277,7 @@ class Analysis:
             labels = {"metric": name, "group": metric.group, "unit": metric.unit}
             result = derive(metric, self.doubts.totals, self.doubts)
             self._columns[name] = make_column(labels, result, **self._bounds(result))
+            self._values[name] = _as_values(self._columns[name], result)
         return self._columns[name]
 
     @cached_property
@@ -248,6 +291,7 @@ class Analysis:
                 numbers = totals.estimates.raw_numbers(name, result.values, numbers["self_value"])
             labels = {"event": self.log.spellings.get(name, name)}
             columns[name] = make_column(labels, result, **numbers, **self._bounds(result))
+            self._counts[name] = _as_values(columns[name], result)
         return columns
 
     def _bounds(self, result: Result) -> dict[str, Floats]:
@@ -332,3 +376,89 @@ class Analysis:
         if thread is None:
             return f"rank {rank}"
         return f"rank {rank} thread {thread}" if self.has_ranks else f"thread {thread}"
+
+    def metric(self, name: str) -> Values:
+        self.column(name)
+        return self._values[name]
+
+    @property
+    def event_counts(self) -> dict[str, Values]:
+        return {name: self._counts[name] for name in self.count_columns}
+
+    def name_of(self, section: int) -> str:
+        return section_name(self.log, section)
+
+    def chunks(self) -> Iterable[Analysis]:
+        return [self]
+
+    @cached_property
+    def wall_by_pass(self) -> pd.DataFrame:
+        return wall_times(self.paths)
+
+    @property
+    def has_bounds(self) -> bool:
+        estimates = self.doubts.totals.estimates
+        return bool(estimates and estimates.carried)
+
+    @cached_property
+    def size(self) -> JobSize:
+        log, rows, processes = self.log, self.log.rows, self.log.processes
+        logged = max(len(each.ranks) for each in log.passes)
+        return JobSize(
+            max(int(processes["ranks"].max()), logged),
+            logged,
+            int(rows[["pass", "rank", "thread"]].drop_duplicates()["pass"].value_counts().max()),
+            int(rows.groupby(["pass", "section", "rank"]).size().max()),
+            max(int(processes["team_size"].max()), 1),
+            bool((processes["cpu_seconds"] > 1.2 * processes["wall_seconds"]).any()),
+            not (rows["summed"] == 1).any(),
+            any(not (each.lost_rows or each.ended_early) for each in log.passes),
+            all(each.lost_rows for each in log.passes),
+        )
+
+    @cached_property
+    def cycle_disagreement(self) -> Floats:
+        totals = self.doubts.totals
+        return disagreement(totals.input(totals.cycles_name), totals.best(totals.present))
+
+    @cached_property
+    def section_facts(self) -> pd.DataFrame:
+        doubts, rows = self.by_section.doubts, self.log.rows
+        totals, groups = doubts.totals, doubts.totals.groups
+        table = groups.keys.set_index("section")
+        table["time_only"] = groups.any_row(groups.has("gap", "time-only"))
+        special = {SERIAL: "serial", MEASURING_ROW: "measuring", WHOLE_PROGRAM: "program"}
+        table["kind"] = [
+            special.get(name, "mpi" if timed and name.startswith("MPI_") else "section")
+            for name, timed in zip(map(self.name_of, table.index), table["time_only"])
+        ]
+        places = rows[["section", "pass", "host", "node"]].drop_duplicates()
+        by_pass = places.groupby(["section", "pass"])
+        table["hosts"] = by_pass["host"].nunique().groupby("section").max()
+        table["nodes"] = by_pass.size().groupby("section").max()
+        table.loc[places.loc[places["node"] == NONE, "section"].unique(), "nodes"] = 0
+        with np.errstate(all="ignore"):
+            threads = totals.input("thread_seconds") / totals.input("seconds")
+        table["running_threads"] = np.maximum(mean_where(threads, totals.present), 1)
+        return table.assign(one_thread=doubts.one_thread, threaded=doubts.threaded)
+
+    @cached_property
+    def rank_times(self) -> pd.DataFrame:
+        by_rank = self.regroup("rank")
+        totals = by_rank.doubts.totals
+        table = by_rank.places.set_index(["section", "rank"])
+        table["host"] = self.log.rows.groupby(["section", "rank"])["host"].first()
+        for name in ("seconds", "busy_seconds", "self_seconds", "mpi_seconds", "mpi_calls"):
+            matrix = totals.input("elapsed_seconds" if name == "seconds" else name)
+            table[name] = mean_where(matrix, totals.best(known(matrix)))
+        return table
+
+    def slowest_sum(self, seconds: Any) -> float:
+        from perf_helper.analysis.overlap import Overlap
+
+        return Overlap(self).slowest_sum(seconds)
+
+    def gain(self, seconds: Any, by_balance: bool = False) -> float:
+        from perf_helper.analysis.overlap import Overlap
+
+        return Overlap(self).gain(seconds, by_balance)
