@@ -1,5 +1,5 @@
 // perf-helper-selftest: counts kernels with known answers through the public library, and prints
-// a verdict for each event. See docs/selftest.md.
+// a verdict for each event. See docs/install.md.
 #include "perf_helper.h"
 #include "selftest_kernels.h"
 #include "selftest_peaks.h"

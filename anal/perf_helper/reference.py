@@ -18,7 +18,7 @@ Generated from `anal/perf_helper/data/metrics/` by `{COMMAND}`.
 formulas have been checked against real counts.
 
 A platform has its core's metrics, and is named only where it differs. `other` is a machine that is
-not Arm, and `arm` is an unknown Arm core. [The analyzer's manual](analyzer.md#your-own-formulas)
+not Arm, and `arm` is an unknown Arm core. [The analyzer's manual](export.md#your-own-formulas)
 defines the lower-case variables. Where `or` separates formulas, the first that was counted is used.
 """
 
