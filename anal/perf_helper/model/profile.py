@@ -1,0 +1,147 @@
+"""The profile: what was measured, in the one form that every reader gives and analysis takes."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from perf_helper.model.arrays import Floats
+from perf_helper.model.calltree import CallPath, CallTree
+from perf_helper.model.cpus import Cpu
+from perf_helper.model.events import Event, event_table
+from perf_helper.model.fields import COUNT, ROW_KEYS, add_up, is_section_column, row_rule
+from perf_helper.model.notices import Notice
+
+OWN_TOOL = "perf_helper"
+TIME_ONLY = "time-only"  # the `gap` of a row that was timed without reading counters
+FIRST_NAMED_ID = 100
+_NAMED_IDS = 999_999_900
+
+SECTION_KEYS = ["pass", "rank", "thread", "section"]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One execution of the whole job."""
+
+    events: frozenset[str]  # asked for, whether counted or not
+    repeat: int  # how many earlier passes have the same events
+    ranks: tuple[int, ...]  # those that left results, with or without sections; NONE without MPI
+    lost_rows: bool = False  # its input is cut off or damaged, so any sum may lack threads
+    bare: bool = False  # its input has only count lines, so its extent is a guess
+    # Why it covers only the start of the job: signal, snapshot or unfinished. Such a pass is
+    # in the profile only if no complete one has its events.
+    ended_early: str = ""
+    label: str = ""  # as the user would look it up: `pass 2, repeat 3` or `pa16.csv`
+    damaged_ranks: tuple[int, ...] = ()  # those whose own input is cut off or damaged
+
+
+@dataclass(frozen=True, order=True)
+class Message:
+    """What the C library said. docs/messages.md lists the codes."""
+
+    code: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Profile:
+    """fields.py lists the columns of the frames. `pass` indexes `passes`, and `path` the tree.
+
+    In the frames, `rank` is 0 without MPI. The phases and processes of one rank are added up.
+    """
+
+    cpu: Cpu
+    passes: list[Pass]
+    tree: CallTree
+    # One row for each pass, rank, thread and call path, sorted in that order. A section whose
+    # callers are unknown stands at the top level.
+    rows: pd.DataFrame
+    processes: pd.DataFrame  # one row for each process, whether or not it measured a section
+    threads: pd.DataFrame  # one row for each thread that the log describes
+    # A row (pass, section, rank) wherever a sum over ranks lacks a part: the rank has the section
+    # in another pass only, or it left no results at all. Of the latter, up to 100 are listed.
+    absent: pd.DataFrame
+    names: dict[int, tuple[str, ...]] = field(default_factory=dict)  # the most frequent first
+    # What the input says of an event: scope, instances, scale, unit, undocumented and sets.
+    event_keys: dict[str, dict[str, str]] = field(default_factory=dict)
+    refusals: dict[str, Message] = field(default_factory=dict)  # why an event was not counted
+    messages: list[Message] = field(default_factory=list)  # a code may come more than once
+    with_kernel: frozenset[str] = frozenset()  # events whose counts include the kernel's work
+    spellings: dict[str, str] = field(default_factory=dict)  # of unlisted events, as given
+    guessed_sve: bool = False  # the input gives no SVE length, so `cpu` has its usual one
+    tool: str = OWN_TOOL  # or fapp, perf stat, likwid-perfctr
+    notices: list[Notice] = field(default_factory=list)
+
+    @cached_property
+    def events(self) -> list[str]:
+        """The events that have a count in some row."""
+        return [name.removeprefix(COUNT) for name in self.rows.columns if name.startswith(COUNT)]
+
+    @cached_property
+    def host_events(self) -> frozenset[str]:
+        scopes = self.event_keys.items()
+        return frozenset(name for name, keys in scopes if keys.get("scope") == "host")
+
+    @cached_property
+    def kinds(self) -> dict[int, str]:
+        """The kind of each section."""
+        sections = self.rows[["section", "kind"]].drop_duplicates("section")
+        return dict(zip(sections["section"].tolist(), sections["kind"]))
+
+    def counts(self, event: str, prefix: str = COUNT) -> Floats:
+        """For each row; NaN where there is none. The prefix may also be SELF_COUNT or COVERAGE."""
+        if prefix + event not in self.rows:
+            return np.full(len(self.rows), np.nan)
+        return self.rows[prefix + event].to_numpy()
+
+    def event(self, name: str) -> Event:
+        """The CPU's event of this name, or what the input says of one that it does not list."""
+        scope = "host" if name in self.host_events else "thread"
+        return event_table(self.cpu).events.get(name) or Event(name, "unlisted", scope=scope)
+
+    def message_text(self, code: str) -> str:
+        """What the library said under this code, or else the code."""
+        return " ".join(each.text for each in self.messages if each.code == code) or code
+
+    def by_section(self, summed: Iterable[str] = ()) -> pd.DataFrame:
+        """The rows with each section's call paths added up, sorted by SECTION_KEYS.
+
+        `summed` names columns that the caller has added to the rows.
+        """
+        rows = self._add_paths(self.rows.drop(columns="path"), SECTION_KEYS, summed)
+        return rows.assign(seconds=rows["seconds"] + rows["remainder_seconds"])
+
+    def reparent(self, move: Callable[[CallPath], CallPath]) -> Profile:
+        """Changes each call path to `move(path)`. Rows that meet on one path are added up."""
+        tree, numbers = self.tree.reparent(move)
+        rows = self.rows.assign(path=numbers[self.rows["path"]])
+        return replace(self, tree=tree, rows=self._add_paths(rows, ROW_KEYS))
+
+    def _add_paths(
+        self, rows: pd.DataFrame, keys: Sequence[str], summed: Iterable[str] = ()
+    ) -> pd.DataFrame:
+        shared = self.host_events
+        rules = {
+            name: "first" if is_section_column(name, shared) else row_rule(name, shared)
+            for name in rows.columns
+        }
+        return add_up(rows, keys, {**rules, **dict.fromkeys(summed, "total")})
+
+
+def section_ids(names: Iterable[str]) -> dict[str, int]:
+    """The ids of named sections, by the library's rule. Names that collide go in sorted order."""
+    ids: dict[str, int] = {}
+    taken = set()
+    for name in sorted(set(names)):
+        number = zlib.crc32(name.encode()) % _NAMED_IDS
+        while number in taken:
+            number = (number + 1) % _NAMED_IDS
+        taken.add(number)
+        ids[name] = FIRST_NAMED_ID + number
+    return ids
