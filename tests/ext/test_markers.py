@@ -76,3 +76,12 @@ def test_likwids_close_does_not_end_auto(bench, flags):
     bench.shell(f"gcc -g -fopenmp closed.c {flags('--likwid')}")
     bench.auto("./a.out")
     assert bench.tree() == {"main", "serial"}
+
+
+def test_flags_for_compiling_and_linking_apart(bench, flags):
+    cflags, libs = flags("--likwid", "--cflags"), flags("--likwid", "--libs")
+    assert {flag[:2] for flag in cflags.split()} == {"-D", "-I"}
+    assert {flag[:2] for flag in libs.split()} == {"-L", "-W", "-l"}
+    bench.shell(f"gcc -Werror {cflags} -c for_likwid.c && gcc for_likwid.o {libs}")
+    assert bench.run("./a.out").returncode == 0
+    assert bench.values("calls") == STEPS

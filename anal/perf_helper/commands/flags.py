@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 from perf_helper.native import native_file
 
@@ -15,6 +14,8 @@ _MARKERS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cflags", action="store_true", help="only the flags for compiling")
+    parser.add_argument("--libs", action="store_true", help="only the flags for linking")
     for tool, markers in _MARKERS.items():
         parser.add_argument(
             f"--{tool}", action="store_true", help=f"for a program marked with {markers}"
@@ -22,14 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    flags = ["-DLIKWID_PERFMON"] if args.likwid else []
-    for tool in _MARKERS:
-        if getattr(args, tool):
-            flags += _flags_for(native_file(f"extensions/{tool}/libperf_helper_{tool}.so"))
-    print(*flags, *_flags_for(native_file("libperf_helper.so")))
+    tools = [tool for tool in _MARKERS if getattr(args, tool)]
+    names = [f"extensions/{tool}/libperf_helper_{tool}.so" for tool in tools]
+    cflags = ["-DLIKWID_PERFMON"] if args.likwid else []
+    libs = []
+    for library in map(native_file, [*names, "libperf_helper.so"]):
+        folder = library.parent  # the headers are beside the library
+        cflags.append(f"-I{folder}")
+        libs += [f"-L{folder}", f"-Wl,-rpath,{folder}", f"-l{library.stem.removeprefix('lib')}"]
+    if args.cflags == args.libs:
+        print(*cflags, *libs)
+    else:
+        print(*(cflags if args.cflags else libs))
     return 0
-
-
-def _flags_for(library: Path) -> list[str]:
-    folder, name = library.parent, library.stem.removeprefix("lib")
-    return [f"-I{folder}", f"-L{folder}", f"-Wl,-rpath,{folder}", f"-l{name}"]
