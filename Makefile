@@ -84,9 +84,14 @@ $(O)/perf-helper-doctor: $(call objects,$(wildcard tools/doctor*.c)) $(O)/libper
 $(O)/perf-helper-selftest: $(call objects,$(wildcard tools/selftest*.c)) $(O)/libperf_helper.a
 	$(LINK) $^ -o $@
 
+# For scripts/hardware-check.sh.
+$(O)/perf-helper-check-kernels: tools/check_kernels.c $(OBJ)/tools/selftest_kernels.o \
+    $(O)/libperf_helper.a
+	$(COMPILE) $(OPENMP) $(LDFLAGS) $^ -o $@
+
 clean:
 	rm -rf $(O)/build $(O)/libperf_helper.* $(O)/perf_helper_mod.mod $(O)/perf-helper-doctor \
-	    $(O)/perf-helper-selftest $(O)/extensions
+	    $(O)/perf-helper-selftest $(O)/perf-helper-check-kernels $(O)/extensions
 
 include ext/ext.mk
 include packaging/install.mk

@@ -90,6 +90,7 @@ def guest_image(tmp_path_factory):
     if emulator.missing():
         pytest.skip(f"the Arm emulator lacks {', '.join(emulator.missing())}")
     folder = build(tmp_path_factory.mktemp("arm64"), emulator.CC, emulator.FC)
+    kernels = folder / "perf-helper-check-kernels"
     # Not from the checkout, where gfortran would find the module of an earlier build first.
     link = f"-O2 -fopenmp -I{ROOT} -L. -lperf_helper -o"
     shell(f"{emulator.CC} {ROOT}/examples/kernels.c {link} kernels_c", folder)
@@ -101,9 +102,10 @@ def guest_image(tmp_path_factory):
     shell(f"{emulator.CC} {unmarked}/known.c -o known_c", folder)
     shell(f"{emulator.FC} {unmarked}/known.f90 {unmarked}/work.c -o known_fortran", folder)
     shell("cp extensions/libperf_helper_auto.so .", folder)
+    shell(f"make -s O={folder} CC={emulator.CC} FC={emulator.FC} CFLAGS='-O2 -Werror' {kernels}")
     released = (ROOT / "tests/released").glob("*/*.arm64")
     files = [*released] + [file for file in folder.iterdir() if file.is_file()]
-    return emulator.make_image(folder, [*files, ROOT / "scripts/sweep.sh"])
+    return emulator.make_image(folder, [*files, *(ROOT / "scripts").glob("*.sh")])
 
 
 @pytest.fixture(scope="session")

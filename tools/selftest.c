@@ -6,7 +6,6 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <glob.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -139,27 +138,6 @@ static bool run_checks(const char *tag) {
     return failed;
 }
 
-// Eight times the largest cache, at least 256 MiB, and at most a third of the memory.
-static size_t stream_bytes(void) {
-    size_t cache = 0, bytes = 256 << 20;
-    glob_t sizes = {0};
-    glob("/sys/devices/system/cpu/cpu0/cache/index*/size", 0, NULL, &sizes);
-    for (size_t i = 0; i < sizes.gl_pathc; i++) {
-        FILE *file = fopen(sizes.gl_pathv[i], "r");
-        char kib[32];
-        if (file && fgets(kib, sizeof kib, file) && strtoul(kib, NULL, 10) * 1024 > cache)
-            cache = strtoul(kib, NULL, 10) * 1024;
-        if (file)
-            fclose(file);
-    }
-    globfree(&sizes);
-    while (bytes < 8 * cache)
-        bytes *= 2;
-    while (bytes > (size_t)sysconf(_SC_PHYS_PAGES) / 3 * (size_t)sysconf(_SC_PAGESIZE))
-        bytes /= 2;
-    return bytes;
-}
-
 int main(int argc, char **argv) {
     if (argc > 1) {
         puts("usage: perf-helper-selftest >selftest.txt\nChecks the counters against known work.");
@@ -167,7 +145,7 @@ int main(int argc, char **argv) {
     }
     char path[32], tag[64];
     log_file = memfd_create("log", 0);
-    buffer = allocate_buffer(stream_bytes());
+    buffer = allocate_buffer(stream_bytes(1));
     if (log_file < 0 || !buffer.words) {
         perror("perf-helper-selftest");
         return 2;
@@ -188,6 +166,6 @@ int main(int argc, char **argv) {
 
     bool failed = run_checks(tag);
     free(buffer.words);
-    print_peaks(buffer.bytes);
+    print_peaks();
     return failed;
 }

@@ -1,13 +1,48 @@
 #include "selftest_kernels.h"
 
+#include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 enum { WORDS_PER_LINE = 8, WORDS_PER_HOP = 32, L1_WORDS = 512, TURNS = 1000000 };
 
 // Always one load or store, which compilers neither merge nor vectorise.
 typedef volatile uint64_t word;
+
+static size_t largest_cache_bytes(void) {
+    size_t largest = 0;
+    glob_t sizes = {0};
+    glob("/sys/devices/system/cpu/cpu0/cache/index*/size", 0, NULL, &sizes);
+    for (size_t i = 0; i < sizes.gl_pathc; i++) {
+        FILE *file = fopen(sizes.gl_pathv[i], "r");
+        if (!file)
+            continue;
+        char kib[32];
+        size_t bytes = fgets(kib, sizeof kib, file) ? strtoul(kib, NULL, 10) * 1024 : 0;
+        if (bytes > largest)
+            largest = bytes;
+        fclose(file);
+    }
+    globfree(&sizes);
+    return largest;
+}
+
+size_t stream_bytes(int threads) {
+    size_t cache = largest_cache_bytes();
+    size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    size_t total = 256 << 20;
+    while (total < 8 * cache)
+        total *= 2;
+    while (total > memory / 3)
+        total /= 2;
+    size_t each = total;
+    while (each > 16 << 20 && each / 2 * threads >= total)
+        each /= 2;
+    return each;
+}
 
 struct buffer allocate_buffer(size_t bytes) {
     struct buffer buffer = {aligned_alloc(4096, bytes), bytes};

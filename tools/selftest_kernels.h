@@ -11,6 +11,10 @@ struct buffer {
     size_t bytes; // A power of two.
 };
 
+// The size of each thread's buffer, so that together they miss every cache: eight times the largest
+// cache, at least 256 MiB, and at most a third of the memory. No thread gets under 16 MiB.
+size_t stream_bytes(int threads);
+
 // Touches every page, and links the lines into one cycle for the pointer chase.
 struct buffer allocate_buffer(size_t bytes);
 

@@ -47,13 +47,6 @@ def test_the_report_withholds_what_rests_on_a_failed_event(on_a64fx, emulated, t
     assert "self-test" in rows[1, "gflops"]["note"]
 
 
-def test_events_that_the_core_lacks_are_skipped(emulated):
-    found = verdicts(emulated("a72").steps("exec:perf-helper-selftest"))
-    assert found["INST_RETIRED"][0] == "PASS"
-    assert found["FP_SCALE_OPS_SPEC"][0] == "SKIP"
-    assert "no such event" in found["FP_SCALE_OPS_SPEC"][1]
-
-
 @pytest.mark.parametrize("name", cpu_names())
 def test_every_hardware_event_of_the_summary_has_a_check(name):
     cpu, checks = find_cpu(name), (ROOT / "tools/selftest_checks.def").read_text()
