@@ -459,8 +459,8 @@ def test_a_report_is_of_one_tool(save, tmp_path):
         (PERF_CSV.replace("46175", '"46,175"'), "spreadsheet"),
         (perf(), "has no counts"),
         ("step 1... " + PERF_CSV.split("\n", 2)[2], "Other output has run into"),
-        (PERF_CSV.replace(",", ":"), "parted by ':'"),
-        (PERF_CSV.replace(",", " "), "parted by ' '"),
+        (PERF_CSV.replace(",", ":"), "separated by ':'"),
+        (PERF_CSV.replace(",", " "), "separated by ' '"),
         ("".join(f"{stamp},5,,r8,1,100.00,,\n" for stamp in (1.0, 2.1, 2.0)), "told apart"),
         (
             "".join(f"5,,{e},1,100.00,,\n" for e in ("r8", "task-clock", "r9", "task-clock")),

@@ -97,9 +97,6 @@ _NOTICES = {
     ),
     "cut-off gzip": "The compressed file {} ends early.",
     "partial empty": "Skipped {}, a pass that left no results.",
-    "other-tool": (
-        "Skipped {}, from {}: a report is of one tool's results. `perf-helper diff` compares two."
-    ),
     "no-cpu": "The log does not name its CPU. Give --cpu for that CPU's own metrics.",
     "no-call-paths": (
         "this older log has no call paths, so it does not say how much of the time belongs "
@@ -135,21 +132,6 @@ _NOTICES = {
         "threads spin while they wait at barriers, which inflates instructions and cycles. "
         "OMP_WAIT_POLICY=passive keeps the waiting out of the counts."
     ),
-    # Of other tools' files
-    "cut-off tool": "{} is cut off. What is complete is used.",
-    "damaged likwid": "Skipped a damaged row of events in {}.",
-    "damaged wrapped": "A counter in {} wrapped around to {}, and is left out.",
-    "damaged perf": "Skipped lines in {} that start like a count and are none.",
-    "cut-off perf": "{} is cut off before its elapsed time. What is complete in it is used.",
-    "repeats-or-ranks": (
-        "The same events come several times in {}, and are averaged as repeats. If they are MPI "
-        "ranks, collect them in one file with `mpirun --tag-output` or `srun --label` to have "
-        "them added."
-    ),
-    "no-elapsed": "{} does not give the elapsed time. For rates, add the event duration_time.",
-    "some-controllers": "Memory traffic in {} covers {}, and no other socket or controller.",
-    "core-types": "{} has counts from two kinds of core. They are kept apart, as raw counts.",
-    "system-wide": "The counts in {} cover everything that ran on the CPUs.",
     # Of a comparison
     "cpu": "The CPUs differ: {}, then {}.",
     **{key: f"{key} changed from {{}} to {{}}." for key in ("name", "ranks", "threads", "calls")},

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from itertools import combinations
 
 from perf_helper.errors import OtherCpuError, PerfHelperError
 from perf_helper.model.catalog import load_catalog
-from perf_helper.model.cpus import GENERIC, Cpu, core_of_midr, cpu_names, find_cpu
+from perf_helper.model.cpus import GENERIC, Cpu, core_of_midr, find_cpu
 from perf_helper.model.events import is_arm_event, is_raw_code
 from perf_helper.model.notices import Notice, notice
 from perf_helper.readers.parts import whole_number
@@ -36,19 +35,6 @@ def cpu_of_header(keys: Mapping[str, str]) -> Cpu | None:
     if cpu.name == GENERIC and midr is not None:
         return find_cpu(core_of_midr(midr), midr, sve_bits)
     return cpu
-
-
-def cpu_named_in(description: str) -> dict[str, str]:
-    """The `cpu` key for another tool's words, such as `Fujitsu A64FX`, if they name one CPU."""
-
-    def letters(text: str) -> str:
-        return re.sub(r"[^a-z0-9]", "", text.lower())
-
-    named = [find_cpu(name) for name in cpu_names() if letters(name) in letters(description)]
-    named = [cpu for cpu in named if cpu.name != GENERIC]
-    if not named or len({cpu.core for cpu in named}) > 1:
-        return {}
-    return {"cpu": max(named, key=lambda cpu: (cpu.is_platform, len(cpu.name))).name}
 
 
 def choose_cpu(

@@ -7,78 +7,58 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
-from types import ModuleType
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import SNAPSHOT
-from perf_helper.model.notices import notice, some_of
-from perf_helper.model.record import NONE, OWN_TOOL, Record
-from perf_helper.readers import fapp, regions, sources
+from perf_helper.model.notices import some_of
+from perf_helper.model.record import OWN_TOOL, Record
+from perf_helper.readers import other_tools, regions, sources
 from perf_helper.readers.assemble import assemble
-from perf_helper.readers.likwid import reader as likwid
 from perf_helper.readers.log.reader import LogReader, is_log
 from perf_helper.readers.log.scan import THREADS
 from perf_helper.readers.parts import Parts, size_of
-from perf_helper.readers.perf_stat import reader as perf_stat
-
-MAX_OTHER_BYTES = 256 << 20  # in one file of another tool
-# Each has TOOL, recognises(text) and read(path, text, parts).
-_OTHER_TOOLS = (fapp, likwid, perf_stat)
 
 
 def read_record(
     paths: Sequence[Path], cpu_name: str | None = None, progress: bool = False
 ) -> Record:
     parts = Parts()
-    others: dict[ModuleType, dict[Path, str]] = defaultdict(dict)
+    others: dict[str, dict[Path, str]] = defaultdict(dict)
     files = sources.find_files(paths, parts.notices)
     with sources.progress_bar(files, progress) as advance, ThreadPoolExecutor(THREADS) as pool:
         logs = LogReader(parts, pool)
         for path in files:
-            reader, text = _read_file(path, sources.read_chunks(path, advance, parts.notices), logs)
-            if reader:
-                others[reader][path] = text
+            tool, text = _read_file(path, sources.read_chunks(path, advance, parts.notices), logs)
+            if tool:
+                others[tool][path] = text
     parts.notices += logs.notices()
 
-    tool = OWN_TOOL
-    if not _has_rows(parts) and others:
-        reader = next(each for each in _OTHER_TOOLS if each in others)
-        tool = reader.TOOL
-        for path, text in others.pop(reader).items():
-            reader.read(path, text, parts)
-    for reader, texts in others.items():
-        parts.notices.append(notice("other-tool", some_of(texts), reader.TOOL))
+    tool = other_tools.read(others, parts, _has_rows(parts))
     if not _has_rows(parts):
         raise PerfHelperError(_explain_emptiness(paths, parts))
     record = assemble(parts, tool, paths, cpu_name)
     if tool == OWN_TOOL:
         return regions.apply(record, paths)
-    # Only fapp records ranks itself.
-    if tool != fapp.TOOL and any(each.repeat and NONE in each.ranks for each in record.passes):
-        sources_read = dict.fromkeys(block.path for block in parts.blocks)
-        record.notices.append(notice("repeats-or-ranks", _named(sources_read)))
     return record
 
 
-def _read_file(
-    path: Path, chunks: Iterator[bytes], logs: LogReader
-) -> tuple[ModuleType | None, str]:
-    """Gives a log to `logs`. For another tool's file, gives its reader and its text."""
-    reader, pieces, size = None, [], 0
+def _read_file(path: Path, chunks: Iterator[bytes], logs: LogReader) -> tuple[str, str]:
+    """Gives a log to `logs`. For another tool's file, gives its name and its text."""
+    tool, pieces, size = "", [], 0
     for chunk in chunks:
         if is_log(chunk):
             logs.read(path, chain([chunk], chunks))
-            return None, ""
+            return "", ""
         text = chunk.decode("utf-8-sig", "replace").replace("\xa0", " ")
-        reader = reader or next((each for each in _OTHER_TOOLS if each.recognises(text)), None)
-        if reader:
+        tool = tool or other_tools.recognise(text)
+        if tool:
             pieces.append(text)
             size += len(chunk)
-            if size > MAX_OTHER_BYTES:
+            if size > other_tools.MAX_BYTES:
                 raise PerfHelperError(
-                    f"{path} is over {MAX_OTHER_BYTES >> 20} MiB, the limit for {reader.TOOL}."
+                    f"{path} is over {other_tools.MAX_BYTES >> 20} MiB, the limit for {tool}."
                 )
-    return reader, "".join(pieces)
+    return tool, "".join(pieces)
 
 
 def _has_rows(parts: Parts) -> bool:

@@ -19,7 +19,6 @@ from perf_helper.model.record import NONE, ROW_COLUMNS, Message, section_ids
 Columns = dict[str, Floats]
 Item = TypeVar("Item")
 
-RESAVED = "A spreadsheet may have rounded or reformatted it. Use the file as the tool wrote it."
 WHOLE_PROGRAM = "all"  # fapp's name for that section, which the other tools' readers share
 
 

@@ -1,0 +1,269 @@
+"""Parses the three forms that perf stat prints: text, CSV (-x) and JSON (-j)."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from perf_helper.errors import PerfHelperError
+from perf_helper.readers.other_tools.common import RESAVED
+
+TIMERS = ("duration_time", "user_time", "system_time")  # perf's own, which are not events
+CLOCKS = ("task-clock", "cpu-clock")
+
+_UNIT = "msec|ms|us|ns|Joules|[KMG]i?B|[Bb]ytes"
+_DIGIT_MARK = r"[.,'\u2019 \u202f\ufffd]"  # between groups of digits, or before the decimals
+_COUNT = rf"(?P<count><not (?:counted|supported)>|\d+(?:{_DIGIT_MARK}\d+)*)"
+# A CPU, a thread, or a core, die, socket or node with its number of CPUs. {0} is the separator.
+_PLACE = (
+    r"(?:(?P<place>CPU\d+|(?P<several>[SN]\d+(?:-\w+)*)|\S.{{0,20}}?-\d+){0}(?(several)\d+{0}))?"
+)
+
+_HEADING = re.compile(r"Performance counter stats for (?P<command>.*?)(?: \(\d+ runs\))?:\s*$")
+_INTERVAL_HEADING = re.compile(r"#\s+time\s.*counts\s+unit\s+events")
+_FOOTER = re.compile(r"\s*(\d+[.,]\d+)\s+(?:\+-\s+\S+\s+)?seconds\s+(time elapsed|user|sys)")
+_TIME_OF_ONE_REPEAT = re.compile(r"\s*[\d.,]+ \([-+][\d.,]+\) #")  # with --table
+_COVERAGE = re.compile(r"[(\[]\s*(\d+[.,]\d+)\s*%\s*[)\]]\s*$")
+_TEXT_ROW = re.compile(
+    r"\s*(?:(?P<stamp>\d+[.,]\d{9})\s+)?"
+    + _PLACE.format(r"\s+")
+    + rf"{_COUNT}\s+(?:(?P<unit>{_UNIT})\s+)?(?P<event>[^\s#(]*[A-Za-z][^\s#(]*)"
+    + r"(?:\s+\((?P<old_unit>msec)\))?\s*(?:[#(\[].*)?$"
+)
+
+# A CSV row is [stamp], [place], count, unit, event, [spread], time counted, coverage, metric.
+# It is found by the part from the unit on, which also shows the separator.
+_CSV_TAIL = re.compile(
+    rf"(?P<separator>[,;|\t]) ?(?P<unit>{_UNIT})?(?P=separator) ?"
+    r"(?P<event>[\w.-]{1,60}/[^/\n]{0,200}/\w*|[A-Za-z][\w.:-]{0,100})(?P=separator) ?"
+    r"(?:[\d.,]+%(?P=separator) ?)?(?P<counted>\d+|\d[.,]\d+[Ee]\+\d+)(?P=separator) ?"
+    r"(?P<coverage>\d{1,3}[.,]\d\d|100|\d\d?(?:[.,]\d)?(?=(?P=separator)))"
+    # Perf cuts this figure at a decimal comma, so one without decimals may be far too low.
+    r"(?:(?P=separator) ?(?P<cpus>\d+[.,]\d+)(?P=separator) ?CPUs utilized)?(?![\d.])"
+)
+_CSV_HEAD = (
+    r"\s*(?:(?P<stamp>\d+(?:\.\d+|,\d{{9}})){0})?"
+    + _PLACE
+    + r"(?P<count><not (?:counted|supported)>|\d+(?:\.\d\d?|,\d\d?|[.,]\d{{6}})?)"
+)
+# A count, an event and three more fields. A line with only a further metric has no count.
+_LIKE_CSV_ROW = re.compile(r"\s*[\d<].{0,80}?([,;|\t])[^,;|\t]*[A-Za-z][^,;|\t]*\1 ?\d.*\1.*\1")
+_TWO_DECIMALS = re.compile(r"\d+[.,]\d\d")
+_OTHER_SEPARATOR = re.compile(r"([^\w\n.,;|\t])\d+\1\d{1,3}[.,]\d\d\1")
+
+# A JSON parser would fail: some versions leave a comma before the brace, or use decimal commas.
+_JSON_OBJECT = re.compile(r'\{[^{}]*"counter-value"[^{}]*\}')
+_JSON_PAIR = re.compile(r'"([\w-]+)"\s*:\s*(?:"([^"]*)"|(\d+(?:[.,]\d+)?))')
+_JSON_PLACES = ("thread", "core", "cluster", "cache", "die", "socket", "node")
+
+
+@dataclass
+class Reading:
+    """One line of counts."""
+
+    event: str
+    count: str
+    unit: str = ""
+    place: str = ""  # a CPU, thread, socket or the like; empty for a total
+    stamp: float = math.nan  # with -I: when its interval ended
+    coverage: float = 1.0  # the share of the time in which it had a counter
+    counted_seconds: float = math.nan  # that time, summed over threads
+    cpus_utilized: float = math.nan
+
+    @property
+    def is_counted(self) -> bool:
+        return not self.count.startswith("<")
+
+    @property
+    def value(self) -> float:
+        """Perf prints no decimals, two or six. Groups of digits have three, or in Taiwan four."""
+        if not self.is_counted:
+            return math.nan
+        *groups, last = re.split(_DIGIT_MARK, self.count)
+        point = "" if not groups or len(last) in (3, 4) else "."
+        return float(f"{''.join(groups)}{point}{last}")
+
+    @property
+    def clock_seconds(self) -> float:
+        """Of task-clock or cpu-clock, which some versions print in nanoseconds with no unit."""
+        return self.value / (1e3 if self.unit == "msec" else 1e9)
+
+
+@dataclass
+class Result:
+    """What one perf stat command printed."""
+
+    command: str = ""  # from the heading, which CSV, JSON and intervals lack
+    readings: list[Reading] = field(default_factory=list)
+    times: dict[str, float] = field(default_factory=dict)  # "time elapsed", "user" and "sys"
+    has_damaged_lines: bool = False
+
+
+def recognises(text: str) -> bool:
+    words = ("Performance counter stats for", '"counter-value"', "# started on ", "CPUs utilized")
+    if any(each in text for each in words):
+        return True
+    unquoted = text.replace('"', "")
+    return bool(_INTERVAL_HEADING.search(unquoted) or _CSV_TAIL.search(unquoted))
+
+
+def parse(path: Path, lines: list[str]) -> Iterator[Result]:
+    whole = "\n".join(line.rstrip("\r\n") for line in lines)
+    # A spreadsheet drops trailing zeros. If they are there, a row without decimals is not perf's.
+    coverages = [tail["coverage"] for tail in _CSV_TAIL.finditer(whole)]
+    has_zeros = any(_TWO_DECIMALS.fullmatch(each) and each.endswith("0") for each in coverages)
+    # `perf stat -o FILE --append` starts each result with this comment.
+    for text in re.split(r"# started on .*", whole):
+        # The program's own output is most easily taken for CSV, so that is tried last.
+        results = _parse_text(text) or _parse_json(text) or _parse_csv(path, text, has_zeros)
+        for result in results:
+            yield from _split_appended(path, result)
+
+
+def why_no_counts(text: str) -> str:
+    if found := _OTHER_SEPARATOR.search(text):
+        return f"Its fields are separated by {found[1]!r}. Give -x a comma, semicolon, bar or tab."
+    return (
+        "They cannot be read with --metric-only or --cgroup, without their heading, with other "
+        "text before each line than a launcher's rank, or once a spreadsheet has reformatted "
+        "the numbers."
+    )
+
+
+def _decimal(text: str | None, default: float = math.nan) -> float:
+    try:
+        return float((text or "").replace(",", "."))
+    except ValueError:
+        return default
+
+
+def _parse_text(text: str) -> list[Result]:
+    results: list[Result] = []
+    for line in text.split("\n"):
+        in_intervals = bool(results) and not results[-1].command
+        if heading := _HEADING.search(line):
+            if in_intervals:  # --summary repeats the intervals' total
+                results.pop()
+            results.append(Result(heading["command"].strip("'") or "?"))
+        elif _INTERVAL_HEADING.search(line):
+            if not in_intervals:
+                results.append(Result())
+        elif results and (footer := _FOOTER.match(line)):
+            results[-1].times.setdefault(footer[2], _decimal(footer[1]))
+        elif results and not results[-1].times:
+            _parse_text_row(line, results[-1], in_intervals)
+    return results
+
+
+def _parse_text_row(line: str, result: Result, in_intervals: bool) -> None:
+    row = _TEXT_ROW.match(line)
+    if row and bool(row["stamp"]) == in_intervals:
+        unit, place = row["unit"] or row["old_unit"] or "", row["place"] or ""
+        reading = Reading(row["event"], row["count"], unit, place, _decimal(row["stamp"]))
+        result.readings.append(reading)
+    elif not in_intervals and line.strip()[:1].isdigit():
+        result.has_damaged_lines |= not _TIME_OF_ONE_REPEAT.match(line)
+        return
+    # Where an event has several lines of metrics, its coverage ends the last of them.
+    if result.readings and (row or "#" in line) and (coverage := _COVERAGE.search(line)):
+        result.readings[-1].coverage = _decimal(coverage[1]) / 100
+
+
+def _parse_csv(path: Path, text: str, has_zeros: bool) -> list[Result]:
+    result = Result()
+    for line in text.replace('"', "").split("\n"):
+        tail = _CSV_TAIL.search(line)
+        if not tail:
+            result.has_damaged_lines |= bool(_LIKE_CSV_ROW.match(line))
+        elif line.lstrip().startswith("summary"):
+            continue
+        elif has_zeros and not _TWO_DECIMALS.fullmatch(tail["coverage"]):
+            result.has_damaged_lines = True
+        else:
+            result.readings.append(_csv_reading(path, line[: tail.start()], tail))
+    return [result] if result.readings else []
+
+
+def _csv_reading(path: Path, start: str, tail: re.Match[str]) -> Reading:
+    separator = tail["separator"]
+    head = re.fullmatch(_CSV_HEAD.format(re.escape(separator) + " ?"), start.rstrip())
+    if not head:
+        found = start[-60:]
+        cause = "Other output has run into that line. Keep the two apart with `perf stat -o FILE`."
+        if re.fullmatch(r"[\d\s.,'E+]*", found.split(separator)[-1]):
+            cause = RESAVED
+        raise PerfHelperError(f"{path} has {found!r} where perf stat writes a count. {cause}")
+    return Reading(
+        event=tail["event"].replace(separator, ","),
+        count=head["count"],
+        unit=tail["unit"] or "",
+        place=head["place"] or "",
+        stamp=_decimal(head["stamp"]),
+        coverage=_decimal(tail["coverage"]) / 100,
+        counted_seconds=_decimal(tail["counted"]) / 1e9,
+        cpus_utilized=_decimal(tail["cpus"]),
+    )
+
+
+def _parse_json(text: str) -> list[Result]:
+    readings = []
+    for found in _JSON_OBJECT.findall(text):
+        keys = {key: quoted or number for key, quoted, number in _JSON_PAIR.findall(found)}
+        if not (keys.get("event") and re.fullmatch(_COUNT, keys.get("counter-value", ""))):
+            continue
+        place = next((keys[key] for key in _JSON_PLACES if key in keys), "")
+        is_utilization = keys.get("metric-unit") == "CPUs utilized"
+        readings.append(
+            Reading(
+                event=keys["event"],
+                count=keys["counter-value"],
+                unit=keys.get("unit", ""),
+                place=f"CPU{keys['cpu']}" if "cpu" in keys else place,
+                stamp=_decimal(keys.get("interval")),
+                coverage=_decimal(keys.get("pcnt-running"), 100) / 100,
+                counted_seconds=_decimal(keys.get("event-runtime")) / 1e9,
+                cpus_utilized=_decimal(keys.get("metric-value")) if is_utilization else math.nan,
+            )
+        )
+    # With --summary, the total of the intervals follows them.
+    readings = [each for each in readings if each.stamp >= 0] or readings
+    return [Result(readings=readings)] if readings else []
+
+
+def _split_appended(path: Path, result: Result) -> list[Result]:
+    """Separates results that have no heading between them, as `2>>FILE` leaves them.
+
+    A result starts where the time stamps go back, or else where the first event comes again.
+    """
+    if result.command or not result.readings:
+        return [result]
+    first, *others = result.readings
+    has_stamps = first.stamp >= 0
+    pieces = [[first]]
+    for reading in others:
+        is_first_again = (reading.place, reading.event) == (first.place, first.event)
+        if reading.stamp < pieces[-1][-1].stamp if has_stamps else is_first_again:
+            pieces.append([])
+        pieces[-1].append(reading)
+    # Pieces that differ in their places or times are one result, with that event in several groups.
+    shapes = {frozenset((each.place, _is_time(each)) for each in piece) for piece in pieces}
+    if not has_stamps and len(shapes) > 1:
+        pieces = [result.readings]
+
+    for piece in pieces:
+        times = [(each.place, each.event) for each in piece if _is_time(each) and not has_stamps]
+        # Ranks that write at once also make the stamps go back, but not to the first interval.
+        if piece[0].stamp > 1.5 * first.stamp or len(set(times)) < len(times):
+            raise PerfHelperError(
+                f"{path} has several results of perf stat that cannot be told apart. Write runs "
+                "with `perf stat -o FILE --append`, and label ranks with `mpirun --tag-output` or "
+                "`srun --label`."
+            )
+    return [replace(result, readings=piece) for piece in pieces]
+
+
+def _is_time(reading: Reading) -> bool:
+    return reading.event.startswith((*TIMERS, *CLOCKS))
