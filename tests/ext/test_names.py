@@ -11,7 +11,7 @@ from perf_helper.cli import main
 from perf_helper.collect import auto
 from perf_helper.model.record import section_ids
 from perf_helper.model.regions import SERIAL, pair_names
-from perf_helper.symbols import plain_name
+from perf_helper.readers.auto.symbols import plain_name
 from support import PERF_HELPER, require
 
 # The lines of the two directives in known.c.

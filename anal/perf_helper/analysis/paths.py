@@ -19,7 +19,6 @@ from perf_helper.model.record import (
     Record,
     frame,
 )
-from perf_helper.readers.outlasting import lift_outlasting
 
 # What a row has for all its paths together.
 UNDIVIDED = ["host_seconds", "self_seconds"]
@@ -145,7 +144,6 @@ class Paths:
 
 
 def find_paths(record: Record) -> Paths:
-    record = lift_outlasting(record)
     rows, ids = _with_unplaced(record)
     numbers = {path: number for number, path in enumerate(ids)}
 

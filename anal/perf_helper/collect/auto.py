@@ -9,7 +9,6 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import unquote
 
 from perf_helper import region_names
 from perf_helper.errors import PerfHelperError
@@ -33,8 +32,7 @@ def environment() -> dict[str, str]:
 def keep_names(folder: Path) -> None:
     """Looks up the run's regions now, while the program is as it ran."""
     logs = [path for path in folder.glob("*/*") if path.suffix in (".log", SNAPSHOT)]
-    logged = {name for path in logs for name in _find_all(r" name=(omp-\S+)", path)}
-    region_names.keep(folder, set(map(unquote, logged)))
+    region_names.keep_from_logs(folder, logs)
 
 
 def messages(output: Path) -> list[str]:

@@ -7,10 +7,13 @@ one more number from the log, add it to a table here.
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from perf_helper.model.arrays import Ints
 
 NONE = -1  # an integer that the input does not give
 KINDS = ("section", "region", "mpi", "measuring", "serial", "program")
@@ -61,6 +64,9 @@ PATH_FIELDS: Fields = {
     # Logged under --auto. These exclude nested sections.
     "barrier_seconds": AMOUNT,
     "overlap_seconds": AMOUNT,
+    "lock_seconds": AMOUNT,
+    "bytes": AMOUNT,
+    "sized_calls": AMOUNT,
     "tasks": AMOUNT,
     "left_early": AMOUNT,
     "resumed": AMOUNT,
@@ -106,6 +112,7 @@ PROCESS_FIELDS: Fields = {
     **dict.fromkeys(["pass", "rank"], ID),
     **dict.fromkeys(["run", "process", "host", "wait"], Field(str, "first", "")),
     **dict.fromkeys(["ranks", "team_size", "signal", "snapshot"], Field(int, "last", NONE)),
+    "format": ID,
     **dict.fromkeys(["began", "pair_ns"], Field(float, "first", np.nan)),
     **dict.fromkeys(["wall_seconds", "cpu_seconds", "system_seconds"], TOTAL),
     **dict.fromkeys(["snapshot_seconds", "read_bytes", "written_bytes"], OPTIONAL_AMOUNT),
@@ -123,23 +130,67 @@ THREAD_FIELDS: Fields = {
 
 
 def make_frame(fields: Fields, given: Mapping[str, Any], size: int) -> pd.DataFrame:
-    """A frame with every field, followed by any other given columns. Scalars are repeated."""
+    """A frame with every field, followed by any other given columns. A scalar fills a column."""
     columns = {
         name: _typed(field, given.get(name, field.absent), size) for name, field in fields.items()
     }
-    others = {name: values for name, values in given.items() if name not in fields}
+    others = {name: np.asarray(given[name]) for name in given if name not in fields}
     return pd.DataFrame({**columns, **others}, index=pd.RangeIndex(size))
 
 
 def _typed(field: Field, values: Any, size: int) -> Any:
+    """A column of the field's type. A missing or unknown value becomes the field's `absent`."""
     if field.type in (int, float, bool):
-        return np.full(size, values, np.int32 if field.type is int else field.type)
-    allowed = None if field.type is str else list(field.type)
+        numbers = np.full(size, values, float)
+        numbers[np.isnan(numbers)] = field.absent
+        if field.type is bool:
+            return numbers == 1
+        return numbers.astype(np.int32) if field.type is int else numbers
     if isinstance(values, str):
-        allowed = allowed or [values]
-        return pd.Categorical.from_codes(np.full(size, allowed.index(values)), pd.Index(allowed))
-    texts = pd.Categorical(values)
-    return texts.set_categories(allowed or sorted(texts.categories))
+        texts, codes = [values], np.zeros(size, np.int8)
+    else:
+        given = pd.Categorical(values)
+        texts, codes = given.categories.tolist(), given.codes
+    allowed = tuple(sorted({*texts, field.absent})) if field.type is str else field.type
+    numbers = {text: number for number, text in enumerate(allowed)}
+    # The last entry serves the code -1, which marks a missing value.
+    new_codes = [numbers.get(text, numbers[field.absent]) for text in (*texts, field.absent)]
+    return pd.Categorical.from_codes(np.array(new_codes)[codes], dtype=_text_type(allowed))
+
+
+@lru_cache(maxsize=64)
+def _text_type(texts: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(texts, dtype=object))
+
+
+def concat(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Like `pandas.concat`, but text columns stay categorical, and empty frames are ignored."""
+    frames = [each.copy(deep=False) for each in frames if len(each)] or frames[:1]
+    if len(frames) == 1:
+        return frames[0].reset_index(drop=True)
+    texts: dict[str, set[str]] = {}
+    for frame in frames:
+        for name, dtype in frame.dtypes.items():
+            if isinstance(dtype, pd.CategoricalDtype):
+                texts.setdefault(str(name), set()).update(dtype.categories.tolist())
+    for name, values in texts.items():
+        allowed = ROW_FIELDS[name].type if name in ("kind", "self") else ()
+        dtype = _text_type((*allowed, *sorted(values.difference(allowed))))
+        for frame in frames:
+            if name in frame:
+                frame[name] = pd.Categorical(frame[name]).set_categories(dtype.categories)
+            else:
+                frame[name] = pd.Categorical.from_codes(np.full(len(frame), -1), dtype=dtype)
+    return pd.concat(frames, ignore_index=True)
+
+
+def find_rows(frame: pd.DataFrame, wanted: pd.DataFrame, keys: Sequence[str]) -> Ints:
+    """For each wanted row, the position of the frame's first row with the same keys, or NONE."""
+    both = pd.DataFrame({key: np.append(frame[key], wanted[key]) for key in keys})
+    groups = both.groupby(list(keys), sort=False).ngroup().to_numpy()
+    positions = np.full(len(both), NONE)
+    positions[groups[: len(frame)][::-1]] = np.arange(len(frame))[::-1]
+    return positions[groups[len(frame) :]]
 
 
 def add_up(frame: pd.DataFrame, keys: Sequence[str], rules: Mapping[str, str]) -> pd.DataFrame:

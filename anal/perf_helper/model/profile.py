@@ -14,7 +14,7 @@ from perf_helper.model.arrays import Floats
 from perf_helper.model.calltree import CallPath, CallTree
 from perf_helper.model.cpus import Cpu
 from perf_helper.model.events import Event, event_table
-from perf_helper.model.fields import COUNT, ROW_KEYS, add_up, is_section_column, row_rule
+from perf_helper.model.fields import COUNT, KINDS, ROW_KEYS, add_up, is_section_column, row_rule
 from perf_helper.model.notices import Notice
 
 OWN_TOOL = "perf_helper"
@@ -68,6 +68,9 @@ class Profile:
     # in another pass only, or it left no results at all. Of the latter, up to 100 are listed.
     absent: pd.DataFrame
     names: dict[int, tuple[str, ...]] = field(default_factory=dict)  # the most frequent first
+    kinds: dict[int, str] = field(default_factory=dict)  # of each section
+    # The keys of the log's `module` and `region` lines, which say where code is.
+    descriptions: list[dict[str, str]] = field(default_factory=list)
     # What the input says of an event: scope, instances, scale, unit, undocumented and sets.
     event_keys: dict[str, dict[str, str]] = field(default_factory=dict)
     refusals: dict[str, Message] = field(default_factory=dict)  # why an event was not counted
@@ -87,12 +90,6 @@ class Profile:
     def host_events(self) -> frozenset[str]:
         scopes = self.event_keys.items()
         return frozenset(name for name, keys in scopes if keys.get("scope") == "host")
-
-    @cached_property
-    def kinds(self) -> dict[int, str]:
-        """The kind of each section."""
-        sections = self.rows[["section", "kind"]].drop_duplicates("section")
-        return dict(zip(sections["section"].tolist(), sections["kind"]))
 
     def counts(self, event: str, prefix: str = COUNT) -> Floats:
         """For each row; NaN where there is none. The prefix may also be SELF_COUNT or COVERAGE."""
@@ -134,14 +131,16 @@ class Profile:
         return add_up(rows, keys, {**rules, **dict.fromkeys(summed, "total")})
 
 
-def section_ids(names: Iterable[str]) -> dict[str, int]:
-    """The ids of named sections, by the library's rule. Names that collide go in sorted order."""
-    ids: dict[str, int] = {}
+def section_ids(sections: Iterable[tuple[str, str]]) -> dict[tuple[str, str], int]:
+    """The id for each name and kind, by the library's rule. Those that collide go in order."""
+    ids = {}
     taken = set()
-    for name in sorted(set(names)):
-        number = zlib.crc32(name.encode()) % _NAMED_IDS
+    for name, kind in sorted(set(sections)):
+        # The kinds that the library does not know are numbered like marked sections.
+        offset = KINDS.index(kind) if kind in KINDS[:4] else 0
+        number = (zlib.crc32(name.encode()) + offset) % _NAMED_IDS
         while number in taken:
             number = (number + 1) % _NAMED_IDS
         taken.add(number)
-        ids[name] = FIRST_NAMED_ID + number
+        ids[name, kind] = FIRST_NAMED_ID + number
     return ids

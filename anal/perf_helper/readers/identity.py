@@ -10,7 +10,7 @@ from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import GENERIC, Cpu, core_of_midr, find_cpu
 from perf_helper.model.events import is_arm_event, is_raw_code
 from perf_helper.model.notices import Notice, notice
-from perf_helper.readers.parts import whole_number
+from perf_helper.readers.raw_input import whole_number
 
 _MIDR_CORE_BITS = 0xFF00FFF0
 

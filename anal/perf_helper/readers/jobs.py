@@ -2,60 +2,55 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.arrays import number_groups, run_starts
-from perf_helper.model.filenames import RECORD
+from perf_helper.model.fields import NONE
 from perf_helper.model.notices import Notice, notice, some_of
-from perf_helper.model.record import ABSENT_COLUMNS, NONE, SILENT_RANKS_LISTED, frame
-from perf_helper.readers.parts import Block, Columns, Parts, column_of, grouped, whole_number
 from perf_helper.readers.passes import Execution, processes_of, span_of
-from perf_helper.readers.sources import log_of_snapshot
+from perf_helper.readers.raw_input import Block, Section, grouped, whole_number
+from perf_helper.readers.sources import log_of_snapshot, run_folder_of
 
-# Sections that --auto makes wherever a rank happens to wait or communicate.
-_INCIDENTAL = ("omp-", "MPI_")
+_SILENT_RANKS_LISTED = 100
 
 
-@dataclass
-class _Run:
+class _Job:
     """Passes that are known to be of one command."""
 
-    executions: list[Execution]
-    arguments: set[Path]  # those of the command line that led to it
-    sections: dict[int, str]
-    ranks: int
-    team_size: int
-    threads: int  # the most that one process measured
-    commands: set[str]
-
-    @property
-    def is_whole(self) -> bool:
-        return any(
+    def __init__(self, executions: list[Execution], arguments: set[Path]) -> None:
+        blocks = [block for each in executions for block in each.blocks]
+        self.executions = executions
+        # Those of the command line that led to it.
+        self.arguments = {_argument_of(path, arguments) for path in {b.path for b in blocks}}
+        self.sections = {each.id: each.name for each in sorted(_marked_sections(blocks))}
+        self.ranks = max(_size_of_job(blocks), 1)
+        self.team_size = max(whole_number(block.keys.get("team_size", "")) for block in blocks)
+        self.threads = max(block.threads for block in blocks)
+        self.commands = {block.keys["command"] for block in blocks if "command" in block.keys}
+        self.is_complete = any(
             not (each.ended_early or any(block.lost_rows for block in each.blocks))
             and len({block.rank for block in each.blocks}) >= _size_of_job(each.blocks)
-            for each in self.executions
+            for each in executions
         )
 
-    def has_beyond(self, other: _Run) -> str:
-        """What this run has and the other should have too, in words."""
+    def difference_from(self, other: _Job) -> str:
+        """What this job has and the other should have too, in words."""
         if self.commands != other.commands:
             return f"commands ({some_of(sorted(self.commands | other.commands))})"
         for section, name in self.sections.items():
             if name and other.sections.get(section) not in (name, "", None):
                 return f"names for section {section} ({name} and {other.sections[section]})"
-        if not other.is_whole:
+        if not other.is_complete:
             return ""
         extra = [name or key for key, name in self.sections.items() if key not in other.sections]
         if extra:
             return f"sections (only one has {some_of(extra)})"
-        # How many threads a program starts by itself may vary, so its team's size is surer.
+        # How many threads a program starts by itself may vary, so its team's size says more.
         teams = (self.team_size, other.team_size)
         threads = teams if min(teams) > 0 else (self.threads, other.threads)
         for what, (own, others) in (("ranks", (self.ranks, other.ranks)), ("threads", threads)):
@@ -65,35 +60,33 @@ class _Run:
 
 
 def keep_one_job(
-    executions: list[Execution], lines: Columns, parts: Parts, arguments: Sequence[Path]
+    executions: list[Execution], arguments: Sequence[Path], notices: list[Notice]
 ) -> list[Execution]:
     """Refuses arguments that hold different jobs. Of several in one argument, keeps the last."""
     given = set(arguments)
-    sources = {path: _argument_of(path, given) for path in {b.path for b in parts.blocks}}
 
     def origin(execution: Execution) -> Hashable:
         first = execution.blocks[0]
-        if (first.path.parent.parent / RECORD).exists():
-            return first.path.parent.parent
-        return first.keys.get("run") or frozenset(sources[each.path] for each in execution.blocks)
+        known = run_folder_of(first.path) or first.keys.get("run")
+        return known or frozenset(_argument_of(block.path, given) for block in execution.blocks)
 
     origins = grouped(executions, origin)
     if len(origins) == 1:
         return executions
-    runs = [_describe(members, lines, parts, sources) for members in origins]
-    runs.sort(key=lambda run: (run.is_whole, span_of(run.executions[-1].blocks)[0]))
-    last, left_out = runs[-1], []
-    for run in runs[:-1]:
-        difference = run.has_beyond(last) or last.has_beyond(run)
-        if difference and not run.arguments & last.arguments:
+    found = [_Job(members, given) for members in origins]
+    found.sort(key=lambda job: (job.is_complete, span_of(job.executions[-1].blocks)[0]))
+    last, left_out = found[-1], []
+    for job in found[:-1]:
+        difference = job.difference_from(last) or last.difference_from(job)
+        if difference and not job.arguments & last.arguments:
             raise PerfHelperError(
-                f"{some_of(sorted(run.arguments))} and {some_of(sorted(last.arguments))} have "
+                f"{some_of(sorted(job.arguments))} and {some_of(sorted(last.arguments))} have "
                 f"different {difference}, so they cannot be averaged. Report them one at a "
                 "time, or compare them with `perf-helper diff`."
             )
         if difference:
-            left_out += run.executions
-            parts.notices.append(notice("different-runs", run.executions[0].files, difference))
+            left_out += job.executions
+            notices.append(notice("different-runs", job.executions[0].files, difference))
     return [each for each in executions if each not in left_out]
 
 
@@ -103,59 +96,45 @@ def _argument_of(path: Path, arguments: set[Path]) -> Path:
     return next((each for each in candidates if each in arguments), path)
 
 
-def _describe(
-    executions: list[Execution], lines: Columns, parts: Parts, sources: dict[Path, Path]
-) -> _Run:
-    blocks = [block for each in executions for block in each.blocks]
-    own = np.isin(lines["block"], [block.number for block in blocks]) & (lines["section"] != NONE)
-    block, thread, section = (lines[key][own] for key in ("block", "thread", "section"))
-    name = column_of(lines, "name", int)[own]
-    texts = [*parts.texts.decoded(), ""]
-    examples = number_groups(section, name)[1]
-    return _Run(
-        executions,
-        {sources[each.path] for each in blocks},
-        {
-            int(section[each]): texts[name[each]]
-            for each in examples
-            if not texts[name[each]].startswith(_INCIDENTAL)
-        },
-        max(_size_of_job(blocks), 1),
-        max(whole_number(each.keys.get("team_size", "")) for each in blocks),
-        int(np.bincount(block[number_groups(block, thread)[1]]).max()),
-        {each.keys["command"] for each in blocks if "command" in each.keys},
-    )
-
-
 def _size_of_job(blocks: list[Block]) -> int:
     return max(max(block.rank + 1, whole_number(block.keys.get("ranks", ""))) for block in blocks)
 
 
-def find_absent(
-    executions: list[Execution], rows: pd.DataFrame, notices: list[Notice]
-) -> pd.DataFrame:
-    """The record's `absent`."""
-    keys = list(ABSENT_COLUMNS)
-    present = rows[[*keys, "name"]].iloc[run_starts(*(rows[key].to_numpy() for key in keys))]
-    is_incidental = present["name"].astype(str).str.startswith(_INCIDENTAL)
-    regular, present = present.loc[~is_incidental, keys], present[keys]
-    measured = present[["pass", "section"]].drop_duplicates()
-    expected = measured.merge(regular[["section", "rank"]].drop_duplicates())
-    joined = expected.merge(present, how="left", indicator=True)
-    uneven = joined.loc[joined["_merge"] == "left_only", keys]
-    uneven = uneven[~np.array([bool(each.ended_early) for each in executions])[uneven["pass"]]]
-    if len(uneven):
-        ranks, sections = (np.unique(uneven[key]).tolist() for key in ("rank", "section"))
-        notices.append(notice("missing-section", _ranks(ranks), sections=tuple(sections)))
+def _sections(blocks: list[Block]) -> frozenset[Section]:
+    return frozenset().union(*{block.sections for block in blocks})
 
+
+def _marked_sections(blocks: list[Block]) -> set[Section]:
+    """Without those that appear wherever a rank happens to open a region or to communicate."""
+    return {each for each in _sections(blocks) if each.kind in ("section", "program")}
+
+
+def find_absent(executions: list[Execution], notices: list[Notice]) -> pd.DataFrame:
+    """The profile's `absent`."""
     blocks = [block for each in executions for block in each.blocks]
+    by_rank = grouped(blocks, lambda block: max(block.rank, 0))
+    expected = {max(own[0].rank, 0): {s.id for s in _marked_sections(own)} for own in by_rank}
+    measured = [{section.id for section in _sections(each.blocks)} for each in executions]
+    uneven = []
+    for number, execution in enumerate(executions):
+        present = defaultdict(list)
+        for block in execution.blocks:
+            present[max(block.rank, 0)].append(block)
+        for rank, sections in expected.items():
+            if sections and not execution.ended_early:
+                lacking = (sections & measured[number]) - {s.id for s in _sections(present[rank])}
+                uneven += [(number, section, rank) for section in lacking]
+    if uneven:
+        _, ids, ranks = (sorted(set(column)) for column in zip(*uneven))
+        notices.append(notice("missing-section", _ranks(ranks), sections=tuple(ids)))
+
     heard = {block.rank for block in blocks}
     size = 0 if NONE in heard else _size_of_job(blocks)
-    silent = list(islice((rank for rank in range(size) if rank not in heard), SILENT_RANKS_LISTED))
+    silent = list(islice((rank for rank in range(size) if rank not in heard), _SILENT_RANKS_LISTED))
     if silent:
         notices.append(notice("missing-ranks", len(heard), size, _ranks(silent[:3])))
-    lost = measured.merge(pd.DataFrame({"rank": np.array(silent, int)}), how="cross")
-    return frame(ABSENT_COLUMNS, dict(pd.concat([uneven, lost]).sort_values(keys)))
+    lost = [(n, key, rank) for n, own in enumerate(measured) for key in own for rank in silent]
+    return pd.DataFrame(sorted(uneven + lost), columns=["pass", "section", "rank"]).astype("int32")
 
 
 def note_shared_ranks(executions: list[Execution], notices: list[Notice]) -> None:

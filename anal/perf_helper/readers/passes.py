@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 
-from perf_helper.model.filenames import UNFINISHED
+from perf_helper.model.events import EventTable
+from perf_helper.model.fields import NONE
 from perf_helper.model.notices import Notice, notice, some_of
-from perf_helper.model.record import NONE
-from perf_helper.readers.log import guesses
-from perf_helper.readers.parts import Block, grouped
-from perf_helper.readers.sources import STDIN
+from perf_helper.readers.raw_input import Block, grouped
+from perf_helper.readers.released import guesses
+from perf_helper.readers.sources import STDIN, unfinished_pass_of
 
 EventsOf = dict[Block, frozenset[str]]
 
@@ -26,6 +26,8 @@ _EARLY_ENDS = {
 
 @dataclass(eq=False)
 class Execution:
+    """The blocks of one pass."""
+
     blocks: list[Block]
     events: frozenset[str]
     ended_early: str
@@ -41,7 +43,9 @@ class Execution:
 
     @property
     def files(self) -> str:
-        places = dict.fromkeys(attempt_of(block) or block.path for block in self.blocks)
+        places = dict.fromkeys(
+            unfinished_pass_of(block.path) or block.path for block in self.blocks
+        )
         return some_of("standard input" if place == STDIN else place for place in places)
 
 
@@ -51,33 +55,38 @@ def processes_of(blocks: Iterable[Block]) -> list[list[Block]]:
     return [sorted(phases, key=lambda block: block.value("phase", 0)) for phases in processes]
 
 
-def attempt_of(block: Block) -> Path | None:
-    """The folder of the unfinished pass that holds the block, if one does."""
-    return block.path.parent if block.path.parent.name.endswith(UNFINISHED) else None
-
-
-def without_copies(blocks: list[Block], contents: list[Hashable]) -> list[Block]:
-    """Each block once, in its latest and most complete state. `contents` sum up their lines."""
+def _without_copies(blocks: list[Block]) -> list[Block]:
+    """Each block once, in its latest and most complete state."""
 
     def identity(block: Block) -> Hashable:
-        content = contents[block.number]
+        content = block.checksum
         if "process" in block.keys:
             return block.keys["process"], block.keys.get("phase"), block.rank
         if content and "pid" in block.keys:
             return content, tuple(block.keys.items())
         return content, str(block.path.resolve()).removesuffix(".gz"), block.position, block.rank
 
-    def merit(block: Block) -> tuple[bool, bool, float]:
+    def completeness(block: Block) -> tuple[bool, bool, float]:
         return not block.lost_rows, "snapshot" not in block.keys, block.value("wall_seconds", 0)
 
     named = [block for block in blocks if block.keys or block.bare]
-    kept = {max(copies, key=merit) for copies in grouped(named, identity)}
+    kept = {max(copies, key=completeness) for copies in grouped(named, identity)}
     return [block for block in blocks if block in kept or not (block.keys or block.bare)]
 
 
-def group_into_passes(events_of: EventsOf) -> list[Execution]:
+def group_into_passes(all_blocks: list[Block], table: EventTable) -> list[Execution]:
+    """Sorted by events, and then by time. Passes without any section are left out."""
+
+    @cache
+    def canonical(spellings: frozenset[str]) -> frozenset[str]:
+        return frozenset(map(table.canonical, spellings))
+
+    events_of = {
+        block: canonical(block.counted.union(keys["event"] for keys in block.events))
+        for block in _without_copies(all_blocks)
+    }
     passes: list[list[Block]] = []
-    for blocks in grouped(events_of, attempt_of):
+    for blocks in grouped(events_of, lambda block: unfinished_pass_of(block.path)):
         numbered, unnumbered, older = [], [], {}
         for block in blocks:
             if "pass" in block.keys:
@@ -92,6 +101,7 @@ def group_into_passes(events_of: EventsOf) -> list[Execution]:
     for block in events_of:
         if not (block.keys or block.bare):
             _place_headless(block, passes, events_of)
+    passes = [each for each in passes if any(block.sections for block in each)]
     executions = [Execution(each, _events(each, events_of), _early_end(each)) for each in passes]
     return sorted(executions, key=lambda each: (sorted(each.events), span_of(each.blocks)[0]))
 
@@ -162,13 +172,13 @@ def _place_headless(block: Block, passes: list[list[Block]], events_of: EventsOf
 
 
 def _early_end(blocks: list[Block]) -> str:
-    """A pool ends its idle workers by a signal, which does not cut the job short."""
-    causes = {"unfinished"} if attempt_of(blocks[0]) else set()
+    """Why the pass ended early, if it did. A pool that kills its idle workers is no such case."""
+    causes = {"unfinished"} if unfinished_pass_of(blocks[0].path) else set()
     for own in grouped(blocks, lambda block: block.rank):
         lasts = [phases[-1] for phases in processes_of(own)]
         roots = [block for block in lasts if "forked_from" not in block.keys]
         if len(roots) != 1 and own[0].rank == NONE:
-            roots = [each for each in lasts if each.is_in_section or "signal" not in each.keys]
+            roots = [each for each in lasts if each.has_open_call or "signal" not in each.keys]
         if all("signal" in block.keys or "snapshot" in block.keys for block in roots):
             causes.update(*(block.keys for block in roots))
         if any("snapshot" in block.keys for block in lasts):
@@ -177,7 +187,7 @@ def _early_end(blocks: list[Block]) -> str:
 
 
 def without_failed_attempts(executions: list[Execution], notices: list[Notice]) -> list[Execution]:
-    """A pass that ended early stays only as the longest attempt at events that no whole one has."""
+    """Keeps a pass that ended early only if no complete or longer one has its events."""
 
     def length(execution: Execution) -> float:
         start, end = span_of(execution.blocks)

@@ -28,16 +28,35 @@ Advance = Callable[[int], None]
 
 def find_files(paths: Sequence[Path], notices: list[Notice]) -> list[Path]:
     """Each file once, in an order that does not depend on the arguments' order."""
-    files: dict[str, Path] = {}
+    files: dict[str, Path] = {}  # by their names without symbolic links
     snapshots = defaultdict(list)
     for folder in {path.parent for path in paths}:
         for snapshot in folder.glob(f"*{SNAPSHOT}"):
             snapshots[log_of_snapshot(snapshot)].append(snapshot)
     for path in paths:
-        is_folder = path != STDIN and path.is_dir()
-        for file in _walk(path, notices) if is_folder else _with_snapshots(path, snapshots[path]):
-            files.setdefault(os.path.realpath(file), file)
+        if path != STDIN and path.is_dir():
+            found = list(_walk(path, notices))
+        else:
+            found = [
+                (os.path.realpath(each), each) for each in _with_snapshots(path, snapshots[path])
+            ]
+        for real_name, file in found:
+            files.setdefault(real_name, file)
     return [files[name] for name in sorted(files)]
+
+
+def run_folder_of(file: Path) -> Path | None:
+    """A log is in its pass's folder, or in a folder for its host inside that."""
+    above = file.parent.parent
+    return next((each for each in (above, above.parent) if (each / RECORD).exists()), None)
+
+
+def unfinished_pass_of(file: Path) -> Path | None:
+    """The folder of the unfinished pass that holds the file, if one does."""
+    if UNFINISHED not in str(file):
+        return None
+    folders = (file.parent, file.parent.parent)
+    return next((each for each in folders if each.name.endswith(UNFINISHED)), None)
 
 
 def log_of_snapshot(path: Path) -> Path:
@@ -50,17 +69,33 @@ def _with_snapshots(path: Path, snapshots: list[Path]) -> list[Path]:
     return [file for file in files if not file.name.endswith(SNAPSHOT_DRAFT)]
 
 
-def _walk(folder: Path, notices: list[Notice]) -> Iterator[Path]:
-    for entry in sorted(folder.iterdir()):
-        is_program_output = entry.name == OUTPUT and (folder.parent / RECORD).exists()
-        if entry.name.startswith(".") or entry.name.endswith(SNAPSHOT_DRAFT) or is_program_output:
+def _walk(folder: Path, notices: list[Notice]) -> Iterator[tuple[str, Path]]:
+    """Each file's name without symbolic links, and its path."""
+    real_folder = os.path.realpath(folder)
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        name, path = entry.name, folder / entry.name
+        if name.startswith(".") or name.endswith(SNAPSHOT_DRAFT):
             continue
+        real_name = os.path.realpath(path) if entry.is_symlink() else f"{real_folder}/{name}"
         if entry.is_file():
-            yield entry
-        elif entry.name.endswith(UNFINISHED) and not any(_walk(entry, notices)):
-            notices.append(notice("partial empty", entry))
-        elif entry.is_dir() and not folder.resolve().is_relative_to(entry.resolve()):
-            yield from _walk(entry, notices)
+            if name != OUTPUT or not _is_mere_output(path):
+                yield real_name, path
+        elif entry.is_dir() and not Path(real_folder).is_relative_to(real_name):
+            files = list(_walk(path, notices))
+            if name.endswith(UNFINISHED) and not files:
+                notices.append(notice("partial empty", path))
+            yield from files
+
+
+def _is_mere_output(path: Path) -> bool:
+    """Whether this is a program's output in a run folder, with no log in it.
+
+    A process that cannot write its log prints it, and `run` then leaves the pass unfinished.
+    """
+    if not (path.parent.parent / RECORD).exists():
+        return False
+    chunks = read_chunks(path, []) if unfinished_pass_of(path) else ()
+    return not any(b"# perf_helper begin " in chunk for chunk in chunks)
 
 
 @contextmanager
@@ -78,7 +113,9 @@ def progress_bar(files: Sequence[Path], wanted: bool) -> Iterator[Advance]:
         yield lambda size: progress.advance(task, size)
 
 
-def read_chunks(path: Path, advance: Advance, notices: list[Notice]) -> Iterator[bytes]:
+def read_chunks(
+    path: Path, notices: list[Notice], advance: Advance | None = None
+) -> Iterator[bytes]:
     """Only the last chunk can lack a line end, and then it holds just that one line."""
     with ExitStack() as stack:
         raw = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
@@ -91,7 +128,7 @@ def read_chunks(path: Path, advance: Advance, notices: list[Notice]) -> Iterator
                 yield b"".join([rest, memoryview(block)[:cut]])
             # A longer line is the program's own output, which may be binary and endless.
             rest = block[cut:] if cut else (rest + block)[-CHUNK_BYTES:]
-            if file.seekable():
+            if advance and file.seekable():
                 advance(file.tell() - position)
                 position = file.tell()
         cut = max(rest.rfind(b"\n"), rest.rfind(b"\r")) + 1

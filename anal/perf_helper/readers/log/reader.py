@@ -1,54 +1,308 @@
-"""Reads the library's logs, and says what is wrong with them."""
+"""Reads the library's logs into blocks and lines, and says what is wrong with them.
+
+Records that pass their CRC are read apart from lines that have none. The latter come from older
+logs, from logs that a user has edited, and from bare count lines.
+"""
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
-from concurrent.futures import Executor
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from perf_helper.model.notices import Notice, notice, some_of
-from perf_helper.readers.log.checked import add_checked
-from perf_helper.readers.log.scan import scan_file
-from perf_helper.readers.log.unchecked import add_unchecked
-from perf_helper.readers.parts import Parts
+from perf_helper.errors import PerfHelperError
+from perf_helper.model.arrays import Ints
+from perf_helper.model.fields import COUNT, NONE, concat, find_rows
+from perf_helper.model.profile import Message
+from perf_helper.readers import sources
+from perf_helper.readers.log import crc
+from perf_helper.readers.log.parse import Header, Parsed, count_columns, parse
+from perf_helper.readers.raw_input import Block, RawInput, whole_number
+from perf_helper.readers.released import guesses
+
+FORMAT = 2
+_NO_END = 1 << 62
+_END_LINE = re.compile(rb"# perf_helper end [^\n]*\n\Z")
+_NO_BREAK_SPACE = re.compile(rb"Measured(?: counts[^\n]{0,200}?)?(?:\xc2?\xa0|\xe2\x80\xaf)")
+_LAST_COUNT_WORDS = re.compile(rb" thread \d+( rank \d+)?\s*$")
 
 
 def is_log(chunk: bytes) -> bool:
-    has_counts = b"Measured" in chunk and b"counts" in chunk and b"section" in chunk
-    return has_counts or b"# perf_helper" in chunk
+    if b"# perf_helper" in chunk:
+        return True
+    return b"Measured" in chunk and b"counts" in chunk and b"section" in chunk
+
+
+@dataclass
+class _Extent:
+    """Where a block lies in its stream of lines."""
+
+    block: Block
+    stream: int
+    start: int
+    end: int = _NO_END
+    stated_records: int = NONE  # what its `end` line says
+    found_records: int = 1
 
 
 class LogReader:
-    def __init__(self, parts: Parts, pool: Executor) -> None:
-        self._parts, self._pool = parts, pool
-        # Once glibc has freed a block this large, it keeps the heap between chunks. Otherwise it
-        # returns the heap after each, and a quarter of the time goes to page faults.
-        np.empty(31 << 20, np.uint8)
-        self._faulty: dict[str, list[Path]] = defaultdict(list)
+    """Call `add` for each file, and then `finish`."""
 
-    def read(self, path: Path, chunks: Iterable[bytes]) -> None:
-        parts = self._parts
-        scan = scan_file(chunks, parts, self._pool)
-        first = len(parts.blocks)
-        spliced = add_checked(path, scan.checked, scan.fails_checks, parts)
-        # Beside damaged records, a line without a check is a fragment of one.
-        has_fragments = any(block.lost_rows for block in parts.blocks[first:]) and not any(
-            header.kind == "end" for header in scan.unchecked.headers
+    def __init__(self, raw: RawInput) -> None:
+        self._raw = raw
+        self._faults: dict[str, list[Path]] = defaultdict(list)
+        self._small_files: list[tuple[Path, bytes]] = []
+        self._small_bytes = 0
+
+    def add(self, path: Path, first: bytes, rest: Iterator[bytes]) -> None:
+        """Takes a file's first chunk and its others. Small files wait to be parsed together."""
+        second = next(rest, b"")
+        if not second and _END_LINE.search(first, max(len(first) - 200, 0)):
+            self._small_files.append((path, first))
+            self._small_bytes += len(first)
+            if self._small_bytes >= sources.CHUNK_BYTES:
+                self._flush()
+        else:
+            self._flush()
+            self._read_file(path, filter(None, chain([first, second], rest)))
+
+    def finish(self) -> dict[str, list[Path]]:
+        """Gives the faulty files, by the key of the notice that describes the fault."""
+        self._flush()
+        return self._faults
+
+    def _flush(self) -> None:
+        files, self._small_files, self._small_bytes = self._small_files, [], 0
+        self._read_small(files)
+
+    def _read_small(self, files: Sequence[tuple[Path, bytes]]) -> None:
+        """Halves the list until each part is either flawless or a single file."""
+        if len(files) == 1:
+            self._read_file(files[0][0], [files[0][1]])
+        elif files and not self._read_if_flawless(files):
+            self._read_small(files[: len(files) // 2])
+            self._read_small(files[len(files) // 2 :])
+
+    def _read_if_flawless(self, files: Sequence[tuple[Path, bytes]]) -> bool:
+        data = b"".join(text for _, text in files)
+        if not crc.is_all_verified(data):
+            return False
+        parsed = parse(data, 0, is_verified=True)
+        extents, _ = _verified_extents(files[0][0], parsed, parsed.headers)
+        if any(each.block.lost_rows for each in extents):
+            return False
+        starts = np.cumsum([0, *(len(text) for _, text in files)])
+        file_numbers = np.searchsorted(starts, [each.start for each in extents], "right") - 1
+        for extent, number in zip(extents, file_numbers.tolist()):
+            extent.block.path = files[number][0]
+            extent.block.position -= int(starts[number])
+        self._add(extents, parsed)
+        return True
+
+    def _read_file(self, path: Path, chunks: Iterable[bytes]) -> None:
+        verifier = crc.Verifier()
+        verified, unverified, faults = _parse_file(chunks, verifier)
+        first = len(self._raw.blocks)
+        is_spliced = bool(verified) and self._add_verified(path, _joined(verified), verifier)
+        if unverified and not is_spliced:
+            parsed = _joined(unverified)
+            # Beside damaged records, a line without a CRC is a fragment of one.
+            is_damaged = any(block.lost_rows for block in self._raw.blocks[first:])
+            if not is_damaged or any(header.type == "end" for header in parsed.headers):
+                is_spliced = self._add_unverified(path, parsed)
+        if any(block.lost_rows for block in self._raw.blocks[first:]):
+            faults.add("cut-off")
+        if is_spliced:
+            faults = {"spliced"} | (faults - {"cut-off", "damaged"})
+        for key in faults:
+            self._faults[key].append(path)
+
+    def _add_verified(self, path: Path, parsed: Parsed, verifier: crc.Verifier) -> bool:
+        """Gives whether records are lost other than by the file's ending early."""
+        extents, is_damaged = _verified_extents(path, parsed, parsed.headers)
+        is_damaged |= verifier.saw_damage
+        unedited = [header for header in parsed.headers if crc.EDITED not in header.keys]
+        # Only in a file that is otherwise whole can an edit be told from a splice.
+        is_whole = not is_damaged and all(each.end != _NO_END for each in extents)
+        if len(unedited) < len(parsed.headers) and not is_whole:
+            extents, is_damaged = _verified_extents(path, parsed, unedited)[0], True
+        self._add(extents, parsed)
+        return is_damaged
+
+    def _add_unverified(self, path: Path, parsed: Parsed) -> bool:
+        """Gives whether a launcher has spliced the lines."""
+        parsed, splices = guesses.drop_spliced_lines(parsed)
+        extents = _find_extents(path, parsed.headers)
+        for extent in extents:
+            before, after = np.searchsorted(splices, [extent.start, extent.end])
+            extent.block.lost_rows |= bool(after > before)
+        first = len(self._raw.blocks)
+        self._add(extents, parsed)
+        lines = self._raw.lines.pop()
+
+        counts = parsed.counts
+        # A count line has no `block` key, so it takes that of its rank's last row before it.
+        row = _last_before(parsed.lines, counts, "rank")
+        streams = np.append(parsed.lines["stream"], 0)[row]
+        counts = counts.assign(stream=np.where(row == NONE, counts["stream"], streams))
+        owners = _owners(extents, counts)
+        blocks = np.where(owners == NONE, NONE, owners + first)
+        if (owners == NONE).any() and not len(splices):
+            bare = counts[owners == NONE]
+            blocks[owners == NONE] = guesses.add_bare_blocks(path, bare, self._raw)
+        self._raw.lines.append(_with_counts(lines, counts.assign(block=blocks)[blocks != NONE]))
+        return bool(len(splices))
+
+    def _add(self, extents: list[_Extent], parsed: Parsed) -> None:
+        """Adds the blocks, and the lines that lie in them."""
+        first = len(self._raw.blocks)
+        formats = [_format_of(self._raw.add_block(each.block)) for each in extents]
+        for frame, target in ((parsed.lines, self._raw.lines), (parsed.threads, self._raw.threads)):
+            owners = _owners(extents, frame)
+            is_kept = owners != NONE
+            if "is_typed" in frame:  # from format 2 on, a line's type is its first key
+                is_kept &= frame["is_typed"].to_numpy() | (np.array([*formats, 0])[owners] < 2)
+            frame = frame.drop(columns=["position", "stream", "rank", "is_typed"], errors="ignore")
+            frame["block"] = owners + first
+            target.append(frame if is_kept.all() else frame[is_kept])
+        for header in parsed.headers:
+            if header.type in ("module", "region"):
+                self._raw.descriptions[id(header.keys)] = header.keys
+
+
+def _parse_file(
+    chunks: Iterable[bytes], verifier: crc.Verifier
+) -> tuple[list[Parsed], list[Parsed], set[str]]:
+    """The verified records, the other lines, and the keys of the notices that the file needs."""
+    verified, unverified, faults = [], [], set()
+    offset, has_comments = 0, False
+    for chunk in chunks:
+        if not chunk.isascii() and _NO_BREAK_SPACE.search(chunk):
+            faults.add("no-break-spaces")
+        has_comments = has_comments or crc.COMMENT in chunk
+        records, rest = verifier.split(chunk)
+        if records:
+            verified.append(parse(records, offset, is_verified=True))
+        elif not chunk.endswith((b"\n", b"\r")) and crc.COMMENT + b"end" not in rest:
+            if crc.COMMENT in chunk or crc.COUNT in chunk:
+                faults.add("cut-off")
+            # Its last number may have lost digits. In a bare log that shows as an odd row.
+            if has_comments or not _LAST_COUNT_WORDS.search(chunk):
+                continue
+        if b"perf_helper" in rest or b"Measured" in rest:
+            unverified.append(parse(rest, offset, is_verified=False))
+            if unverified[-1].unreadable or unverified[-1].cuts:
+                faults.add("damaged")
+        offset += max(len(records), len(rest)) + 1
+    return verified, unverified, faults
+
+
+def _joined(parts: list[Parsed]) -> Parsed:
+    headers, lines, threads, counts, unreadable, cuts = map(list, zip(*parts))
+    return Parsed(
+        list(chain(*headers)),
+        *(concat(frames) for frames in (lines, threads, counts)),
+        list(chain(*unreadable)),
+        list(chain(*cuts)),
+    )
+
+
+def _find_extents(path: Path, headers: list[Header]) -> list[_Extent]:
+    extents = []
+    unfinished: dict[int, _Extent] = {}
+    for position, stream, rank, line_type, keys in headers:
+        extent = unfinished.get(stream)
+        if line_type == "begin":
+            block = Block(path, rank, dict(keys), position=position, lost_rows=True)
+            unfinished[stream] = _Extent(block, stream, position)
+            extents.append(unfinished[stream])
+        elif extent and line_type == "end":
+            extent.end, extent.block.lost_rows = position, False
+            extent.stated_records = whole_number(keys.get("records", ""))
+            del unfinished[stream]
+        elif extent:
+            extent.found_records += 1
+            if line_type == "event":
+                extent.block.events.append(keys)
+            elif line_type == "note":
+                extent.block.messages.append(Message(keys["note"], keys.get("text", "")))
+            elif line_type == "auto":
+                extent.block.keys = {**keys, **extent.block.keys}
+    return extents
+
+
+def _verified_extents(
+    path: Path, parsed: Parsed, headers: list[Header]
+) -> tuple[list[_Extent], bool]:
+    """Also gives whether any block lacks a record before its last."""
+    rows = parsed.lines[["stream", "rank"]].drop_duplicates()
+    ranks = dict(zip(rows["stream"].tolist(), rows["rank"].tolist()))
+    ranks.update((header.stream, header.rank) for header in headers)
+    begun = {header.stream for header in headers if header.type == "begin"}
+    # A block whose `begin` line is lost still has its rows.
+    stand_ins = [Header(0, each, ranks[each], "begin", {}) for each in ranks if each not in begun]
+    extents = _find_extents(path, stand_ins + headers)
+    for extent in extents[: len(stand_ins)]:
+        extent.block.keys, extent.block.lost_rows = {}, True
+
+    owners = np.append(_owners(extents, parsed.lines), _owners(extents, parsed.threads))
+    sizes = np.bincount(owners + 1, minlength=len(extents) + 1)[1:]
+    is_damaged = bool(stand_ins)
+    for extent, size in zip(extents, sizes.tolist()):
+        if extent.end != _NO_END and extent.stated_records != extent.found_records + size:
+            extent.block.lost_rows = is_damaged = True
+    return extents, is_damaged
+
+
+def _owners(extents: list[_Extent], lines: pd.DataFrame) -> Ints:
+    """For each line, the index of the extent that holds it, or NONE."""
+    if not extents or lines.empty:
+        return np.full(len(lines), NONE)
+    begins = pd.DataFrame([(each.start, each.stream) for each in extents], dtype=np.int64)
+    found = _last_before(begins.set_axis(["position", "stream"], axis=1), lines, "stream")
+    ends = np.array([*(each.end for each in extents), NONE])
+    return np.where(lines["position"].to_numpy() < ends[found], found, NONE)
+
+
+def _last_before(marks: pd.DataFrame, lines: pd.DataFrame, key: str) -> Ints:
+    """For each line, the index of the last mark before it that has the same `key`, or NONE."""
+    columns = ["position", key]
+    left, right = (pd.DataFrame(each[columns].to_numpy(np.int64)) for each in (lines, marks))
+    right["mark"] = np.arange(len(marks))
+    return pd.merge_asof(left, right, on=0, by=1)["mark"].fillna(NONE).to_numpy(int)
+
+
+def _with_counts(lines: pd.DataFrame, counts: pd.DataFrame) -> pd.DataFrame:
+    """Puts each count on its section line. A line is added for counts that have none."""
+    keys = ["block", "section", "thread"]
+    # Of two section lines for one thread in a block, the last holds.
+    lines = lines[(lines["section"] == NONE) | ~lines.duplicated(keys, keep="last")]
+    wanted = counts[keys].drop_duplicates()
+    lines = concat([lines, wanted[find_rows(lines, wanted, keys) == NONE]])
+    events = counts["event"].cat.remove_unused_categories().array
+    own = (find_rows(lines, counts, keys), events, counts["value"].to_numpy())
+    columns = pd.DataFrame(count_columns(COUNT, [own], len(lines)), index=lines.index)
+    for name in columns.columns.intersection(lines.columns):  # from `counts=` keys
+        columns[name] = columns[name].fillna(lines.pop(name))
+    return pd.concat([lines, columns], axis=1)
+
+
+def _format_of(block: Block) -> int:
+    """0 for a block whose `begin` line is lost."""
+    if not block.keys:
+        return 0
+    number = whole_number(block.keys.get("format", ""))
+    if number > FORMAT:
+        raise PerfHelperError(
+            f"{block.path} is in log format {number}, and this version reads formats 1 to "
+            f"{FORMAT}. Use a newer perf-helper."
         )
-        if not (spliced or has_fragments):
-            spliced = add_unchecked(path, scan.unchecked, parts)
-        lost_rows = any(block.lost_rows for block in parts.blocks[first:])
-        faults = {
-            "no-break-spaces": scan.has_no_break_spaces,
-            "spliced": spliced,
-            "cut-off": not spliced and (lost_rows or scan.ends_mid_line),
-            "damaged": not spliced and bool(scan.unchecked.unreadable or scan.unchecked.cuts),
-        }
-        for code in filter(faults.get, faults):
-            self._faulty[code].append(path)
-
-    def notices(self) -> list[Notice]:
-        return [notice(code, some_of(paths)) for code, paths in sorted(self._faulty.items())]
+    if number < 1:
+        raise PerfHelperError(f"{block.path} has a damaged `begin` line: it has no format number.")
+    return number

@@ -8,8 +8,7 @@ from collections import defaultdict
 from perf_helper.model.cpus import GENERIC, cpu_names, find_cpu
 from perf_helper.model.fields import NONE
 from perf_helper.model.notices import Notice
-from perf_helper.readers.parts import WHOLE_PROGRAM, Block, Row, grouped, whole_number
-from perf_helper.readers.parts import Parts as RawInput
+from perf_helper.readers.raw_input import WHOLE_PROGRAM, Block, RawInput, Row, grouped, whole_number
 
 __all__ = ["WHOLE_PROGRAM", "Block", "RawInput", "Row", "grouped", "whole_number"]
 

@@ -1,20 +1,21 @@
-"""Guesses what older logs and bare counts do not say: passes, call paths and splices.
+"""Guesses what the oldest logs and bare count lines do not say: passes, call paths and splices.
 
-A block that has the key `process` needs none of it, unless its checks were removed.
+A block that has the key `process` needs none of this, unless its CRCs were removed.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from perf_helper.model.arrays import Ints, Mask, number_groups
-from perf_helper.model.notices import notice
-from perf_helper.model.record import NONE
-from perf_helper.readers.log.scan import Scan
-from perf_helper.readers.parts import Block, Columns, Parts, column_of, select
+from perf_helper.model.arrays import Ints, Mask
+from perf_helper.model.fields import NONE, find_rows
+from perf_helper.model.notices import Notice, notice
+from perf_helper.readers.log.parse import MAIN_HEADERS, Parsed
+from perf_helper.readers.raw_input import Block, RawInput
 
 _BEGIN_KEYS = {"begin", "format", "cpu", "host", "pid", "rank"}
 
@@ -78,51 +79,57 @@ def _distance(
     )
 
 
-def passes_of_bare_lines(lines: Columns) -> Ints:
+def add_bare_blocks(path: Path, counts: pd.DataFrame, raw: RawInput) -> Ints:
+    """Makes a block for each pass and rank of these count lines. Gives each line's block."""
+    places = pd.DataFrame({"pass": _passes_of_bare_lines(counts), "rank": counts["rank"]})
+    by_block = places.groupby(["pass", "rank"])
+    first = len(raw.blocks)
+    for number, (_, rank) in enumerate(by_block.size().index):
+        raw.add_block(Block(path, int(rank), position=number, bare=True))
+    numbers: Ints = by_block.ngroup().to_numpy() + first
+    return numbers
+
+
+def _passes_of_bare_lines(counts: pd.DataFrame) -> Ints:
     """Bare lines mark no passes, but the events of one pass alternate from thread to thread.
 
     Where nothing alternates, as with one thread and one section, a pass lasts until an
     event comes again.
     """
-    series = number_groups(lines["rank"], lines["section"], lines["thread"], lines["event"])[0]
-    readings, examples = number_groups(lines["event"], _occurrence(series))
-    spans = pd.Series(np.arange(len(series))).groupby(readings).agg(["min", "max"])
+    keys = ["rank", "section", "thread", "event"]
+    lines = counts[keys].assign(event=counts["event"].cat.codes, line=np.arange(len(counts)))
+    # A reading is the n-th count of one event, on all threads together.
+    readings = lines.groupby(["event", lines.groupby(keys).cumcount()], sort=False)
+    spans = readings["line"].agg(["min", "max"])
     firsts, lasts = spans["min"].to_numpy(), spans["max"].to_numpy()
-    order = np.argsort(firsts)
-    starts_run = np.append(True, firsts[order][1:] > np.maximum.accumulate(lasts[order])[:-1])
-    alone = starts_run & np.append(starts_run[1:], True)
+    starts_run = np.append(True, firsts[1:] > np.maximum.accumulate(lasts)[:-1])
+    is_alone = starts_run & np.append(starts_run[1:], True)
 
-    pass_of = np.zeros(len(order), np.int64)
-    number = 0
+    passes, number = [], 0
     seen: set[int] = set()
-    for index, reading in enumerate(order):
-        event = lines["event"][examples[reading]]
-        continues = alone[index] and alone[index - 1] and event not in seen
+    for index, event in enumerate(spans.index.get_level_values("event")):
+        continues = is_alone[index] and is_alone[index - 1] and event not in seen
         if starts_run[index] and not continues:
             number += 1
             seen.clear()
         seen.add(event)
-        pass_of[reading] = number
-    passes = pass_of[readings]
-    return number_groups(passes, _occurrence(number_groups(passes, series)[0]))[0]
+        passes.append(number)
+    lines["pass"] = np.array(passes)[readings.ngroup()]
+    repeats = lines.groupby(["pass", *keys]).cumcount()
+    return lines.groupby(["pass", repeats]).ngroup().to_numpy()
 
 
-def _occurrence(codes: Ints) -> Ints:
-    """How many equal codes come before each."""
-    result: Ints = pd.Series(codes).groupby(codes).cumcount().to_numpy()
-    return result
-
-
-def drop_spliced_lines(scan: Scan) -> Ints:
-    """Gives the positions at which a launcher joined the output of different ranks.
+def drop_spliced_lines(parsed: Parsed) -> tuple[Parsed, Ints]:
+    """Also gives the positions at which a launcher joined the output of different ranks.
 
     The start of one rank's line and the end of another's can look like a sound line. So once
     a file shows any splice, the first line after every change of rank is distrusted.
     """
-    lines, counts, headers = scan.tables.lines, scan.loose_counts, scan.headers
-    is_parallel = len({header.rank for header in headers if header.kind == "begin"}) > 1
-    if not (is_parallel and (scan.cuts or scan.unreadable)):
-        return np.zeros(0, np.int64)
+    lines, counts = parsed.lines, parsed.counts
+    headers = [header for header in parsed.headers if header.type in MAIN_HEADERS]
+    is_parallel = len({header.rank for header in headers if header.type == "begin"}) > 1
+    if not (is_parallel and (parsed.cuts or parsed.unreadable)):
+        return parsed, np.zeros(0, np.int64)
     own = np.array([(header.position, header.rank) for header in headers])
     positions = np.concatenate([own[:, 0], lines["position"], counts["position"]])
     order = np.argsort(positions)
@@ -133,70 +140,61 @@ def drop_spliced_lines(scan: Scan) -> Ints:
     sound_begins = [
         header.position
         for header in headers
-        if header.kind == "begin"
+        if header.type == "begin"
         and header.position in is_followed
         and {key for key, value in header.keys.items() if value} | {"begin"} == set(header.keys)
         and set(header.keys) >= _BEGIN_KEYS
     ]
     distrusted = np.setdiff1d(positions[changes | (ranks == NONE)], sound_begins)
     dropped = set(distrusted.tolist())
-    scan.headers = [header for header in headers if header.position not in dropped]
-    scan.tables.keep(~np.isin(lines["position"], distrusted))
-    scan.loose_counts = select(counts, ~np.isin(counts["position"], distrusted))
-    return np.sort(np.concatenate([distrusted, scan.cuts, scan.unreadable]))
-
-
-def add_call_paths(lines: Columns, parts: Parts) -> None:
-    """Makes paths from `parent`, for the sections that were always reached in one way."""
-    is_older = np.array(
-        [not {"process", "block"} & set(b.keys) and not b.bare for b in parts.blocks]
+    parsed = parsed._replace(
+        headers=[header for header in parsed.headers if header.position not in dropped],
+        lines=lines[~lines["position"].isin(distrusted)],
+        counts=counts[~counts["position"].isin(distrusted)],
     )
-    is_older &= [bool(block.keys) for block in parts.blocks]
-    is_older[lines["block"][lines["path"] != NONE]] = False
-    chosen = np.flatnonzero(is_older[lines["block"]] & (lines["block"] != NONE))
+    return parsed, np.sort(np.concatenate([distrusted, parsed.cuts, parsed.unreadable]))
+
+
+def add_call_paths(lines: pd.DataFrame, blocks: list[Block], notices: list[Notice]) -> None:
+    """Makes paths from `parent`, for the sections that were always reached in one way."""
+    is_older = np.array([bool(b.keys) and not {"process", "block"} & set(b.keys) for b in blocks])
+    is_older[lines.loc[lines["path"].notna(), "block"]] = False
+    chosen = np.flatnonzero(is_older[lines["block"]])
     if not len(chosen):
         return
-    own = select(lines, chosen)
-    sections = own["section"]
+    own = lines.reindex(columns=["block", "section", "thread", "seconds", "parent", "parents"])
+    own = own.iloc[chosen].fillna({"parent": NONE}).astype({"parent": int})
+    sections, threads, seconds = (own[key].to_numpy() for key in ("section", "thread", "seconds"))
     callers, is_top = _callers(own)
-    seconds = column_of(own, "seconds")
-    outweighs = (seconds > seconds[callers]) & (own["thread"] == own["thread"][callers])
-    varied = (column_of(own, "parents", int) != NONE) | (~is_top & ((callers == NONE) | outweighs))
-    is_clear = ~np.isin(sections, sections[varied])
+    outweighs = (seconds > seconds[callers]) & (threads == threads[callers])
+    varies = own["parents"].notna().to_numpy() | (~is_top & ((callers == NONE) | outweighs))
+    is_clear = ~np.isin(sections, sections[varies])
 
-    texts = [""]  # the paths so far; `codes` index them
-    codes = np.zeros(len(chosen) + 1, np.int64)
+    # Level by level from the top. The extra last entry is what the caller NONE finds.
+    paths = np.full(len(own) + 1, "", object)
+    steps = np.array([f"/{section}" for section in sections.tolist()], object)
     ready = np.flatnonzero(is_clear & is_top)
     while len(ready):
-        numbers, examples = number_groups(codes[callers[ready]], sections[ready])
-        steps = zip(codes[callers[ready[examples]]].tolist(), sections[ready[examples]].tolist())
-        codes[ready] = numbers + len(texts)
-        texts += [f"{texts[caller]}/{section}".lstrip("/") for caller, section in steps]
-        ready = np.flatnonzero(is_clear & (codes[:-1] == 0) & (codes[callers] > 0))
+        paths[ready] = paths[callers[ready]] + steps[ready]
+        ready = np.flatnonzero(is_clear & (paths[:-1] == "") & (paths[callers] != ""))
 
-    unplaced = np.unique(sections[codes[:-1] == 0])
-    placed = ~np.isin(sections, unplaced)
-    lines["path"][chosen[placed]] = parts.texts.encode(texts)[codes[:-1][placed]]
+    unplaced = np.unique(sections[paths[:-1] == ""])
+    is_placed = ~np.isin(sections, unplaced)
+    texts = lines["path"].to_numpy(object, copy=True)
+    texts[chosen[is_placed]] = [path[1:] for path in paths[:-1][is_placed]]
+    lines["path"] = pd.Categorical(texts)
     if len(unplaced):
-        parts.notices.append(notice("no-call-paths", sections=tuple(unplaced.tolist())))
+        notices.append(notice("no-call-paths", sections=tuple(unplaced.tolist())))
 
 
-def _callers(lines: Columns) -> tuple[Ints, Mask]:
+def _callers(lines: pd.DataFrame) -> tuple[Ints, Mask]:
     """The line of each line's parent or NONE, and whether it is at top level."""
-    block, section, thread = lines["block"], lines["section"], lines["thread"]
-
-    def find(sections: Ints, threads: Ints) -> Ints:
-        columns = ((block, block), (section, sections), (thread, threads))
-        codes, examples = number_groups(*(np.append(*pair) for pair in columns))
-        line_of = np.full(len(examples), NONE)
-        line_of[codes[: len(block)]] = np.arange(len(block))
-        return line_of[codes[len(block) :]]
-
-    parent = column_of(lines, "parent", int)
-    callers = find(parent, thread)
+    keys, parent = ["block", "section", "thread"], lines["parent"].to_numpy()
+    callers = find_rows(lines, lines.assign(section=parent), keys)
     # A worker was not told of the section that thread 0 alone had open around the team.
-    leaders = find(section, np.zeros_like(thread))
+    leaders = find_rows(lines, lines.assign(thread=0), keys)
     serial = np.where(leaders == NONE, NONE, parent[leaders])
-    is_worker = (parent == NONE) & (serial != NONE) & (find(serial, thread) == NONE)
+    is_outside = find_rows(lines, lines.assign(section=serial), keys) == NONE
+    is_worker = (parent == NONE) & (serial != NONE) & is_outside
     callers[is_worker] = callers[leaders[is_worker]]
     return callers, (parent == NONE) & ~is_worker

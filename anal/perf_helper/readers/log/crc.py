@@ -1,4 +1,7 @@
-"""Parts the records that prove themselves whole from the rest of a file."""
+"""Separates the records that pass their CRC from the rest of a file.
+
+A record is one `# perf_helper` line and the count lines after it. Its `check` key has its CRC-32.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +13,8 @@ from functools import partial
 
 import numpy as np
 
-from perf_helper.model.arrays import Ints, Mask, run_starts
-from perf_helper.readers.log.words import Lines, octets_of
+from perf_helper.model.arrays import Ints, Mask
+from perf_helper.readers.log.tokenizer import Lines, octets_of
 
 COMMENT, COUNT = b"# perf_helper ", b"Measured counts for "
 EDITED = "edited"  # a key that is added to a begin, event or note line that fails its check
@@ -36,16 +39,16 @@ class Verifier:
         self._unfinished: dict[bytes, _Record] = {}  # by rank
         self._is_cut_off = False
 
-    def split(self, chunk: bytes) -> tuple[Lines | None, bytes]:
-        """The whole records, and the lines that belong to no checked record."""
+    def split(self, chunk: bytes) -> tuple[bytes, bytes]:
+        """The records that pass, and the lines that belong to no record with a CRC."""
         if not self._unfinished and _CHECK not in chunk:
-            return None, chunk
+            return b"", chunk
         self._is_cut_off = not chunk.endswith((b"\n", b"\r"))
         lines = Lines(chunk)
         is_whole = _in_whole_records(lines)
         if is_whole.all():
-            return lines, b""
-        firsts = run_starts(is_whole)
+            return chunk, b""
+        firsts = np.flatnonzero(np.append(True, is_whole[1:] != is_whole[:-1]))
         lasts = np.append(firsts[1:], len(is_whole)) - 1
         whole: list[bytes] = []
         unchecked: list[bytes] = []
@@ -55,16 +58,16 @@ class Verifier:
             elif b"perf_helper" in run or b"Measured" in run:
                 for line in run.splitlines():
                     self._take(line.rstrip() + b"\n", whole, unchecked)
-        return Lines(b"".join(whole)) if whole else None, b"".join(unchecked)
+        return b"".join(whole), b"".join(unchecked)
 
     def _take(self, text: bytes, whole: list[bytes], unchecked: list[bytes]) -> None:
-        """The slow way, which sees through prefixes, line ends and other ranks' lines."""
+        """Checks line by line, which copes with prefixes, CRLF and interleaved ranks."""
         start = max(text.rfind(COMMENT), text.rfind(COUNT))
         if start < 0:
             unchecked.append(text)
             return
         prefix, line = text[:start], text[start:]
-        self.saw_damage |= bool(prefix) and starts_a_line(prefix)
+        self.saw_damage |= bool(prefix) and is_cut_line(prefix)
         rank = line.rpartition(b" rank")[2][1:-1]
         rank = rank if rank.isdigit() else b""
         record = self._unfinished.pop(rank, None)
@@ -87,8 +90,13 @@ class Verifier:
             self._unfinished[rank] = record
 
 
-def starts_a_line(prefix: bytes) -> bool:
-    """Whether what stands before one of our lines is the start of another, cut short."""
+def is_all_verified(data: bytes) -> bool:
+    """Whether the data has nothing but records that pass their CRC."""
+    return bool(_in_whole_records(Lines(data)).all())
+
+
+def is_cut_line(prefix: bytes) -> bool:
+    """Whether this text, found before one of our lines, is the beginning of another of ours."""
     return any(mark in prefix or mark.startswith(prefix) for mark in (COMMENT, COUNT))
 
 
@@ -123,7 +131,7 @@ def _in_whole_records(lines: Lines) -> Mask:
 
 
 def _all_pass(data: bytearray, starts: Ints, end: int, stated: Ints) -> bool:
-    """Checks records that follow each other with one call of zlib, and spoils `data`.
+    """Checks records that follow each other with one call of zlib, and overwrites `data`.
 
     A record's CRC, XORed into the four bytes after it, puts zlib back in its starting state.
     So the CRC of them all is the last one's exactly if each has the CRC that it states.

@@ -2,7 +2,7 @@
 
 Logs reach millions of lines, too many for a Python loop. Working on bytes also
 means that the program's own output never has to be decoded. Eight bytes at a time
-are handled as one little-endian integer, an octet.
+are handled as one little-endian 64-bit integer, called an octet here.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from perf_helper.model.arrays import Floats, Ints, Mask
 
 # Filler words, so that a pattern can look before the first word and beyond the last.
 _BEFORE = b"\n" + b"." * 62 + b"\n"
+PADDING = len(_BEFORE)  # the position of the chunk's first byte
 _AFTER = b".\n" * 16 + b"." * 64
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _MAX_DIGITS = 20
@@ -63,6 +64,11 @@ class Text:
         result: Mask = self._octets[positions] & mask == head
         if len(text) > 8:
             result[result] = self.holds(positions[result] + 8, text[8:])
+        return result
+
+    def first_bytes(self, starts: Ints, ends: Ints) -> Ints:
+        """Up to eight bytes of each range, as one integer."""
+        result: Ints = self._octets[starts] & _FIRST_BYTES.take(ends - starts, mode="clip")
         return result
 
     def integers(self, starts: Ints, ends: Ints) -> Floats:
@@ -155,10 +161,12 @@ class Words(Text):
         heads = self._heads.take(words)
         codes, beginnings = pd.factorize(heads.astype(np.uint32), size_hint=64)
         order = np.argsort(codes.astype(np.min_scalar_type(len(beginnings))), kind="stable")
-        sorted_out = dict(zip(beginnings.tolist(), np.split(order, np.cumsum(np.bincount(codes)))))
+        by_beginning = dict(
+            zip(beginnings.tolist(), np.split(order, np.cumsum(np.bincount(codes))))
+        )
         result = {}
         for prefix in prefixes:
-            found = sorted_out.get(int.from_bytes(prefix[:4], "little"))
+            found = by_beginning.get(int.from_bytes(prefix[:4], "little"))
             if found is not None:
                 mask, head = _octet(prefix)
                 found = found[heads.take(found) & mask == head]
@@ -169,10 +177,13 @@ class Words(Text):
         return result
 
     def equal(self, words: Ints, text: bytes) -> Mask:
-        """For a text of under eight bytes, whose head holds the blank after it too."""
+        """Whether each word is `text`, which must be shorter than eight bytes."""
         (mask, head), heads = _octet(text), self._heads[words]
         same: Mask = (heads & mask == head) & (heads.view(np.uint8)[len(text) :: 8] <= ord(" "))
         return same
+
+    def numbers(self, words: Ints) -> Floats:
+        return self.integers(self.starts[words], self.ends[words])
 
     def end_with(self, words: Ints, text: bytes) -> Mask:
         return self.holds(self.ends[words] - len(text), text)

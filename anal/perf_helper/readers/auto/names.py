@@ -1,0 +1,160 @@
+"""Turns the addresses that --auto logs into `function (file:line)`, and keeps them in a run folder.
+
+The log calls an address BUILD:FILE+0xOFFSET, where BUILD is a hash of the file. This module needs
+no pandas, since `perf-helper run` uses it too.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from perf_helper.model.filenames import REGION_NAMES
+from perf_helper.readers.auto.symbols import Place, find_places, plain_name
+from perf_helper.readers.released import auto_names
+
+_ADDRESS = re.compile(r"(\d+):(.*)\+(0x[0-9a-f]+)", re.DOTALL)
+_DESCRIPTION = re.compile(rb"^# perf_helper ((?:module|region)=.*)", re.MULTILINE)
+_OLD_NAME = re.compile(rb" name=(omp-\S+)")
+
+Descriptions = Collection[Mapping[str, str]]  # the keys of `module` and `region` lines
+
+
+class Address(NamedTuple):
+    file: str  # the start of its name
+    build: int
+    offset: int
+    logged: str
+
+    def __str__(self) -> str:
+        return f"{self.file}+{self.offset:#x}"
+
+
+def parse_addresses(logged: Iterable[str]) -> list[Address]:
+    """In the order that they have in their files. Texts of another form are skipped."""
+    matches = filter(None, map(_ADDRESS.fullmatch, set(logged)))
+    return sorted(Address(each[2], int(each[1]), int(each[3], 16), each[0]) for each in matches)
+
+
+def name_all(
+    regions: Mapping[int, str],
+    mpi_calls: Mapping[int, str],
+    kept: Mapping[str, str],
+    descriptions: Descriptions,
+) -> tuple[dict[int, str], list[str]]:
+    """New names by section id, and the files in which regions are named only by their offsets.
+
+    An MPI call is logged as CALL@ADDRESS, if the place that made it is known.
+    """
+    logged = [(key, "", address) for key, address in regions.items()]
+    logged += [(key, *name.split("@", 1)) for key, name in mpi_calls.items() if "@" in name]
+    by_address = defaultdict(list)
+    for key, call, address in sorted(logged):
+        by_address[address].append((key, call))
+    known = {**kept, **look_up(by_address.keys() - kept.keys(), descriptions)}
+
+    names, uses = {}, Counter[str]()
+    for address in parse_addresses(by_address):
+        for key, call in by_address[address.logged]:
+            name = known.get(address.logged, str(address))
+            name = f"{call} in {name}" if call else name
+            uses[name] += 1  # Templates and inlining make several regions of one line.
+            names[key] = name if uses[name] == 1 else f"{name} #{uses[name]}"
+    unnamed = {each.file for each in parse_addresses(regions.values()) if each.logged not in known}
+    return names, sorted(unnamed)
+
+
+def look_up(logged: Iterable[str], descriptions: Descriptions) -> dict[str, str]:
+    """Names those of the addresses whose file is still the one that ran."""
+    by_file = defaultdict(list)
+    files = _unchanged_files(descriptions)
+    for address in parse_addresses(logged):
+        if str(address.build) in files:
+            by_file[files[str(address.build)]].append(address)
+    origins: dict[str, dict[str, str]] = defaultdict(dict)
+    # Sorted, so that of a region's callers the same one is always taken.
+    for keys in sorted(descriptions, key=lambda keys: sorted(keys.items())):
+        origins[keys.get("region", "")].update(keys)
+
+    names = {}
+    for path, addresses in by_file.items():
+        calls = {each: _call_address(origins[each.logged]) for each in addresses}
+        wanted = [*(each.offset for each in addresses), *(at for at in calls.values() if at > 0)]
+        try:
+            places = defaultdict(Place, find_places(path, wanted))
+        except OSError:  # no binutils here; a later report may have them
+            break
+        for each in addresses:
+            stated = plain_name(origins[each.logged].get("function", ""))
+            names[each.logged] = _name(each, places[each.offset], places[calls[each]], stated)
+    return names
+
+
+def _call_address(origin: Mapping[str, str]) -> int:
+    """The log has the instruction after the call, which may belong to another line."""
+    try:
+        return int(origin["caller"], 16) - 1
+    except (KeyError, ValueError):
+        return -1
+
+
+def _name(address: Address, body: Place, caller: Place, stated: str) -> str:
+    # clang states a function template's name without its arguments.
+    is_instance = caller.function.startswith(f"{stated}<")
+    function = body.function or (stated if stated and not is_instance else caller.function)
+    source = body.source or caller.source
+    if not (function or source):
+        return str(address)
+    return f"{function or 'region'} ({source or f'+{address.offset:#x}'})"
+
+
+def _unchanged_files(descriptions: Descriptions) -> dict[str, Path]:
+    """By build. A file counts as unchanged if its size and time of modification are."""
+    files = {}
+    for keys in sorted(descriptions, key=lambda keys: keys.get("file", "")):
+        with suppress(KeyError, OSError, ValueError):
+            path, modified = Path(keys["file"]), int(keys["modified"])
+            status = path.stat()
+            # File servers may drop the fraction of a second.
+            same_time = status.st_mtime_ns in (modified, modified - modified % 10**9)
+            same_size = status.st_size == int(keys["size"])
+            if path.is_absolute() and path.is_file() and same_size and same_time:
+                files[keys["module"]] = path
+    return files
+
+
+def read_kept(folder: Path) -> dict[str, str]:
+    """Empty if the file is absent or damaged, since the names can then be looked up again."""
+    try:
+        names = json.loads((folder / REGION_NAMES).read_bytes()).items()
+    except (OSError, ValueError, AttributeError):
+        return {}
+    prefix = auto_names.REGION_PREFIX
+    return {key.removeprefix(prefix): name for key, name in names if name and isinstance(name, str)}
+
+
+def keep_from_logs(folder: Path, logs: Iterable[Path]) -> None:
+    """Looks up the addresses in these logs, and adds their names to the run folder."""
+    lines, old_names = set(), set()
+    for log in logs:
+        data = log.read_bytes()
+        lines.update(line.partition(b" block=")[0] for line in _DESCRIPTION.findall(data))
+        old_names.update(unquote(name.decode(errors="replace")) for name in _OLD_NAME.findall(data))
+    descriptions = [
+        {key: unquote(value) for key, value in re.findall(r"(\w+)=(\S*)", text)}
+        for text in (line.decode(errors="replace") for line in lines)
+    ]
+    descriptions += auto_names.descriptions(old_names)
+    logged = {keys["region"] for keys in descriptions if "region" in keys}
+    logged.update(name.removeprefix(auto_names.REGION_PREFIX) for name in old_names)
+    kept = read_kept(folder)
+    if new := look_up(logged - kept.keys(), descriptions):
+        draft = folder / f"{REGION_NAMES}.new"
+        draft.write_text(json.dumps({**kept, **new}, indent=2) + "\n")
+        draft.replace(folder / REGION_NAMES)

@@ -1,0 +1,155 @@
+"""The steps that complete a profile of --auto. They leave any other profile as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from perf_helper.model.calltree import CallPath, CallTree
+from perf_helper.model.fields import ROW_FIELDS, ROW_KEYS, concat, make_frame
+from perf_helper.model.filenames import REGION_NAMES
+from perf_helper.model.notices import notice, some_of
+from perf_helper.model.profile import TIME_ONLY, Profile, section_ids
+from perf_helper.readers import nesting
+from perf_helper.readers.auto import names
+from perf_helper.readers.auto.waits import WAIT_COLUMNS, add_waits
+
+SERIAL = "serial (outside all sections)"
+MEASURING = "measuring (start and stop of regions)"
+
+_RANK = ["pass", "rank"]
+# Measuring gets a row from this share of the wall time, if it comes from so many calls.
+_NOTABLE_SHARE, _NOTABLE_CALLS = 0.01, 1000
+
+
+def separate_concurrent_regions(profile: Profile) -> Profile:
+    """If several threads opened regions at once, the log does not say which is inside which."""
+    if not profile.processes["concurrent"].any():
+        return profile
+    regions = _of_kind(profile, "region") | _of_kind(profile, "measuring")
+
+    def without_outer_regions(path: CallPath) -> CallPath:
+        outer = [section for section in path if section in regions][:-1]
+        return tuple(section for section in path if section not in outer)
+
+    profile = nesting.move(profile, without_outer_regions)
+    return replace(profile, notices=[*profile.notices, notice("concurrent-regions")])
+
+
+def add_times(profile: Profile) -> Profile:
+    """Adds waits, and a row for each rank's time outside all sections."""
+    if not profile.processes["auto"].any():
+        return profile
+    profile = add_waits(profile)
+    rows = profile.rows
+    is_region, is_measuring = (rows["kind"] == kind for kind in ("region", "measuring"))
+    rows = rows.assign(
+        # This probe finds threads that a section did not count, and a region counts all its own.
+        other_cpu_seconds=rows["other_cpu_seconds"].mask(is_region, 0),
+        probed_seconds=rows["probed_seconds"].mask(is_region, 0),
+        team_seconds=rows["team_seconds"].mask(is_measuring, rows["seconds"]),
+    )
+    serial_rows = _serial_rows(profile)
+    if not _is_measuring_notable(profile):
+        rows = rows[~is_measuring]
+    return _with_rows(profile, rows, serial_rows)
+
+
+def name_sections(profile: Profile, paths: Iterable[Path]) -> Profile:
+    """Names regions and MPI calls by function and line. `paths` are the inputs."""
+    kept: dict[str, str] = {}
+    for path in map(Path.absolute, paths) if profile.processes["auto"].any() else ():
+        # A pass of a run folder, or one log of it, may be reported alone.
+        for folder in (path, *list(path.parents)[:3]):
+            kept = {**names.read_kept(folder), **kept}
+    logged = {
+        kind: {key: profile.names[key][0] for key in _of_kind(profile, kind) & set(profile.names)}
+        for kind in ("region", "mpi")
+    }
+    new_names, unnamed = names.name_all(logged["region"], logged["mpi"], kept, profile.descriptions)
+    new_names.update(dict.fromkeys(_of_kind(profile, "measuring"), MEASURING))
+    notices = [notice("region-names", some_of(unnamed), REGION_NAMES)] if unnamed else []
+    return replace(
+        profile,
+        names={**profile.names, **{key: (name,) for key, name in new_names.items()}},
+        notices=[*profile.notices, *notices],
+    )
+
+
+def _of_kind(profile: Profile, kind: str) -> set[int]:
+    return {section for section, own in profile.kinds.items() if own == kind}
+
+
+def _is_measuring_notable(profile: Profile) -> bool:
+    rows = profile.rows.loc[profile.rows["kind"] == "measuring", [*ROW_KEYS, "calls", "seconds"]]
+    if rows.empty:
+        return False
+    threads = rows.groupby([*_RANK, "thread"]).sum()
+    least = _NOTABLE_SHARE * profile.processes["wall_seconds"].max()
+    return bool(((threads["seconds"] >= least) & (threads["calls"] >= _NOTABLE_CALLS)).any())
+
+
+def _serial_rows(profile: Profile) -> pd.DataFrame:
+    """For each pass and rank: its wall time, less that of its busiest thread's outermost calls.
+
+    `team_seconds` is what the program's own outermost markers are estimated to add to it.
+    """
+    rows, processes = profile.rows, profile.processes
+    is_outermost = np.array([len(path) == 1 for path in profile.tree.paths], bool)[rows["path"]]
+    counted = rows.loc[rows["gap"] != TIME_ONLY, "section"].unique()
+    is_marker = rows["section"].isin(counted) & (rows["kind"] == "section")
+    outermost = rows[[*_RANK, "thread"]].assign(
+        covered=rows["seconds"].fillna(0) + rows["open_seconds"],
+        pairs=rows["calls"].where(is_marker),
+    )
+    threads = outermost[is_outermost].groupby([*_RANK, "thread"]).sum(min_count=1)
+    ranks = processes.astype({"host": object}).groupby(_RANK)
+    ranks = ranks.agg({"wall_seconds": "sum", "host": "first", "pair_ns": "first"})
+    ranks = ranks.join(threads.groupby(_RANK).max()).dropna(subset="covered").reset_index()
+    # A pass that lost rows would make their time look serial.
+    is_known = ~np.array([each.lost_rows for each in profile.passes])[ranks["pass"]]
+    ranks = ranks[is_known & ~_do_times_overlap(profile, rows.loc[is_outermost, "section"])]
+    return ranks[[*_RANK, "host"]].assign(
+        seconds=(ranks["wall_seconds"] - ranks["covered"]).clip(lower=0),
+        team_seconds=ranks["pair_ns"] * ranks["pairs"] / 1e9,
+    )
+
+
+def _do_times_overlap(profile: Profile, outermost: pd.Series[int]) -> np.bool_:
+    """Whether outermost sections, or the processes of one rank, ran at the same time."""
+    overlapping = profile.rows.loc[profile.rows["self"] == "overlap", "section"]
+    processes = profile.processes.sort_values("began")
+    ends = processes["began"] + processes["wall_seconds"]
+    earlier_ends = ends.groupby([processes["pass"], processes["rank"]]).shift()
+    are_at_once = (processes["began"] < earlier_ends).any() or processes["concurrent"].any()
+    return np.bool_(are_at_once or outermost.isin(overlapping).any())
+
+
+def _with_rows(profile: Profile, rows: pd.DataFrame, serial_rows: pd.DataFrame) -> Profile:
+    """The profile with only these rows, and with the serial section if that has any."""
+    serial = section_ids([(SERIAL, "serial")])[SERIAL, "serial"]
+    while serial in profile.kinds:
+        serial += 1
+    paths = [profile.tree.paths[number] for number in rows["path"].unique()]
+    tree = CallTree([*paths, (serial,)] if len(serial_rows) else paths)
+    given = {
+        **{name: 0 if rows[name].notna().any() else np.nan for name in WAIT_COLUMNS},
+        **{"section": serial, "path": tree.numbers([(serial,)])[0], "thread": 0, "calls": 1},
+        **{"kind": "serial", "gap": TIME_ONLY, "serial": True, "self": "all"},
+        **dict(serial_rows),
+    }
+    rows = rows.assign(path=tree.numbers(profile.tree.paths)[rows["path"]])
+    rows = concat([rows, make_frame(ROW_FIELDS, given, len(serial_rows))])
+    sections = set(tree.section.tolist())
+    all_names, kinds = {**profile.names, serial: (SERIAL,)}, {**profile.kinds, serial: "serial"}
+    return replace(
+        profile,
+        tree=tree,
+        rows=rows.sort_values(ROW_KEYS, ignore_index=True),
+        names={key: name for key, name in all_names.items() if key in sections},
+        kinds={key: kind for key, kind in kinds.items() if key in sections},
+    )

@@ -1,0 +1,260 @@
+"""Makes the profile from what the readers gathered."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from perf_helper.model.calltree import CallTree
+from perf_helper.model.cpus import Cpu
+from perf_helper.model.events import EventTable, event_table
+from perf_helper.model.fields import (
+    COUNT,
+    KINDS,
+    NONE,
+    PROCESS_FIELDS,
+    add_up,
+    make_frame,
+)
+from perf_helper.model.profile import FIRST_NAMED_ID, Message, Pass, Profile, section_ids
+from perf_helper.readers import rows
+from perf_helper.readers.passes import Execution, processes_of
+from perf_helper.readers.raw_input import Block, Item, RawInput, Section, whole_number
+from perf_helper.readers.released import format1, guesses
+
+_COUNTED = ("counted", "other-rank")  # the statuses of an event that are no refusal
+_EVENT_KEYS = ("event", "scope", "instances", "scale", "unit", "undocumented", "sets")
+
+
+def prepare_lines(raw: RawInput) -> pd.DataFrame:
+    """Takes the lines from `raw`, as format 2 has them, and puts their summary on each block."""
+    lines = format1.convert_auto(_with_agreed_ids(raw.take_lines()), raw)
+    _summarise(lines, raw.blocks)
+    return lines
+
+
+def _with_agreed_ids(lines: pd.DataFrame) -> pd.DataFrame:
+    """Two names that collide on an id get it in the order that each process came to them."""
+    is_named = (lines["section"] >= FIRST_NAMED_ID) & lines["name"].notna()
+    named = lines.loc[is_named, ["block", "section", "kind", "name"]]
+    logged = sections_in(named)
+    ids = section_ids((each.name, each.kind) for each in logged)
+    if all(each.id == ids[each.name, each.kind] for each in logged):
+        return lines
+
+    anywhere = {each.id: ids[each.name, each.kind] for each in logged}
+    own = {
+        (block, section): ids[name, _kind(kind)]
+        for block, section, kind, name in named.drop_duplicates().itertuples(index=False)
+    }
+
+    def new_path(block: int, path: str) -> str:
+        # A forked child's path starts with sections that only its parent has rows for.
+        steps = (int(step) if step.isdecimal() else NONE for step in path.split("/"))
+        return "/".join(str(own.get((block, step), anywhere.get(step, step))) for step in steps)
+
+    places = list(zip(lines["block"].tolist(), lines["path"]))
+    paths = {place: new_path(*place) for place in set(places) if isinstance(place[1], str)}
+    sections = [own.get(each, each[1]) for each in zip(lines["block"], lines["section"])]
+    return lines.assign(section=sections, path=pd.Categorical(list(map(paths.get, places))))
+
+
+def sections_in(lines: pd.DataFrame) -> list[Section]:
+    distinct = lines[["section", "kind", "name"]].drop_duplicates()
+    return [_section(*each) for each in distinct.itertuples(index=False)]
+
+
+def _section(number: int, kind: object, name: object) -> Section:
+    return Section(number, _kind(kind), name if isinstance(name, str) else "")
+
+
+def _kind(logged: object) -> str:
+    return str(logged) if logged in KINDS else "section"
+
+
+def _summarise(lines: pd.DataFrame, blocks: list[Block]) -> None:
+    numbers, size = lines["block"].to_numpy(), len(blocks)
+    is_section = (lines["section"] != NONE).to_numpy()
+    events = [name.removeprefix(COUNT) for name in lines.columns if name.startswith(COUNT)]
+    has_event, totals = np.zeros((size, len(events)), bool), np.zeros(size)
+    for column, event in enumerate(events):
+        values = lines[COUNT + event].to_numpy()
+        is_known = ~np.isnan(values)
+        has_event[numbers[is_known], column] = True
+        totals += np.bincount(numbers[is_known], values[is_known], size)
+    times = lines.reindex(columns=["seconds", "open_seconds"])
+    seconds = np.bincount(numbers, times["seconds"].fillna(0), size)
+    open_calls = np.bincount(numbers, times["open_seconds"] >= 0, size)
+    sizes = np.bincount(numbers[is_section], minlength=size)
+
+    own = lines.loc[is_section, ["block", "thread", "section", "kind", "name"]]
+    threads = np.bincount(own.drop_duplicates(["block", "thread"])["block"], minlength=size)
+    own = own.drop_duplicates(["block", "section", "name"])
+    codes = own.assign(kind=own["kind"].cat.codes, name=own["name"].cat.codes)
+    groups = codes.groupby(["section", "kind", "name"], sort=False).ngroup().tolist()
+    distinct, sections = sections_in(own), defaultdict(list)
+    for number, group in zip(own["block"].tolist(), groups):
+        sections[number].append(distinct[group])
+
+    shared: dict[frozenset[object], frozenset[object]] = {}  # most blocks have equal sets
+
+    def as_set(items: Iterable[Item]) -> frozenset[Item]:
+        found = frozenset(items)
+        return cast("frozenset[Item]", shared.setdefault(found, found))
+
+    for number, block in enumerate(blocks):
+        block.counted = as_set(compress(events, has_event[number].tolist()))
+        block.sections = as_set(sections[number])
+        block.threads, block.has_open_call = int(threads[number]), bool(open_calls[number])
+        if sizes[number] and "process" not in block.keys:
+            block.checksum = (sizes[number], seconds[number], totals[number])
+
+
+def describe(executions: list[Execution], cpu: Cpu, raw: RawInput) -> Profile:
+    """The profile of these passes, as far as their blocks tell it: without rows."""
+    table = event_table(cpu)
+    blocks = [block for each in executions for block in each.blocks]
+    event_keys, refusals = _read_event_lines(blocks, table)
+    spellings = set().union(*{block.counted for block in raw.blocks})
+    spellings.update(keys["event"] for keys in event_keys.values())
+    sections = set().union(*{block.sections for block in blocks})
+    has_sve_length = any(block.value("sve_bits") > 0 for block in blocks)
+    return Profile(
+        cpu=cpu,
+        passes=_passes(executions),
+        tree=CallTree([]),
+        rows=pd.DataFrame(),
+        processes=_processes(executions),
+        threads=pd.DataFrame(),
+        absent=pd.DataFrame(),
+        kinds={each.id: each.kind for each in sorted(sections)},
+        descriptions=list(raw.descriptions.values()),
+        event_keys=event_keys,
+        refusals=refusals,
+        messages=sorted({message for block in blocks for message in block.messages}),
+        with_kernel=frozenset(map(table.canonical, raw.with_kernel)),
+        spellings={
+            table.canonical(spelling): spelling.lower()
+            for spelling in sorted(spellings)
+            if "/" in spelling and not table.find(spelling)
+        },
+        guessed_sve=bool(cpu.constant("sve_bits")) and not has_sve_length,
+        tool=raw.tool,
+    )
+
+
+def build_profile(
+    executions: list[Execution], cpu: Cpu, raw: RawInput, lines: pd.DataFrame
+) -> Profile:
+    """The profile of these passes. Lines of other blocks are ignored."""
+    profile = describe(executions, cpu, raw)
+    is_kept = lines["block"].isin([block.number for each in executions for block in each.blocks])
+    lines = lines if is_kept.all() else lines[is_kept].reset_index(drop=True)
+    lines = _with_canonical_events(lines, event_table(cpu))
+    guesses.add_call_paths(lines, raw.blocks, profile.notices)
+    tree, own_rows, threads = rows.make_rows(lines, raw, executions, profile.host_events)
+    return replace(profile, tree=tree, rows=own_rows, threads=threads, names=_section_names(lines))
+
+
+def _with_canonical_events(lines: pd.DataFrame, table: EventTable) -> pd.DataFrame:
+    """Two spellings of one event on a line are two readings of one count, and are averaged."""
+    columns, readings = {}, defaultdict(list)
+    for name, values in lines.items():
+        kind, colon, spelling = str(name).partition(":")
+        if not colon:
+            columns[name] = values
+        elif not np.isnan(values.to_numpy()).all():
+            readings[f"{kind}:{table.canonical(spelling)}"].append(values)
+    for name, own in sorted(readings.items()):
+        columns[name] = own[0] if len(own) == 1 else pd.concat(own, axis=1).mean(axis=1)
+    return pd.DataFrame(columns, copy=False)
+
+
+def _section_names(lines: pd.DataFrame) -> dict[int, tuple[str, ...]]:
+    """Every name that each id was given, the most frequent first."""
+    uses = lines.groupby(["section", "name"], observed=True).size()
+    found = defaultdict(list)
+    for (section, name), number in zip(uses.index, uses.tolist()):
+        if name and section != NONE:
+            found[int(section)].append((-number, name))
+    return {key: tuple(name for _, name in sorted(found[key])) for key in sorted(found)}
+
+
+def _read_event_lines(
+    blocks: list[Block], table: EventTable
+) -> tuple[dict[str, dict[str, str]], dict[str, Message]]:
+    """Each event's keys, and why some events were not counted."""
+    wanted = (*_EVENT_KEYS, "status", "reason")
+    lines = {id(keys): keys for block in blocks for keys in block.events}.values()
+    distinct = {tuple((key, keys[key]) for key in wanted if key in keys) for keys in lines}
+    event_keys: dict[str, dict[str, str]] = defaultdict(dict)
+    refusals = {}
+    for keys in map(dict, sorted(distinct)):
+        name, status = table.canonical(keys["event"]), keys.get("status", "counted")
+        event_keys[name].update({key: keys[key] for key in _EVENT_KEYS if key in keys})
+        if status not in _COUNTED:
+            reason = keys.get("reason", status)
+            if status == "unknown-event" and "/" not in name and "Did you mean" not in reason:
+                reason += _suggestion(name, table)
+            refusals[name] = Message(status, reason)
+    return dict(event_keys), refusals
+
+
+def _suggestion(name: str, table: EventTable) -> str:
+    spellings = {each.upper(): each for each in table.events}
+    close = difflib.get_close_matches(name.upper(), spellings, n=1)
+    return f" Did you mean {spellings[close[0]]}?" if close else ""
+
+
+def _passes(executions: list[Execution]) -> list[Pass]:
+    result = []
+    repeats: Counter[frozenset[str]] = Counter()
+    in_input_order = sorted(executions, key=lambda each: each.blocks[0].number)
+    numbers = {each: number for number, each in enumerate(in_input_order, 1)}
+    for each in executions:
+        damaged = sorted({block.rank for block in each.blocks if block.lost_rows})
+        result.append(
+            Pass(
+                events=each.events,
+                repeat=repeats[each.events],
+                ranks=tuple(sorted({block.rank for block in each.blocks})),
+                lost_rows=bool(damaged),
+                bare=any(block.bare for block in each.blocks),
+                ended_early=each.ended_early,
+                label=each.label or f"pass {numbers[each]}",
+                damaged_ranks=tuple(damaged),
+            )
+        )
+        repeats[each.events] += 1
+    return result
+
+
+def _processes(executions: list[Execution]) -> pd.DataFrame:
+    processes = [
+        (number, phases)
+        for number, each in enumerate(executions)
+        for phases in processes_of(sorted(each.blocks, key=lambda block: block.rank))
+    ]
+    blocks = [block for _, phases in processes for block in phases]
+    sizes = [len(phases) for _, phases in processes]
+    columns: dict[str, Sequence[object]] = {}
+    for name in PROCESS_FIELDS.keys() & set().union(*(block.keys for block in blocks)):
+        if PROCESS_FIELDS[name].type is float:
+            columns[name] = [block.value(name) for block in blocks]
+        else:
+            texts = [block.keys.get(name, "") for block in blocks]
+            is_text = PROCESS_FIELDS[name].type is str
+            columns[name] = texts if is_text else list(map(whole_number, texts))
+    columns["rank"] = [max(block.rank, 0) for block in blocks]
+    columns["pass"] = np.repeat([number for number, _ in processes], sizes).tolist()
+    columns["number"] = np.repeat(np.arange(len(processes)), sizes).tolist()
+    rules = {name: field.rule for name, field in PROCESS_FIELDS.items()}
+    phases = make_frame(PROCESS_FIELDS, columns, len(blocks))
+    return add_up(phases, ["number"], rules).drop(columns="number")

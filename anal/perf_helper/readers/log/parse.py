@@ -1,0 +1,289 @@
+"""Turns a chunk of a log into frames. docs/log-format.md describes the lines."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import unquote_to_bytes
+
+import numpy as np
+import pandas as pd
+
+from perf_helper.errors import PerfHelperError
+from perf_helper.model.arrays import Floats, Ints, known
+from perf_helper.model.fields import COUNT, NONE, ROW_FIELDS, SELF_COUNT, THREAD_FIELDS
+from perf_helper.readers.log.crc import is_cut_line
+from perf_helper.readers.log.tokenizer import PADDING, Lines, Text, Words
+
+MAX_EVENTS = 2000
+MAIN_HEADERS = ("begin", "end", "event", "note")
+
+_MAX_ID = 2**31 - 1
+_FIELDS = {**ROW_FIELDS, **THREAD_FIELDS}
+_ID_KEYS = {name for name, field in _FIELDS.items() if field.type is int} - {"path"}
+_NUMBER_KEYS = {name for name, field in _FIELDS.items() if field.type in (float, bool)}
+_LIST_KEYS = {"counts": COUNT, "self_counts": SELF_COUNT}
+_KEYS = [*_FIELDS, *_LIST_KEYS, "name", "block"]
+_STAMPS = re.compile(rb" (?:block|check|rank)=\w*")
+
+
+class Header(NamedTuple):
+    """A `# perf_helper` line that describes no row and no thread."""
+
+    position: int
+    stream: int
+    rank: int
+    type: str  # its first key
+    keys: dict[str, str]  # lines with the same text share one dict
+
+
+class Parsed(NamedTuple):
+    """Every frame has the columns position (in bytes), rank and stream.
+
+    A stream is a number for a rank and a `block` key together. The lines of a block share one.
+    """
+
+    headers: list[Header]
+    lines: pd.DataFrame  # as in RawInput; `is_typed` says that the first key is section or path
+    threads: pd.DataFrame
+    # Count lines that no CRC ties to a record. They also have section, thread, event and value.
+    counts: pd.DataFrame
+    unreadable: list[int]  # the positions of damaged count lines
+    cuts: list[int]  # the positions of lines that begin in the middle of another
+
+
+class _Spans(NamedTuple):
+    """Where one key's values stand: on which `# perf_helper` lines, and at which bytes."""
+
+    lines: Ints
+    starts: Ints
+    ends: Ints
+
+
+class _Counts(NamedTuple):
+    """Counts, each with its `# perf_helper` line."""
+
+    lines: Ints
+    events: pd.Categorical
+    values: Floats
+
+
+def parse(chunk: bytes, offset: int, is_verified: bool) -> Parsed:
+    """`offset` is added to positions. A verified chunk has only records that passed their CRC."""
+    words = Words(chunk)
+    offset -= PADDING
+    # A line is known by its second word, since a launcher's prefix may be joined to the first.
+    comments, counts = words.find(b"perf_helper"), words.find(b"counts")
+    comments = comments[words.end_with(comments - 1, b"#")]
+    counts = counts[words.end_with(counts - 1, b"Measured") & words.equal(counts + 1, b"for")]
+    if is_verified:
+        owners = np.searchsorted(comments, counts) - 1
+        own = _Counts(owners, _words_as_texts(words, counts + 2), words.numbers(counts + 3))
+        return Parsed(*_parse_comments(words, comments, offset, own), pd.DataFrame(), [], [])
+    comments, counts, cuts = _without_cut_lines(words, comments, counts)
+    loose, unreadable = _parse_counts(words, counts, offset)
+    frames = _parse_comments(words, comments, offset, None)
+    return Parsed(*frames, loose, unreadable, (cuts + offset).tolist())
+
+
+def _without_cut_lines(words: Words, comments: Ints, counts: Ints) -> tuple[Ints, Ints, Ints]:
+    """Drops the lines that another of ours interrupts. Also gives where such lines begin."""
+    marks = np.append(counts, comments)
+    starts = np.append(words.ends[counts - 1] - len(b"Measured"), words.ends[comments - 1] - 1)
+    order = np.argsort(marks, kind="stable")
+    marks, starts = marks[order], starts[order]
+    line_starts = words.line_starts(marks)
+    cut = marks[:-1][line_starts[:-1] == line_starts[1:]]
+    late = np.flatnonzero(starts > line_starts)
+    codes, prefixes = words.texts(line_starts[late], starts[late])
+    interrupts = np.array([is_cut_line(prefix) for prefix in prefixes], bool)[codes]
+    return (
+        comments[~np.isin(comments, cut)],
+        counts[~np.isin(counts, cut)],
+        starts[late[interrupts]],
+    )
+
+
+def _parse_counts(words: Words, at: Ints, offset: int) -> tuple[pd.DataFrame, list[int]]:
+    """Measured counts for EVENT COUNT section ID thread NUMBER [rank RANK]"""
+    line_ends = words.line_ends(at)
+    has_rank = words.equal(at + 8, b"rank") & (words.starts[at + 8] < line_ends)
+    rank = np.where(has_rank, _as_ids(words.numbers(at + 9)), NONE)
+    columns = {
+        "position": words.starts[at] + offset,
+        "rank": rank,
+        "stream": _streams(rank, 0),
+        "section": _as_ids(words.numbers(at + 5)),
+        "thread": _as_ids(words.numbers(at + 7)),
+        "value": words.numbers(at + 3),
+    }
+    valid = words.equal(at + 4, b"section") & words.equal(at + 6, b"thread")
+    valid &= words.starts[at + 7 + 2 * has_rank] < line_ends
+    valid &= (columns["section"] != NONE) & (columns["thread"] != NONE)
+    valid &= known(columns["value"]) & (has_rank == (rank != NONE))
+    counts = pd.DataFrame({name: values[valid] for name, values in columns.items()})
+    counts["event"] = _words_as_texts(words, at[valid] + 2)
+    return counts, columns["position"][~valid].tolist()
+
+
+def _parse_comments(
+    words: Words, at: Ints, offset: int, own_counts: _Counts | None
+) -> tuple[list[Header], pd.DataFrame, pd.DataFrame]:
+    """# perf_helper KEY=VALUE ... Gives the headers, the lines of rows, and those of threads."""
+    size, line_ends = len(at), words.line_ends(at)
+    spans = _find_values(words, at, line_ends)
+    block_keys = np.zeros(size, np.uint64)
+    if found := spans.pop("block", None):
+        block_keys[found.lines] = words.first_bytes(found.starts, found.ends)
+    lists = {
+        prefix: [_parse_lists(words, spans.pop(key))] if key in spans else []
+        for key, prefix in _LIST_KEYS.items()
+    }
+    lists[COUNT] += [own_counts] if own_counts else []
+
+    columns = {key: np.full(size, NONE, np.int32) for key in ("rank", "section", "thread")}
+    columns.update(_parse_values(words, spans, size))
+    columns["position"] = words.starts[at] + offset
+    columns["stream"] = _streams(columns["rank"], block_keys)
+
+    def starts_with(*texts: str) -> Any:
+        return np.any([words.holds(words.starts[at + 1], text.encode()) for text in texts], axis=0)
+
+    is_row = columns["section"] != NONE
+    is_row[spans["path"].lines if "path" in spans else []] = True
+    is_row &= (columns["thread"] != NONE) & ~starts_with("begin", "end", "event=", "note=")
+    is_thread = starts_with("thread=") & (columns["thread"] != NONE) & ~is_row
+    is_header = ~is_row & ~is_thread
+    places = (columns[key][is_header].tolist() for key in ("position", "stream", "rank"))
+    texts = words.slices(words.starts[at[is_header] + 1], line_ends[is_header])
+    headers = list(map(_header, *places, texts))
+
+    thread_keys = columns.keys() & {*THREAD_FIELDS, "position", "stream"}
+    threads = pd.DataFrame({key: columns[key][is_thread] for key in sorted(thread_keys)})
+    columns["is_typed"] = starts_with("section=", "path=")
+    for prefix, parts in lists.items():
+        columns.update(count_columns(prefix, parts, size))
+    row_keys = [key for key in columns if key in ROW_FIELDS or key not in THREAD_FIELDS]
+    return headers, pd.DataFrame({key: columns[key][is_row] for key in row_keys}), threads
+
+
+def _find_values(words: Words, comments: Ints, line_ends: Ints) -> dict[str, _Spans]:
+    """For each known key that any of these lines has."""
+    sizes = np.searchsorted(words.starts, line_ends) - comments - 1
+    lines = np.repeat(np.arange(len(comments)), sizes)
+    own = np.arange(len(lines)) + np.repeat(comments + 1 - (np.cumsum(sizes) - sizes), sizes)
+    spans = {}
+    for prefix, places in words.with_prefixes(own, [f"{key}=".encode() for key in _KEYS]).items():
+        found = own.take(places)
+        starts = words.starts.take(found) + len(prefix)
+        spans[prefix[:-1].decode()] = _Spans(lines.take(places), starts, words.ends.take(found))
+    return spans
+
+
+def _parse_values(text: Text, spans: dict[str, _Spans], size: int) -> dict[str, Any]:
+    """A column for each key."""
+    columns: dict[str, Any] = {}
+    for key, (lines, starts, ends) in spans.items():
+        if key in _ID_KEYS or key in _NUMBER_KEYS:
+            values = np.full(size, np.nan)
+            values[lines] = (
+                text.integers(starts, ends) if key in _ID_KEYS else _reals(text, starts, ends)
+            )
+            columns[key] = _as_ids(values) if key in _ID_KEYS else values
+        else:
+            texts, codes = _texts(text, starts, ends), np.full(size, -1)
+            codes[lines] = texts.codes
+            columns[key] = pd.Categorical.from_codes(codes, dtype=texts.dtype)
+    return columns
+
+
+def _parse_lists(text: Text, found: _Spans) -> _Counts:
+    """EVENT:COUNT;EVENT:COUNT"""
+    lists = text.slices(found.starts, found.ends)
+    items = Lines(b";".join(lists).replace(b";", b"\n") + b"\n")
+    numbers = items.starts_of_numbers(items.ends - 1)
+    values = items.integers(numbers, items.ends - 1)
+    valid = known(values) & items.holds(numbers - 1, b":")
+    lines = np.repeat(found.lines, [each.count(b";") + 1 for each in lists])
+    events = _texts(items, items.starts[valid], numbers[valid] - 1)
+    return _Counts(lines[valid], events, values[valid])
+
+
+def count_columns(prefix: str, parts: Any, size: int) -> dict[str, Floats]:
+    """A column for each event. `parts` has triples: line numbers, events and values.
+
+    An event that one line has twice gets the mean of its values.
+    """
+    names = sorted({name for _, events, _ in parts for name in events.categories})
+    if len(names) > MAX_EVENTS:
+        raise PerfHelperError(f"the logs name more than {MAX_EVENTS} events, which is the limit.")
+    if not names:
+        return {}
+    numbers = {name: number for number, name in enumerate(names)}
+    cells = [
+        np.array([numbers[name] * size for name in events.categories], int)[events.codes] + lines
+        for lines, events, _ in parts
+    ]
+    cell, values = np.concatenate(cells), np.concatenate([part[2] for part in parts])
+    sizes = np.bincount(cell, minlength=len(names) * size)
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(cell, values, len(sizes)) / sizes
+    return {prefix + name: column for name, column in zip(names, means.reshape(len(names), size))}
+
+
+def _streams(ranks: Ints, block_keys: Any) -> Ints:
+    mixed: Ints = (ranks.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) ^ np.uint64(block_keys)
+    return mixed.view(np.int64)
+
+
+def _header(position: int, stream: int, rank: int, text: bytes) -> Header:
+    is_unique = text.startswith(b"begin")
+    keys = parse_keys(text) if is_unique else _shared_keys(_STAMPS.sub(b"", text))
+    return Header(position, stream, rank, next(iter(keys), ""), keys)
+
+
+def parse_keys(line: bytes) -> dict[str, str]:
+    pairs = (word.partition(b"=") for word in line.split())
+    return {key.decode("ascii", "replace"): _decode(value) for key, _, value in pairs}
+
+
+_shared_keys = lru_cache(maxsize=1 << 14)(parse_keys)
+
+
+def _decode(text: bytes) -> str:
+    return (unquote_to_bytes(text) if b"%" in text else text).decode("utf-8", "backslashreplace")
+
+
+def _texts(text: Text, starts: Ints, ends: Ints) -> pd.Categorical:
+    codes, distinct = text.texts(starts, ends)
+    numbers: dict[str, int] = {}  # different bytes may decode to the same text
+    renumbered = [numbers.setdefault(_decode(each), len(numbers)) for each in distinct]
+    categories = pd.Index(list(numbers), dtype=object)
+    return pd.Categorical.from_codes(np.array(renumbered, int)[codes], categories)
+
+
+def _words_as_texts(words: Words, at: Ints) -> pd.Categorical:
+    return _texts(words, words.starts[at], words.ends[at])
+
+
+def _as_ids(values: Floats) -> Ints:
+    return np.where(values <= _MAX_ID, values, NONE).astype(np.int32)
+
+
+def _reals(text: Text, starts: Ints, ends: Ints) -> Floats:
+    """The library writes integers, or numbers with nine decimals. Other forms take longer."""
+    point = ends - 10
+    has_decimals = text.holds(point, b".") & (point > starts)
+    if has_decimals.any():
+        values = (text.integers(starts, point) * 1e9 + text.integers(point + 1, ends)) / 1e9
+        values[~has_decimals] = np.nan
+    else:
+        values = text.integers(starts, ends)
+    for other in np.flatnonzero(~known(values)).tolist():
+        try:
+            value = float(text.data[starts[other] : ends[other]])
+        except ValueError:
+            continue
+        values[other] = value if 0 <= value < np.inf else np.nan
+    return values

@@ -1,0 +1,54 @@
+"""Corrects call paths on which a section stands inside one that it is no part of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from perf_helper.model.calltree import CallPath
+from perf_helper.model.profile import Profile
+
+
+def lift_crossing(profile: Profile) -> Profile:
+    return lift(profile, crossing)
+
+
+def crossing(profile: Profile) -> set[CallPath]:
+    """The paths on which workers have a section inside one that it only overlaps.
+
+    A marker may start in one parallel region and stop in a later one. The library then moves
+    thread 0's call up, but a worker's stays below the section that thread 0 was in.
+    """
+    rows, paths = profile.rows, profile.tree.paths
+    overlapping = set(rows.loc[rows["self"] == "overlap", "section"])
+    if not overlapping:
+        return set()
+    of_thread_0 = {paths[number] for number in rows.loc[rows["thread"] == 0, "path"].unique()}
+    return {
+        path
+        for path in paths
+        if len(path) > 1 and overlapping.issuperset(path[-2:])
+        if path not in of_thread_0 and (*path[:-2], path[-1]) in of_thread_0
+    }
+
+
+def lift(profile: Profile, find: Callable[[Profile], set[CallPath]]) -> Profile:
+    """Makes each path that `find` gives a sibling of its parent, until it gives none."""
+
+    def without_parents(path: CallPath) -> CallPath:
+        ends = range(2, len(path) + 1)
+        return (*(path[end - 2] for end in ends if path[:end] not in misplaced), path[-1])
+
+    while misplaced := find(profile):
+        profile = move(profile, without_parents)
+    return profile
+
+
+def move(profile: Profile, new_path: Callable[[CallPath], CallPath]) -> Profile:
+    """Only top-level paths log `first` and `last`, so a moved row takes them from its team."""
+    profile = profile.reparent(new_path)
+    rows = profile.rows
+    team = rows.groupby(["pass", "rank", "path"])
+    first = rows["first"].fillna(team["first"].transform("min"))
+    last = rows["last"].fillna(team["last"].transform("max"))
+    return replace(profile, rows=rows.assign(first=first, last=last))

@@ -1,0 +1,144 @@
+"""What the readers gather from files, before it is grouped into passes and added up."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import pandas as pd
+
+from perf_helper.model.fields import COUNT, COVERAGE, NONE, concat
+from perf_helper.model.notices import Notice
+from perf_helper.model.profile import OWN_TOOL, Message, section_ids
+
+Item = TypeVar("Item")
+
+WHOLE_PROGRAM = "all"  # fapp's name for that section, which the other tools' readers share
+
+
+class Section(NamedTuple):
+    id: int
+    kind: str
+    name: str
+
+
+@dataclass(eq=False)
+class Block:
+    """One phase of one process."""
+
+    path: Path
+    rank: int = NONE
+    keys: dict[str, str] = field(default_factory=dict)  # as on a log's `begin` line
+    events: list[dict[str, str]] = field(default_factory=list)  # as on its `event` lines
+    messages: list[Message] = field(default_factory=list)
+    label: str = ""  # what another tool calls its pass
+    position: int = 0  # where it begins in its file
+    lost_rows: bool = False
+    bare: bool = False  # it has only count lines
+    number: int = NONE  # its place in `RawInput.blocks`
+
+    # A summary of its lines. It is enough to group blocks into passes once the lines are gone.
+    counted: frozenset[str] = frozenset()  # events, as the input spells them
+    sections: frozenset[Section] = frozenset()
+    threads: int = 0
+    has_open_call: bool = False
+    checksum: Hashable = None  # the same for copies of a block
+
+    def value(self, key: str, default: float = math.nan) -> float:
+        """A key's number."""
+        try:
+            return float(self.keys[key])
+        except (KeyError, ValueError):
+            return default
+
+
+@dataclass(frozen=True)
+class Row:
+    """One section on one thread, as another tool gives it."""
+
+    block: Block
+    name: str
+    thread: int
+    counts: dict[str, float]
+    keys: dict[str, float]  # any of ROW_FIELDS
+    inside: tuple[str, ...] | None = None  # the sections around it, if they are known
+    coverage: Mapping[str, float] = field(default_factory=dict)
+
+
+class RawInput:
+    """A frame of lines has the columns block, thread, section, name and path (as text).
+
+    It may have any of ROW_FIELDS and of the columns of events, with NaN where a line lacks one.
+    A line whose section is NONE describes a call path alone.
+    """
+
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self.lines: list[pd.DataFrame] = []
+        self.threads: list[pd.DataFrame] = []  # with the column block and any of THREAD_FIELDS
+        self.descriptions: dict[Hashable, dict[str, str]] = {}  # see Profile; each one once
+        self.notices: list[Notice] = []
+        self.with_kernel: set[str] = set()
+        self.tool = OWN_TOOL
+        self._foreign_lines: list[dict[str, Any]] = []
+
+    def add_block(self, block: Block) -> Block:
+        block.number = len(self.blocks)
+        self.blocks.append(block)
+        return block
+
+    def add_foreign_block(
+        self, path: Path, content: Hashable, label: str, rank: int, keys: Mapping[str, str]
+    ) -> Block:
+        """For another tool's file. Its content names its run, so that a copy counts once."""
+        run = f"{hash(content) % 2**64:016x}"
+        identity = {"run": run, "pass": label, "process": f"{run}.{label}.{rank}"}
+        return self.add_block(Block(path, rank, {**identity, **keys}, label=label or path.name))
+
+    def add_rows(self, rows: list[Row]) -> None:
+        ids = {
+            name: n for (name, _), n in section_ids((row.name, "section") for row in rows).items()
+        }
+        for row in rows:
+            names = () if row.inside is None else (*row.inside, row.name)
+            line = {
+                "block": row.block.number,
+                "thread": row.thread,
+                "section": ids[row.name],
+                "kind": "program" if row.name == WHOLE_PROGRAM else "section",
+                "name": row.name,
+                "path": "/".join(str(ids[name]) for name in names) or None,
+                **{key: float(value) for key, value in row.keys.items()},
+                **{COUNT + event: float(value) for event, value in row.counts.items()},
+                **{COVERAGE + event: share for event, share in row.coverage.items()},
+            }
+            self._foreign_lines.append(line)
+
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._foreign_lines) or any(map(len, self.lines))
+
+    def take_lines(self) -> pd.DataFrame:
+        """All lines in one frame. They leave this object, so that their memory can be freed."""
+        frames, self.lines = self.lines, []
+        if self._foreign_lines:
+            frames.append(pd.DataFrame(self._foreign_lines).dropna(axis=1, how="all"))
+        lines = concat(frames)
+        for name in ("kind", "name", "path"):
+            lines[name] = pd.Categorical(lines[name] if name in lines else [None] * len(lines))
+        return lines
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def whole_number(text: str) -> int:
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else NONE

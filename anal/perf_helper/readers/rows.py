@@ -1,0 +1,200 @@
+"""Turns the lines of phases and processes into the profile's rows."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from perf_helper.model.arrays import Floats, Ints
+from perf_helper.model.calltree import CallPath, CallTree
+from perf_helper.model.fields import (
+    COUNT,
+    NONE,
+    PATH_FIELDS,
+    ROW_FIELDS,
+    ROW_KEYS,
+    SELF_COUNT,
+    THREAD_FIELDS,
+    add_up,
+    concat,
+    find_rows,
+    is_section_column,
+    make_frame,
+    row_rule,
+)
+from perf_helper.model.profile import SECTION_KEYS
+from perf_helper.readers.passes import Execution, processes_of
+from perf_helper.readers.raw_input import Block, RawInput, grouped
+
+_Extent = tuple[float, float, int]  # when a block was first and last in a section; its threads
+
+
+def make_rows(
+    lines: pd.DataFrame, raw: RawInput, executions: list[Execution], host_events: Collection[str]
+) -> tuple[CallTree, pd.DataFrame, pd.DataFrame]:
+    """The profile's tree, rows and threads."""
+    places = _place_blocks(lines, raw.blocks, executions)
+    paths = [_parse_path(text) for text in lines["path"].cat.categories]
+    # Every section may turn out to need a path at the top level.
+    top_level = [(section,) for section in lines["section"].unique().tolist() if section != NONE]
+    tree = CallTree([*filter(None, paths), *top_level])
+
+    blocks = lines["block"].to_numpy()
+    given = {str(name): values for name, values in lines.items() if name not in ("block", "name")}
+    given.update(_on_lines(places, lines))
+    given["path"] = np.append(tree.numbers(paths), NONE)[lines["path"].cat.codes]
+    given["host"] = pd.Categorical([block.keys.get("host", "") for block in raw.blocks])[blocks]
+    given["pair_ns"] = np.array([block.value("pair_ns") for block in raw.blocks])[blocks]
+    for key in given.keys() & {"first", "last"}:
+        given[key] = given[key] + places["delay"].to_numpy()[blocks]
+    rows = _merge_lines(make_frame(ROW_FIELDS, given, len(lines)), tree, host_events)
+
+    used = CallTree(tree.paths[number] for number in rows["path"].unique())
+    rows["path"] = used.numbers(tree.paths)[rows["path"]]
+    rows["self_seconds"] = rows["self_seconds"].where(rows["self"] == "part")
+    return used, rows, _threads(raw.threads, places)
+
+
+def _parse_path(text: str) -> CallPath:
+    """Empty if the text is damaged."""
+    steps = text.split("/")
+    is_sound = all(step.isdecimal() and len(step) <= 10 and int(step) < 2**31 for step in steps)
+    return tuple(map(int, steps)) if is_sound else ()
+
+
+def _threads(frames: list[pd.DataFrame], places: pd.DataFrame) -> pd.DataFrame:
+    if not any(map(len, frames)):
+        return make_frame(THREAD_FIELDS, {}, 0)
+    lines = concat(frames)
+    given = {**dict(lines.drop(columns="block")), **_on_lines(places, lines)}
+    threads = make_frame(THREAD_FIELDS, given, len(lines))
+    rules = {name: field.rule for name, field in THREAD_FIELDS.items()}
+    return add_up(threads[threads["pass"] != NONE], ["pass", "rank", "thread"], rules)
+
+
+# Blocks: which pass, rank and threads they are.
+
+
+def _place_blocks(
+    lines: pd.DataFrame, blocks: list[Block], executions: list[Execution]
+) -> pd.DataFrame:
+    """Each block's pass and rank, and what to add to its thread numbers and to its times."""
+    passes, first_threads = np.full(len(blocks), NONE), np.zeros(len(blocks), int)
+    delays: Floats = np.zeros(len(blocks))
+    extents = None
+    for number, execution in enumerate(executions):
+        passes[[block.number for block in execution.blocks]] = number
+        for own in grouped(execution.blocks, lambda block: max(block.rank, 0)):
+            if len(own) > 1:
+                extents = extents or _extents(lines, blocks)
+                _number_threads(processes_of(own), extents, first_threads)
+                began = np.array([block.value("began") for block in own])
+                delays[[block.number for block in own]] = began - np.fmin.reduce(began)
+    ranks = [max(block.rank, 0) for block in blocks]
+    return pd.DataFrame(
+        {"pass": passes, "rank": ranks, "thread": first_threads, "delay": np.nan_to_num(delays)}
+    )
+
+
+def _on_lines(places: pd.DataFrame, lines: pd.DataFrame) -> dict[str, Ints]:
+    """The pass, rank and thread of each line."""
+    blocks = lines["block"].to_numpy()
+    columns = {key: places[key].to_numpy()[blocks] for key in ("pass", "rank", "thread")}
+    return {**columns, "thread": columns["thread"] + lines["thread"].to_numpy()}
+
+
+def _extents(lines: pd.DataFrame, blocks: list[Block]) -> dict[Block, _Extent]:
+    rules = {"thread": "max", "first": "min", "last": "max", "open_seconds": "max"}
+    summary = lines.reindex(columns=["block", *rules]).groupby("block").agg(rules)
+    extents = {}
+    for number, thread, first, last, unfinished in summary.itertuples():
+        block = blocks[number]
+        if math.isnan(last) or unfinished > 0:
+            last = block.value("wall_seconds", math.inf)
+        start = block.value("began", -math.inf) + (0 if math.isnan(first) else first)
+        extents[block] = (start, block.value("began", math.inf) + last, thread + 1)
+    return extents
+
+
+def _number_threads(
+    processes: list[list[Block]], extents: dict[Block, _Extent], first_threads: Ints
+) -> None:
+    """Processes that take turns share thread numbers. Those that work at once get further ones."""
+    working = [[block for block in phases if block in extents] for phases in processes]
+    lanes: list[list[Block]] = []  # each has the blocks that share thread numbers
+    for on_host in grouped(filter(None, working), lambda phases: phases[0].keys.get("host")):
+        ends: list[tuple[float, int]] = []  # a heap of when each of the host's lanes is free
+        for phases in sorted(on_host, key=lambda phases: extents[phases[0]][0]):
+            if ends and ends[0][0] <= extents[phases[0]][0]:
+                number = heapq.heappop(ends)[1]
+            else:
+                number = len(lanes)
+                lanes.append([])
+            lanes[number] += phases
+            heapq.heappush(ends, (extents[phases[-1]][1], number))
+    first = 0
+    for lane in sorted(lanes, key=lambda lane: all("forked_from" in b.keys for b in lane)):
+        first_threads[[block.number for block in lane]] = first
+        first += max(extents[block][2] for block in lane)
+
+
+# Lines: one row for each call path, with the facts of its section.
+
+
+def _merge_lines(lines: pd.DataFrame, tree: CallTree, host_events: Collection[str]) -> pd.DataFrame:
+    has_path = lines["path"] != NONE
+    own_sections = np.append(tree.section, NONE)[lines["path"]]
+    if has_path.all() and (own_sections == lines["section"]).all():
+        if not lines.duplicated(SECTION_KEYS).any():  # the usual case: each line is a row
+            return lines.sort_values(ROW_KEYS, ignore_index=True)
+
+    rules = {name: row_rule(name, host_events) for name in lines.columns}
+    shared = [name for name in lines.columns if is_section_column(name, host_events)]
+    sections = _add_sections(lines[lines["section"] != NONE], rules)
+    paths = add_up(lines.drop(columns=shared)[has_path], ROW_KEYS, rules)
+    owners = find_rows(sections, paths.assign(section=tree.section[paths["path"]]), SECTION_KEYS)
+
+    def sums(column: str) -> Floats:
+        return np.bincount(owners + 1, paths[column].fillna(0), len(sections) + 1)[1:]
+
+    # A section that has lost path lines, or never had any, stands at the top level.
+    sizes = np.bincount(owners + 1, minlength=len(sections) + 1)[1:]
+    is_placed = (sizes > 0) & ~(sums("calls") < sections["calls"].to_numpy())
+    sections["remainder_seconds"] = (sections["seconds"] - sums("seconds")).fillna(0) * is_placed
+    is_kept = np.append(is_placed, False)[owners]
+    facts = sections[shared].iloc[owners[is_kept]].reset_index(drop=True)
+    placed = pd.concat([paths[is_kept].reset_index(drop=True), facts], axis=1)
+
+    unplaced = sections[~is_placed]
+    given = {name: unplaced[name] for name in lines.columns if name not in PATH_FIELDS}
+    given.update(calls=unplaced["calls"], seconds=unplaced["seconds"])
+    given["path"] = tree.numbers((section,) for section in unplaced["section"].tolist())
+    rows = concat([placed[lines.columns], make_frame(ROW_FIELDS, given, len(unplaced))])
+    return rows.sort_values(ROW_KEYS, ignore_index=True)
+
+
+def _add_sections(lines: pd.DataFrame, rules: dict[str, str]) -> pd.DataFrame:
+    """Adds up the lines that several phases or processes have for one section and thread."""
+    if lines.duplicated(SECTION_KEYS).any():
+        lines = lines.copy()
+        parts = lines[[*SECTION_KEYS, "parent"]].assign(
+            is_finished=lines["calls"] != 0, has_self=lines["self_seconds"].notna()
+        )
+        by_row = parts.groupby(SECTION_KEYS)
+        most, least_parent = by_row.transform("max"), by_row["parent"].transform("min")
+        parents = lines["parents"].astype(object).mask(most["parent"] != least_parent, "many")
+        lines["parents"] = pd.Categorical(parents)
+        # Where only some parts had sections inside, everything in the others is their own.
+        is_leaf = (lines["self"] == "all") & most["has_self"]
+        lines["self_seconds"] = lines["self_seconds"].mask(is_leaf, lines["seconds"])
+        for name in lines.columns:
+            whole = COUNT + name.removeprefix(SELF_COUNT)
+            if name.startswith(SELF_COUNT) and whole in lines:
+                lines[name] = lines[name].mask(is_leaf, lines[whole])
+        # A part without a finished call must not decide the row's state; `all` is the weakest.
+        lines.loc[most["is_finished"] & ~parts["is_finished"], "self"] = "all"
+    return add_up(lines, SECTION_KEYS, rules)
