@@ -192,7 +192,7 @@ def on(cpu, **header):
         (on("grace") + on("a64fx"), [], "different CPUs"),
         (on("neoverse-n2", midr="0x410fd490") + on("neoverse-n2", midr="0x410fd493"), [], "differ"),
         (on("a64fx", sve_bits=512) + on("a64fx", sve_bits=256), [], "SVE lengths"),
-        (on("grace", format=2), [], "format 2"),
+        (on("grace", format=3), [], "format 3"),
         (b"\x1f\x8b" + b"rubbish" * 9, [], "damaged gzip"),
         (bare({f"E{number}": 1 for number in range(2001)}), [], "more than 2000 events"),
         (on("grace"), ["--ghz", "2200"], "such as 2.2"),

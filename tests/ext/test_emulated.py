@@ -2,8 +2,8 @@
 
 import pytest
 
-from perf_helper.region_names import find_regions
-from perf_helper.symbols import find_places
+from perf_helper.readers.auto.names import parse_addresses
+from perf_helper.readers.auto.symbols import find_places
 
 UNIT = 100_000
 EXPECTED = {("even", thread): 90 * UNIT for thread in range(3)} | {
@@ -17,8 +17,10 @@ def test_instructions_by_region_and_thread(a72, guest_image, program):
     outcome = a72.run(f"PERF_EVENTS=INST_RETIRED {preload} {program}")
     assert (outcome.status, outcome.stderr) == (0, "")
     log = outcome.log
-    names = {section: row["name"] for (section, _), row in log.rows.items()}
-    regions = {region.logged: region.offset for region in find_regions(names.values())}
+    names = {
+        section: row["name"].removeprefix("omp-region:") for (section, _), row in log.rows.items()
+    }
+    regions = {region.logged: region.offset for region in parse_addresses(names.values())}
     places = find_places(guest_image.parent / program, regions.values())
     counts = {
         (places[regions[names[section]]].function, thread): count

@@ -186,11 +186,13 @@ def concat(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 def find_rows(frame: pd.DataFrame, wanted: pd.DataFrame, keys: Sequence[str]) -> Ints:
     """For each wanted row, the position of the frame's first row with the same keys, or NONE."""
-    both = pd.DataFrame({key: np.append(frame[key], wanted[key]) for key in keys})
-    groups = both.groupby(list(keys), sort=False).ngroup().to_numpy()
-    positions = np.full(len(both), NONE)
-    positions[groups[: len(frame)][::-1]] = np.arange(len(frame))[::-1]
-    return positions[groups[len(frame) :]]
+    combined = np.zeros(len(frame) + len(wanted), np.int64)
+    for key in keys:  # a tenth of the time that `merge` takes on small frames
+        codes, values = pd.factorize(np.append(frame[key], wanted[key]))
+        combined = pd.factorize(combined * len(values) + codes)[0]
+    positions = np.full(len(combined), NONE)
+    positions[combined[: len(frame)][::-1]] = np.arange(len(frame))[::-1]
+    return positions[combined[len(frame) :]]
 
 
 def add_up(frame: pd.DataFrame, keys: Sequence[str], rules: Mapping[str, str]) -> pd.DataFrame:

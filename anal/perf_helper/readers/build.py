@@ -12,12 +12,12 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from perf_helper.model.arrays import Ints
 from perf_helper.model.calltree import CallTree
 from perf_helper.model.cpus import Cpu
 from perf_helper.model.events import EventTable, event_table
 from perf_helper.model.fields import (
     COUNT,
-    KINDS,
     NONE,
     PROCESS_FIELDS,
     add_up,
@@ -26,7 +26,7 @@ from perf_helper.model.fields import (
 from perf_helper.model.profile import FIRST_NAMED_ID, Message, Pass, Profile, section_ids
 from perf_helper.readers import rows
 from perf_helper.readers.passes import Execution, processes_of
-from perf_helper.readers.raw_input import Block, Item, RawInput, Section, whole_number
+from perf_helper.readers.raw_input import Block, Item, RawInput, column, sections_of, whole_number
 from perf_helper.readers.released import format1, guesses
 
 _COUNTED = ("counted", "other-rank")  # the statuses of an event that are no refusal
@@ -42,17 +42,18 @@ def prepare_lines(raw: RawInput) -> pd.DataFrame:
 
 def _with_agreed_ids(lines: pd.DataFrame) -> pd.DataFrame:
     """Two names that collide on an id get it in the order that each process came to them."""
-    is_named = (lines["section"] >= FIRST_NAMED_ID) & lines["name"].notna()
-    named = lines.loc[is_named, ["block", "section", "kind", "name"]]
-    logged = sections_in(named)
-    ids = section_ids((each.name, each.kind) for each in logged)
-    if all(each.id == ids[each.name, each.kind] for each in logged):
+    logged, codes = sections_of(lines)
+    named = [each for each in logged if each.id >= FIRST_NAMED_ID and each.name]
+    ids = section_ids((each.name, each.kind) for each in named)
+    new_ids = {each: ids[each.name, each.kind] for each in named}
+    if all(each.id == new for each, new in new_ids.items()):
         return lines
 
-    anywhere = {each.id: ids[each.name, each.kind] for each in logged}
+    anywhere = {each.id: new for each, new in new_ids.items()}
     own = {
-        (block, section): ids[name, _kind(kind)]
-        for block, section, kind, name in named.drop_duplicates().itertuples(index=False)
+        (block, logged[code].id): new_ids[logged[code]]
+        for block, code in set(zip(lines["block"].tolist(), codes.tolist()))
+        if logged[code] in new_ids
     }
 
     def new_path(block: int, path: str) -> str:
@@ -66,42 +67,29 @@ def _with_agreed_ids(lines: pd.DataFrame) -> pd.DataFrame:
     return lines.assign(section=sections, path=pd.Categorical(list(map(paths.get, places))))
 
 
-def sections_in(lines: pd.DataFrame) -> list[Section]:
-    distinct = lines[["section", "kind", "name"]].drop_duplicates()
-    return [_section(*each) for each in distinct.itertuples(index=False)]
-
-
-def _section(number: int, kind: object, name: object) -> Section:
-    return Section(number, _kind(kind), name if isinstance(name, str) else "")
-
-
-def _kind(logged: object) -> str:
-    return str(logged) if logged in KINDS else "section"
-
-
 def _summarise(lines: pd.DataFrame, blocks: list[Block]) -> None:
     numbers, size = lines["block"].to_numpy(), len(blocks)
     is_section = (lines["section"] != NONE).to_numpy()
     events = [name.removeprefix(COUNT) for name in lines.columns if name.startswith(COUNT)]
     has_event, totals = np.zeros((size, len(events)), bool), np.zeros(size)
-    for column, event in enumerate(events):
+    for index, event in enumerate(events):
         values = lines[COUNT + event].to_numpy()
         is_known = ~np.isnan(values)
-        has_event[numbers[is_known], column] = True
+        has_event[numbers[is_known], index] = True
         totals += np.bincount(numbers[is_known], values[is_known], size)
-    times = lines.reindex(columns=["seconds", "open_seconds"])
-    seconds = np.bincount(numbers, times["seconds"].fillna(0), size)
-    open_calls = np.bincount(numbers, times["open_seconds"] >= 0, size)
+    seconds = np.bincount(numbers, np.nan_to_num(column(lines, "seconds")), size)
+    open_calls = np.bincount(numbers, column(lines, "open_seconds") >= 0, size)
     sizes = np.bincount(numbers[is_section], minlength=size)
 
-    own = lines.loc[is_section, ["block", "thread", "section", "kind", "name"]]
-    threads = np.bincount(own.drop_duplicates(["block", "thread"])["block"], minlength=size)
-    own = own.drop_duplicates(["block", "section", "name"])
-    codes = own.assign(kind=own["kind"].cat.codes, name=own["name"].cat.codes)
-    groups = codes.groupby(["section", "kind", "name"], sort=False).ngroup().tolist()
-    distinct, sections = sections_in(own), defaultdict(list)
-    for number, group in zip(own["block"].tolist(), groups):
-        sections[number].append(distinct[group])
+    def distinct_by_block(values: Ints) -> list[list[int]]:
+        stride = int(values.max(initial=0)) + 1
+        pairs = np.unique(numbers[is_section].astype(np.int64) * stride + values[is_section])
+        ends = np.searchsorted(pairs // stride, np.arange(size + 1)).tolist()
+        found = (pairs % stride).tolist()
+        return [found[start:end] for start, end in zip(ends, ends[1:])]
+
+    distinct, codes = sections_of(lines)
+    sections, threads = distinct_by_block(codes), distinct_by_block(lines["thread"].to_numpy())
 
     shared: dict[frozenset[object], frozenset[object]] = {}  # most blocks have equal sets
 
@@ -111,8 +99,8 @@ def _summarise(lines: pd.DataFrame, blocks: list[Block]) -> None:
 
     for number, block in enumerate(blocks):
         block.counted = as_set(compress(events, has_event[number].tolist()))
-        block.sections = as_set(sections[number])
-        block.threads, block.has_open_call = int(threads[number]), bool(open_calls[number])
+        block.sections = as_set(distinct[code] for code in sections[number])
+        block.threads, block.has_open_call = len(threads[number]), bool(open_calls[number])
         if sizes[number] and "process" not in block.keys:
             block.checksum = (sizes[number], seconds[number], totals[number])
 
@@ -179,11 +167,11 @@ def _with_canonical_events(lines: pd.DataFrame, table: EventTable) -> pd.DataFra
 
 def _section_names(lines: pd.DataFrame) -> dict[int, tuple[str, ...]]:
     """Every name that each id was given, the most frequent first."""
-    uses = lines.groupby(["section", "name"], observed=True).size()
+    sections, codes = sections_of(lines)
     found = defaultdict(list)
-    for (section, name), number in zip(uses.index, uses.tolist()):
-        if name and section != NONE:
-            found[int(section)].append((-number, name))
+    for section, uses in zip(sections, np.bincount(codes).tolist()):
+        if section.name and section.id != NONE:
+            found[section.id].append((-uses, section.name))
     return {key: tuple(name for _, name in sorted(found[key])) for key in sorted(found)}
 
 

@@ -7,11 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
+import numpy as np
 import pandas as pd
 
-from perf_helper.model.fields import COUNT, COVERAGE, NONE, concat
+from perf_helper.model.arrays import Floats, Ints
+from perf_helper.model.fields import COUNT, COVERAGE, KINDS, NONE, concat
 from perf_helper.model.notices import Notice
 from perf_helper.model.profile import OWN_TOOL, Message, section_ids
 
@@ -131,6 +133,24 @@ class RawInput:
         for name in ("kind", "name", "path"):
             lines[name] = pd.Categorical(lines[name] if name in lines else [None] * len(lines))
         return lines
+
+
+def column(lines: pd.DataFrame, name: str) -> Floats:
+    """A column of numbers, which is all NaN if no line has that key."""
+    return lines[name].to_numpy() if name in lines else np.full(len(lines), np.nan)
+
+
+def sections_of(lines: pd.DataFrame) -> tuple[list[Section], Ints]:
+    """The distinct sections, and each line's index among them."""
+    kinds, names = (cast(pd.Categorical, lines[key].array) for key in ("kind", "name"))
+    kind_texts = [*(each if each in KINDS else "section" for each in kinds.categories), "section"]
+    name_texts = [*names.categories, ""]  # the last entries serve missing values
+    ids = lines["section"].to_numpy(np.int64)
+    codes = pd.factorize((ids * len(name_texts) + names.codes) * len(kind_texts) + kinds.codes)[0]
+    examples = np.zeros(codes.max(initial=-1) + 1, int)
+    examples[codes] = np.arange(len(codes))
+    found = zip(*(each[examples].tolist() for each in (ids, kinds.codes, names.codes)))
+    return [Section(key, kind_texts[kind], name_texts[name]) for key, kind, name in found], codes
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:

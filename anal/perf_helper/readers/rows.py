@@ -148,9 +148,9 @@ def _number_threads(
 def _merge_lines(lines: pd.DataFrame, tree: CallTree, host_events: Collection[str]) -> pd.DataFrame:
     has_path = lines["path"] != NONE
     own_sections = np.append(tree.section, NONE)[lines["path"]]
-    if has_path.all() and (own_sections == lines["section"]).all():
-        if not lines.duplicated(SECTION_KEYS).any():  # the usual case: each line is a row
-            return lines.sort_values(ROW_KEYS, ignore_index=True)
+    are_alike = has_path.all() and (own_sections == lines["section"]).all()
+    if are_alike and not lines.duplicated(SECTION_KEYS).any():  # the usual case: a line is a row
+        return lines.sort_values(ROW_KEYS, ignore_index=True)
 
     rules = {name: row_rule(name, host_events) for name in lines.columns}
     shared = [name for name in lines.columns if is_section_column(name, host_events)]

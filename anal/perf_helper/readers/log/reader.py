@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import Ints
@@ -148,8 +149,9 @@ class LogReader:
 
         counts = parsed.counts
         # A count line has no `block` key, so it takes that of its rank's last row before it.
-        row = _last_before(parsed.lines, counts, "rank")
-        streams = np.append(parsed.lines["stream"], 0)[row]
+        rows = parsed.lines
+        row = _last_before(rows["position"], rows["rank"], counts["position"], counts["rank"])
+        streams = np.append(rows["stream"], 0)[row]
         counts = counts.assign(stream=np.where(row == NONE, counts["stream"], streams))
         owners = _owners(extents, counts)
         blocks = np.where(owners == NONE, NONE, owners + first)
@@ -264,18 +266,23 @@ def _owners(extents: list[_Extent], lines: pd.DataFrame) -> Ints:
     """For each line, the index of the extent that holds it, or NONE."""
     if not extents or lines.empty:
         return np.full(len(lines), NONE)
-    begins = pd.DataFrame([(each.start, each.stream) for each in extents], dtype=np.int64)
-    found = _last_before(begins.set_axis(["position", "stream"], axis=1), lines, "stream")
+    starts, streams = np.array([(each.start, each.stream) for each in extents], np.int64).T
+    found = _last_before(starts, streams, lines["position"], lines["stream"])
     ends = np.array([*(each.end for each in extents), NONE])
     return np.where(lines["position"].to_numpy() < ends[found], found, NONE)
 
 
-def _last_before(marks: pd.DataFrame, lines: pd.DataFrame, key: str) -> Ints:
-    """For each line, the index of the last mark before it that has the same `key`, or NONE."""
-    columns = ["position", key]
-    left, right = (pd.DataFrame(each[columns].to_numpy(np.int64)) for each in (lines, marks))
-    right["mark"] = np.arange(len(marks))
-    return pd.merge_asof(left, right, on=0, by=1)["mark"].fillna(NONE).to_numpy(int)
+def _last_before(marks: ArrayLike, mark_keys: ArrayLike, lines: ArrayLike, keys: ArrayLike) -> Ints:
+    """For each line, the index of the last mark before it that has the same key, or NONE.
+
+    Marks and lines are given by their positions. The marks are in order.
+    """
+    size, positions = np.size(marks), np.append(marks, lines)
+    groups = pd.factorize(np.append(mark_keys, keys))[0]
+    places = groups * (positions.max(initial=0) + 1) + positions
+    order = np.argsort(places[:size], kind="stable")
+    found = np.append(order, NONE)[np.searchsorted(places[order], places[size:], "right") - 1]
+    return np.where(groups[found] == groups[size:], found, NONE)
 
 
 def _with_counts(lines: pd.DataFrame, counts: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from perf_helper.model.calltree import CallPath
 from perf_helper.model.fields import NONE, find_rows
 from perf_helper.model.profile import TIME_ONLY, Profile
 from perf_helper.readers import nesting
-from perf_helper.readers.raw_input import RawInput
+from perf_helper.readers.raw_input import RawInput, sections_of
 from perf_helper.readers.released import auto_names as made_up
 
 # A team's threads start a little before the serial thread, and stop a little after it.
@@ -19,11 +19,12 @@ _TOLERANCE = 1.05
 def convert_auto(lines: pd.DataFrame, raw: RawInput) -> pd.DataFrame:
     """Turns --auto's made-up sections into kinds, totals and descriptions."""
     is_old = np.array([block.keys.get("format", "1") == "1" for block in raw.blocks])
-    old = lines[["section", "name"]].assign(is_time_only=lines.get("gap") == TIME_ONLY)
-    old = old[is_old[lines["block"]] & lines["kind"].isna()].drop_duplicates().dropna()
-    names: dict[int, str] = dict(zip(old["section"].tolist(), old["name"]))
+    is_candidate = is_old[lines["block"]] & lines["kind"].isna().to_numpy()
+    logged, codes = sections_of(lines)
+    names = {logged[code].id: logged[code].name for code in np.unique(codes[is_candidate])}
     # Only --auto times a section without counters, so a user's section may have any name.
-    time_only = set(old.loc[old["is_time_only"], "section"])
+    is_time_only = is_candidate & np.asarray(lines.get("gap") == TIME_ONLY)
+    time_only = set(pd.unique(lines["section"].to_numpy()[is_time_only]))
     kinds = {key: _kind(name, key in time_only) for key, name in names.items()}
     marks = {key: name for key, name in names.items() if made_up.is_bookkeeping(name)}
     if not ({"region", "mpi"} & set(kinds.values()) or time_only.intersection(marks)):
