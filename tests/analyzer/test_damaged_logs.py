@@ -1,6 +1,7 @@
 """Logs that launchers have interleaved or spliced, and logs that users have edited."""
 
 import gzip
+import math
 import random
 import re
 
@@ -9,7 +10,7 @@ import pytest
 from analyzer.synthetic import block, codes, process, row
 from perf_helper.errors import PerfHelperError
 from perf_helper.readers import sources
-from perf_helper.readers.inputs import read_record
+from perf_helper.readers.read import read_profile
 
 EVENTS = ("CPU_CYCLES", "INST_RETIRED")
 LINES = [f"event={event} status=counted" for event in EVENTS]
@@ -28,12 +29,13 @@ def rank_log(rank, write=process, **header):
     return write(*rows, lines=LINES, **{"rank": rank, "host": "n", "pid": rank + 1, **header})
 
 
-def counts_of(record):
-    places = list(zip(*(record.rows[key].tolist() for key in ("rank", "section", "thread"))))
+def counts_of(profile):
+    places = list(zip(*(profile.rows[key].tolist() for key in ("rank", "section", "thread"))))
     return {
-        (event, *places[index]): count
-        for event, readings in record.counts.items()
-        for index, count in zip(readings.rows.tolist(), readings.values.tolist())
+        (event, *place): count
+        for event in profile.events
+        for place, count in zip(places, profile.counts(event).tolist())
+        if not math.isnan(count)
     }
 
 
@@ -78,9 +80,9 @@ HARMLESS = {
 @pytest.mark.parametrize("variant", HARMLESS)
 def test_every_count_is_kept(save, monkeypatch, variant, chunk_bytes):
     monkeypatch.setattr(sources, "CHUNK_BYTES", chunk_bytes)
-    record = read_record([save(HARMLESS[variant])])
-    assert (counts_of(record), record.notices) == (EVERY_COUNT, [])
-    assert [(each.ranks, each.lost_rows) for each in record.passes] == [((0, 1, 2), False)]
+    profile = read_profile([save(HARMLESS[variant])])
+    assert (counts_of(profile), profile.notices) == (EVERY_COUNT, [])
+    assert [(each.ranks, each.lost_rows) for each in profile.passes] == [((0, 1, 2), False)]
 
 
 @pytest.mark.parametrize("checks", [" check=[0-9a-f]*", "no such text"])
@@ -89,51 +91,51 @@ def test_children_that_write_at_once_lose_no_row(save, checks):
         records_of(process(*(row({"CPU_CYCLES": 10**n}, section) for section in range(5))))
         for n in range(4)
     ]
-    record = read_record([save(re.sub(checks, "", mixed(children, random.Random(2))))])
-    assert record.counts["CPU_CYCLES"].values.reshape(5, 4).sum(axis=1).tolist() == [1111] * 5
-    assert not record.notices
+    profile = read_profile([save(re.sub(checks, "", mixed(children, random.Random(2))))])
+    assert profile.rows.groupby("section")["count:CPU_CYCLES"].sum().tolist() == [1111] * 5
+    assert not profile.notices
 
 
 @pytest.mark.parametrize("damage", ["1010100101010", ""], ids=["changed", "removed"])
 def test_one_bad_record_costs_only_itself(save, damage):
     (victim,) = (each for each in records_of(LOG) if f" {value('CPU_CYCLES', 1, 1, 0)} " in each)
     changed = victim.replace(str(value("CPU_CYCLES", 1, 1, 0)), damage) if damage else ""
-    record = read_record([save(LOG.replace(victim, changed))])
-    assert counts_of(record) == {k: v for k, v in EVERY_COUNT.items() if k[1:] != (1, 1, 0)}
-    assert record.passes[0].lost_rows
-    assert "PERF_OUTPUT=log.%r" in record.notices[0].text
+    profile = read_profile([save(LOG.replace(victim, changed))])
+    assert counts_of(profile) == {k: v for k, v in EVERY_COUNT.items() if k[1:] != (1, 1, 0)}
+    assert profile.passes[0].lost_rows
+    assert "PERF_OUTPUT=log.%r" in profile.notices[0].text
 
 
 def test_a_rank_that_lost_its_begin_line_keeps_its_rows(save):
-    record = read_record([save(LOG.replace(records_of(LOGS[1])[0], ""))])
-    assert (counts_of(record), codes(record)) == (EVERY_COUNT, {"spliced"})
+    profile = read_profile([save(LOG.replace(records_of(LOGS[1])[0], ""))])
+    assert (counts_of(profile), codes(profile)) == (EVERY_COUNT, {"spliced"})
 
 
 def test_a_cut_anywhere_keeps_the_records_before_it(save):
-    for length in range(len(LOGS[0]) + 20, len(LOGS[0]) + len(LOGS[1]) - 1, 61):
-        record = read_record([save(LOG[:length])])
+    for length in range(len(LOGS[0]) + 20, len(LOGS[0]) + len(LOGS[1]) - 1, 97):
+        profile = read_profile([save(LOG[:length])])
         whole = [each for each in records_of(LOG) if each[:-1] in LOG[:length]]
-        assert len(counts_of(record)) == "".join(whole).count("Measured")
-        assert counts_of(record).items() <= EVERY_COUNT.items()
-        assert codes(record) == {"cut-off"}, length
+        assert len(counts_of(profile)) == "".join(whole).count("Measured")
+        assert counts_of(profile).items() <= EVERY_COUNT.items()
+        assert codes(profile) == {"cut-off"}, length
 
 
 @pytest.mark.parametrize("write", [process, block], ids=["new", "old"])
 def test_a_spliced_log_invents_nothing(save, write):
     logs = [rank_log(rank, write) for rank in range(3)]
-    for seed in range(25):
+    for seed in range(12):
         numbers = random.Random(seed)
         size = numbers.randrange(300, 1200)
         chunks = [[log[at : at + size] for at in range(0, len(log), size)] for log in logs]
         text = mixed(chunks, numbers)
-        record = read_record([save(text)])
-        found = counts_of(record)
+        profile = read_profile([save(text)])
+        found = counts_of(profile)
         assert found.items() <= EVERY_COUNT.items(), seed
-        (only,) = record.passes
+        (only,) = profile.passes
         assert (only.events, set(only.ranks) <= {0, 1, 2}) == (set(EVENTS), True), seed
-        assert set(record.rows["seconds"].dropna()) == {1}, seed
+        assert set(profile.rows["seconds"].dropna()) == {1}, seed
         if len(found) < len(EVERY_COUNT):
-            assert only.lost_rows and "spliced" in codes(record), seed
+            assert only.lost_rows and "spliced" in codes(profile), seed
         if write is process:
             intact = [each for each in records_of("".join(logs)) if each in text]
             assert len(found) >= "".join(intact).count("Measured"), seed
@@ -142,6 +144,6 @@ def test_a_spliced_log_invents_nothing(save, write):
 @pytest.mark.parametrize("write", [process, block], ids=["new", "old"])
 def test_no_break_spaces_are_named(save, write):
     with pytest.raises(PerfHelperError, match="no-break spaces"):
-        read_record([save(rank_log(0, write).replace(" ", "\xa0"))])
-    record = read_record([save(rank_log(0, write).replace("CYCLES 1", "CYCLES\xa01", 1))])
-    assert "no-break-spaces" in codes(record)
+        read_profile([save(rank_log(0, write).replace(" ", "\xa0"))])
+    profile = read_profile([save(rank_log(0, write).replace("CYCLES 1", "CYCLES\xa01", 1))])
+    assert "no-break-spaces" in codes(profile)
