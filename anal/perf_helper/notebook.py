@@ -1,4 +1,4 @@
-"""Results as DataFrames that draw themselves in Jupyter. docs/python.md is the manual."""
+"""Results as DataFrames that draw themselves in Jupyter. docs/export.md is the manual."""
 
 from __future__ import annotations
 
@@ -19,24 +19,21 @@ import pandas as pd
 
 from perf_helper import analysis
 from perf_helper.advice.findings import Finding, find_findings
+from perf_helper.analysis import Analysis, PathLike
 from perf_helper.analysis.compare import Comparison, SectionChange
-from perf_helper.analysis.peaks import find_roofs
 from perf_helper.analysis.scaling import Scaling
-from perf_helper.analysis.sections import section_name
 from perf_helper.analysis.series import expand
-from perf_helper.analysis.tables import Analysis, PathLike
 from perf_helper.errors import PerfHelperError
 from perf_helper.render import diff as diff_report
+from perf_helper.render import html
 from perf_helper.render import scaling as scaling_report
-from perf_helper.render.options import Options
-from perf_helper.render.overview import describe_run
-from perf_helper.render.scaling_data import limit_table
+from perf_helper.render.summary import Options, describe_run
 
 Paths = Union[PathLike, Iterable[PathLike]]
 Source = Union[Analysis, PathLike]
 _PATH = (str, os.PathLike)
 _SOURCE = (Analysis, *_PATH)
-# A shell command, which stays as it is, or (captured) an option.
+# Matches an option, or else a quoted shell command, so that the options in that are left alone.
 _OPTION = re.compile(
     r"`[^`]*`|(?<![\w/.-])--(cpu|ghz|match|peak-gflops|peak-gbs|threads)(?![\w/-])( OLD NEW)?"
 )
@@ -52,19 +49,17 @@ class Run(Analysis):
         return f"<Run by {self.by} on {describe_run(self)}: {tables}>"
 
     def _repr_html_(self) -> str:
-        from perf_helper.render import html
-
         return _fragment(
-            lambda out: html.write(self.by_section, out, Options(), with_sections=False)
+            partial(html.write, self.by_section, options=Options(), with_sections=False)
         )
 
     @cached_property
     def findings(self) -> pd.DataFrame:
         """One row for each finding, by the seconds that it could win."""
-        found = find_findings(self.by_section, find_roofs(self.by_section))
+        found = find_findings(self.by_section)
         columns = [field.name for field in fields(Finding)]
         table = pd.DataFrame(map(asdict, found), columns=columns)
-        table.insert(1, "name", [section_name(self.log, each.section) for each in found])
+        table.insert(1, "name", [self.name_of(each.section) for each in found])
         return table
 
     def select(self, wanted: str | Iterable[str]) -> pd.DataFrame:
@@ -135,9 +130,9 @@ class Diff(Comparison):
             "after_seconds": after.value,
             "speedup": change.speedup,
             "verdict": change.verdict,
-            "samples": min(before.samples, after.samples),
-            "before_instructions": counts.before.value if counts and counts.is_usable else math.nan,
-            "after_instructions": counts.after.value if counts and counts.is_usable else math.nan,
+            "samples": change.time.samples,
+            "before_instructions": counts.before.value if counts else math.nan,
+            "after_instructions": counts.after.value if counts else math.nan,
             "note": "; ".join(dict.fromkeys(filter(None, (before.note, after.note)))),
         }
 
@@ -150,11 +145,6 @@ class Study(Scaling):
 
     def _repr_html_(self) -> str:
         return _fragment(partial(scaling_report.write_html, self))
-
-    @cached_property
-    def limits(self) -> pd.DataFrame:
-        """One row for each section that stops the scaling, by the seconds that it loses."""
-        return limit_table(self)
 
 
 def load(
@@ -184,7 +174,7 @@ def load(
     for name, number in (("ghz", ghz), ("peak_gflops", peak_gflops), ("peak_gbs", peak_gbs)):
         _check(number, (Real, type(None)), f"{name} takes a number")
     with _in_python_terms():
-        read = analysis.load(
+        run: Run = analysis.load(
             paths,
             cpu=cpu,
             by=by,
@@ -194,8 +184,8 @@ def load(
             peak_gflops=peak_gflops,
             peak_gbs=peak_gbs,
             progress=progress,
+            cls=Run,
         )
-    run = Run(read.paths, read.catalog, by, read._ghz, read.selftest, read.given_peaks)
     run.source = ", ".join(map(str, paths))
     return run
 
@@ -244,7 +234,7 @@ def _check(value: object, kinds: Any, expectation: str) -> None:
 
 
 def _listed(values: Iterable[Any], kinds: Any, expectation: str) -> list[Any]:
-    """The values, of which each may be a list."""
+    """Flattens values and lists of values into one list, and checks their types."""
     items: list[Any] = []
     for value in values:
         # These can be iterated, but not over what the user means.
@@ -257,7 +247,7 @@ def _listed(values: Iterable[Any], kinds: Any, expectation: str) -> list[Any]:
 
 @contextmanager
 def _in_python_terms() -> Iterator[None]:
-    """Spells the command line's options as arguments."""
+    """In error messages, replaces the command line's options by the names of arguments."""
     try:
         yield
     except PerfHelperError as error:
@@ -269,7 +259,7 @@ def _as_argument(found: re.Match[str]) -> str:
 
 
 def _key(run: Analysis, section: int) -> dict[str, Any]:
-    return {"section": section, "name": section_name(run.log, section)}
+    return {"section": section, "name": run.name_of(section)}
 
 
 def _text(write: Callable[[TextIO], None]) -> str:
@@ -279,8 +269,6 @@ def _text(write: Callable[[TextIO], None]) -> str:
 
 
 def _fragment(write: Callable[[TextIO], None]) -> str:
-    from perf_helper.render.page import write_page
-
-    # Up to a report's details. The page has escaped users' text, so these tags are its own.
+    # The page's <main>, up to its first <section>. Users' text is escaped, so it has no such tags.
     content = re.split("</?main>|<section", _text(write))[1]
-    return _text(partial(write_page, "notebook.html", content=content))
+    return _text(partial(html.write_page, "notebook.html", content=content))

@@ -7,10 +7,9 @@ import math
 import pytest
 
 from analyzer.synthetic import codes, count, metric, path, process, row
-from perf_helper.advice.changes import finding_changes
+from perf_helper.advice.changes import FindingChanges
 from perf_helper.advice.findings import find_findings
 from perf_helper.analysis.compare import Comparison
-from perf_helper.analysis.peaks import find_roofs
 
 FLOPS, REFILLS, ENERGY = "FP_SCALE_OPS_SPEC", "L2D_CACHE_REFILL", "EA_MEMORY"
 # What one second of the kernel counts. On A64FX, a scalable operation is 4 FLOP.
@@ -171,7 +170,7 @@ def test_two_threads_with_one_count_show_that_the_masters_instructions_are_no_wo
 def test_a_finding_is_not_gone_while_its_bounds_leave_it_open(analyse):
     # The threshold is 60% of 256 GB/s. These make 84% and 59%.
     before, after = (analyse(team(12, rates={REFILLS: refills})) for refills in (6e7, 3.92e7))
-    (change,) = (each for each in finding_changes(before, after, {1: 1}) if "peak" in each.title)
+    (change,) = (each for each in FindingChanges(before, after).of(1, 1) if "peak" in each.rule)
     assert (change.state, "from ~84% to ~59%" in change.text) == ("unclear", True)
 
 
@@ -245,7 +244,7 @@ def test_diff_reports_a_change_only_beyond_the_bounds(analyse):
 def test_a_finding_may_rest_on_an_estimate(analyse):
     analysis = analyse(team(12, rates={REFILLS: 6e7}))
     assert metric(analysis, "mem_gbs").value == pytest.approx(12 * 256 * 7e7 / 1e9)  # of 256
-    first = find_findings(analysis, find_roofs(analysis))[0]
+    first = find_findings(analysis)[0]
     assert "GB/s" in first.text
     assert "(estimated)" in first.text
 

@@ -4,7 +4,6 @@ import pytest
 
 from perf_helper import load
 from perf_helper.advice.findings import find_findings
-from perf_helper.analysis.peaks import find_roofs
 from perf_helper.model.regions import SERIAL
 from support import PERF_HELPER, require
 
@@ -41,7 +40,7 @@ def test_the_late_rank_is_told_from_the_one_that_waits(bench, mpi):
     analysis = load(bench.log)
     (finding,) = (
         each
-        for each in find_findings(analysis, find_roofs(analysis))
+        for each in find_findings(analysis)
         if analysis.log.names[each.section] == ("MPI_Allreduce",)
     )
     assert finding.rule == "late_rank" and "for rank 1," in finding.text

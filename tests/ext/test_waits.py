@@ -8,7 +8,6 @@ import pytest
 from analyzer.synthetic import codes, metric, path, process, row
 from perf_helper import load
 from perf_helper.advice.findings import find_findings
-from perf_helper.analysis.peaks import find_roofs
 from perf_helper.cli import main
 from perf_helper.model.record import section_ids
 from perf_helper.model.regions import MEASURING_ROW, SERIAL
@@ -42,7 +41,7 @@ def values(analysis, name):
 
 
 def findings(analysis):
-    found = find_findings(analysis, find_roofs(analysis))
+    found = find_findings(analysis)
     return {(analysis.log.names[each.section][0], each.rule): each.text for each in found}
 
 
@@ -193,7 +192,7 @@ def test_the_cost_of_measuring_is_a_row_where_it_matters(analyse, cost, shown):
     assert ((SERIAL, "serial_code") in findings(analysis)) == (not shown)
     wins = {
         analysis.log.names[each.section][0]: each.seconds
-        for each in find_findings(analysis, find_roofs(analysis))
+        for each in find_findings(analysis)
         if each.rule == "mostly_overhead"
     }
     assert wins.get(MEASURING_ROW) == shown.get(MEASURING_ROW)

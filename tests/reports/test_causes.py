@@ -11,7 +11,7 @@ import pytest
 from analyzer.synthetic import block, process, row
 from analyzer.test_other_tools import fapp, perf
 from analyzer.worked_values import table
-from perf_helper.advice.changes import finding_changes
+from perf_helper.advice.changes import FindingChanges
 from perf_helper.advice.deeper import look_deeper
 from perf_helper.analysis.breakdowns import choose_breakdown
 from reports.test_findings import findings, found, streaming
@@ -101,7 +101,7 @@ def test_a_finding_says_what_would_look_deeper_until_that_is_counted(analyse):
 def test_changes_are_told_in_the_findings_terms(analyse):
     def changes(before, after):
         return {
-            each.rule: each for each in finding_changes(analyse(before), analyse(after), {1: 1})
+            each.rule: each for each in FindingChanges(analyse(before), analyse(after)).of(1, 1)
         }
 
     before, after = map(kernel, KERNELS["elecur"])
@@ -121,7 +121,7 @@ def test_changes_are_told_in_the_findings_terms(analyse):
 
 def test_a_verdict_never_contradicts_its_figures(analyse):
     def told(before, after):
-        changes = finding_changes(analyse(before), analyse(after), {1: 1})
+        changes = FindingChanges(analyse(before), analyse(after)).of(1, 1)
         return {each.rule: each.text for each in changes}
 
     def asleep(*times):
@@ -132,8 +132,8 @@ def test_a_verdict_never_contradicts_its_figures(analyse):
         return process(row(calls=10, seconds=seconds, path=1, longest=longest))
 
     assert told(asleep(1, 1), asleep(1, 3))["off_cpu"] == (
-        "Threads are off the CPU: from 1% to 1% of the time on a CPU; "
-        "a finding only before, for other reasons."
+        "Threads are off the CPU: from 1% to 1% of the time on a CPU. "
+        "No longer reported, because another condition of the rule changed."
     )
     assert told(calls(8, 2), calls(2, 1)) == {
         "slow_call": "One call is slow: new, from 2.5 to 5.0 times the mean call."

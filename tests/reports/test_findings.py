@@ -20,7 +20,7 @@ SELFTEST = """# perf_helper selftest format=1 cpu=a64fx
 
 
 def found(analysis, **options):
-    return find_findings(analysis, find_roofs(analysis), **options)
+    return find_findings(analysis, **options)
 
 
 def findings(analysis):
@@ -237,7 +237,7 @@ def test_every_rule_is_whole_and_can_speak_on_some_cpu(analyse):
     spoken, used, known_anywhere = set(), set(), set()
     for cpu in cpu_names():
         analysis = analyse(block(*threads([1, 2], node=0), cpu=cpu), peak_gbs=1, peak_gflops=1)
-        figures = Figures(analysis, find_roofs(analysis))
+        figures = Figures(analysis)
         known = {*analysis.catalog.metrics, *figures.other_names}
         known_anywhere |= known | set(analysis.catalog.groups)
         for rule in load_rules(analysis.cpu):
@@ -247,7 +247,7 @@ def test_every_rule_is_whole_and_can_speak_on_some_cpu(analyse):
             used.update(*(names(each.left) for each in rule.exceptions))
             if known.issuperset(rule.needs):
                 spoken.add(rule.name)
-    assert spoken == set(read_ini(DATA / "findings.ini"))
+    assert spoken == {name for file in DATA.glob("*findings.ini") for name in read_ini(file)}
     assert used <= known_anywhere
 
 

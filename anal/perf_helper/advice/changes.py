@@ -2,98 +2,87 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from perf_helper.advice.figures import Figures
 from perf_helper.advice.findings import section_findings
 from perf_helper.advice.rules import load_rules
 from perf_helper.analysis import Analysis
-from perf_helper.analysis.peaks import find_roofs
 from perf_helper.model import formula
 
 
-@dataclass(frozen=True)
-class FindingChange:
-    section: int  # in the earlier run
+class FindingChange(NamedTuple):
     rule: str
-    title: str
-    state: str  # gone, new, remains, unclear, or unmeasured if one run cannot tell
+    state: str  # gone, new, remains, unclear, or unmeasured if one run cannot judge the rule
     text: str
 
 
-class _Reading(NamedTuple):
-    """One rule in one section."""
+class _Verdict(NamedTuple):
+    """One rule in one section of one run. Its figure is that of the rule's first condition."""
 
     holds: bool
-    shows: bool  # whether the figure alone is past its threshold
-    is_open: bool  # whether its bounds lie on both sides of that
+    is_past_limit: bool  # the figure alone
+    is_undecided: bool  # the figure's bounds lie on both sides of the limit
     figure: str
-    meaning: str  # what the figure is of
-
-    def __str__(self) -> str:
-        return f"{self.figure} {self.meaning}"
+    meaning: str
 
 
-class _Run:
+class _Verdicts:
+    """All rules in all sections of one run."""
+
     def __init__(self, analysis: Analysis) -> None:
-        self.figures = Figures(analysis, find_roofs(analysis))
-        self.findings = section_findings(self.figures)
-        self._verdicts = {
-            rule.name: (
-                rule,
-                rule.can_judge(self.figures),
-                rule.holds(self.figures),
-                self.figures.compute(rule.conditions[0].left),
-            )
+        self.figures = figures = Figures(analysis)
+        self.findings = section_findings(figures)
+        self._rules = {
+            rule.name: (rule, rule.can_judge(figures), rule.holds(figures))
             for rule in load_rules(analysis.cpu)
         }
 
-    def read(self, section: int, name: str) -> _Reading | None:
-        """None if this run cannot judge the rule."""
-        if name not in self._verdicts:
+    def of(self, section: int, name: str) -> _Verdict | None:
+        """None if this run lacks what the rule needs."""
+        figures, place = self.figures, self.figures.places[section]
+        if name not in self._rules or not self._rules[name][1][place]:
             return None
-        rule, can_judge, holds, bounded = self._verdicts[name]
-        place = self.figures.places[section]
-        if not can_judge[place]:
-            return None
-        figure, _, meaning = rule.keys["measure"].partition(" ")
-        first = rule.conditions[0]
-        shows, at_low, at_high = (bool(first.is_met(each[place])) for each in bounded)
-        carried = any(self.figures.is_carried(each)[place] for each in formula.names(first.left))
-        figure = "~" * carried + figure.format(bounded.values[place])
-        return _Reading(holds[place], shows, carried and at_low != at_high, figure, meaning)
+        rule, _, holds = self._rules[name]
+        condition = rule.conditions[0]
+        value, low, high = (each[place] for each in figures.compute(condition.left))
+        is_estimate = any(figures.is_carried(each)[place] for each in formula.names(condition.left))
+        pattern, _, meaning = rule.keys["measure"].partition(" ")
+        return _Verdict(
+            holds[place],
+            bool(condition.is_met(value)),
+            is_estimate and condition.is_met(low) != condition.is_met(high),
+            "~" * is_estimate + pattern.format(value),
+            meaning,
+        )
 
 
-def finding_changes(
-    before: Analysis, after: Analysis, pairs: Mapping[int, int]
-) -> list[FindingChange]:
-    """`pairs` gives each earlier section's later number. Earlier findings come first."""
-    earlier, later = _Run(before), _Run(after)
-    changes = []
-    for old, new in pairs.items():
-        findings = [*earlier.findings.get(old, []), *later.findings.get(new, [])]
+class FindingChanges:
+    def __init__(self, before: Analysis, after: Analysis) -> None:
+        self._before, self._after = _Verdicts(before), _Verdicts(after)
+
+    def of(self, old: int, new: int) -> list[FindingChange]:
+        """For a section with these ids in the two runs. The earlier run's findings come first."""
+        findings = [*self._before.findings.get(old, []), *self._after.findings.get(new, [])]
+        changes = []
         for rule, title in {each.rule: each.title for each in findings}.items():
-            state, detail = _compare(earlier.read(old, rule), later.read(new, rule))
-            changes.append(FindingChange(old, rule, title, state, f"{title}: {detail}."))
-    return changes
+            state, text = _compare(self._before.of(old, rule), self._after.of(new, rule))
+            changes.append(FindingChange(rule, state, f"{title}: {text}."))
+        return changes
 
 
-def _compare(before: _Reading | None, after: _Reading | None) -> tuple[str, str]:
-    if after is None:
-        return "unmeasured", f"{before} before, and not measured after"
-    if before is None:
-        return "unmeasured", f"{after} after, and not measured before"
-    change = f"from {before.figure} to {after}"
+def _compare(before: _Verdict | None, after: _Verdict | None) -> tuple[str, str]:
+    if before and not after:
+        return "unmeasured", f"{before.figure} {before.meaning} before, and not measured after"
+    assert after, "a finding holds in one of the runs"
+    if not before:
+        return "unmeasured", f"{after.figure} {after.meaning} after, and not measured before"
+    change = f"from {before.figure} to {after.figure} {after.meaning}"
     if before.holds == after.holds:
         return "remains", f"remains, {change}"
-    state, side = ("gone", "before") if before.holds else ("new", "after")
-    if before.is_open or after.is_open:
-        return (
-            "unclear",
-            f"{change}; a finding only {side}, but the bounds leave it open",
-        )
-    if before.shows == after.shows or before.figure == after.figure:
-        return "unclear", f"{change}; a finding only {side}, for other reasons"
+    state, reported = ("gone", "No longer reported") if before.holds else ("new", "Now reported")
+    if before.is_undecided or after.is_undecided:
+        return "unclear", f"{change}. {reported}, but the estimate is too rough to be sure"
+    if before.is_past_limit == after.is_past_limit or before.figure == after.figure:
+        return "unclear", f"{change}. {reported}, because another condition of the rule changed"
     return state, f"{state}, {change}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,13 @@ import pandas as pd
 
 from perf_helper.advice.waiting import waiting_facts
 from perf_helper.analysis import Analysis
-from perf_helper.analysis.columns import Column
-from perf_helper.analysis.peaks import Roof
+from perf_helper.analysis.peaks import Roof, find_roofs
 from perf_helper.model import formula
-from perf_helper.model.arrays import Floats, Mask, known, mean_where
+from perf_helper.model.arrays import Mask, known
 from perf_helper.model.bounds import Bounded, compute_bounded
-from perf_helper.model.notes import MISSING, OK
+from perf_helper.model.flags import MISSING, OK
+from perf_helper.model.values import Values
 
-# The doubts that a finding can bear: they either widen a value's bounds, or leave it true of the
-# part of the run that was measured.
-_BOUNDED = {"carried", "combined", "passes-disagree", "only-disturbed"}
-_BEARABLE = _BOUNDED | {"multiplexed", "ended-early", "unfinished"}
 DERIVED = {
     "gbs_of_peak": "100 * mem_gbs / gbs_limit",
     "gflops_of_peak": "100 * gflops / gflops_limit",
@@ -31,17 +27,18 @@ DERIVED = {
 
 
 class Figures:
-    """Each is an array with a place for every section, in the order of `sections`."""
+    """Each figure is an array with an element for every section, in the order of `sections`."""
 
-    def __init__(self, analysis: Analysis, roofs: Mapping[int, Roof]) -> None:
-        self.analysis = analysis.by_section
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis = analysis.by_section
+        roofs = find_roofs(analysis)
         self.sections = analysis.sections.set_index("section").sort_index()
         self.size = len(self.sections)
         self.places = {number: place for place, number in enumerate(self.sections.index.tolist())}
         rows = zip(self.places, self.sections.itertuples())
         facts = [_facts(analysis, section, roofs[number]) for number, section in rows]
         self._facts = pd.DataFrame(facts).join(waiting_facts(analysis, self.places))
-        self._facts["running_threads"] = _running_threads(self.analysis)
+        self._facts["running_threads"] = analysis.section_facts["running_threads"].to_numpy()
         self._numbers: dict[str, Bounded] = {}
 
     @property
@@ -79,13 +76,13 @@ class Figures:
 
     def is_carried(self, name: str) -> Mask:
         """Where it is estimated from some of the threads."""
-        return self._in_any_part(name, lambda column: column.noted("carried"))
+        return self._in_any_part(name, lambda column: column.has_flag("carried"))
 
-    def _in_any_part(self, name: str, test: Callable[[Column], Mask]) -> Mask:
+    def _in_any_part(self, name: str, test: Callable[[Values], Mask]) -> Mask:
         found = np.zeros(self.size, bool)
         for part in formula.names(formula.parse(DERIVED.get(name, name))):
             if part in self.analysis.catalog.metrics:
-                found |= test(self.analysis.column(part))
+                found |= test(self.analysis.metric(part))
         return found
 
     def _find(self, name: str) -> Bounded:
@@ -94,19 +91,10 @@ class Figures:
         if name in DERIVED:
             return self.compute(formula.parse(DERIVED[name]))
         nothing = Bounded.exact(np.full(self.size, np.nan))
-        column = self.analysis.column(name) if name in self.analysis.catalog.metrics else None
-        if column is None or column.bounded is None:
+        if name not in self.analysis.catalog.metrics:
             return nothing
-        bearable = np.array([note.doubts <= _BEARABLE for note in column.notes])[column.codes]
-        return column.bounded.where(bearable & known(column.bounded.low), nothing)
-
-
-def _running_threads(analysis: Analysis) -> Floats:
-    """How many are in each section on average, which also another tool's total can tell."""
-    totals = analysis.doubts.totals
-    with np.errstate(all="ignore"):
-        threads = totals.input("thread_seconds") / totals.input("seconds")
-    return np.asarray(np.maximum(mean_where(threads, totals.present), 1))
+        metric = self.analysis.metric(name)
+        return metric.bounded.where(metric.for_findings & known(metric.bounded.low), nothing)
 
 
 def _facts(analysis: Analysis, section: Any, roof: Roof) -> dict[str, Any]:

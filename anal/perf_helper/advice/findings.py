@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,11 +14,8 @@ from perf_helper.advice.deeper import DEFAULT_GROUP, look_deeper, smaller_parts
 from perf_helper.advice.figures import Figures
 from perf_helper.advice.rules import load_rules
 from perf_helper.analysis import Analysis
-from perf_helper.analysis.overlap import Overlap
-from perf_helper.analysis.peaks import Roof
 from perf_helper.model.arrays import Floats, Mask, known
 from perf_helper.model.notices import some_of
-from perf_helper.model.record import TIME_ONLY
 
 HOT_SHARE = 0.05
 # Cold sections have a finding if it could win this share of the time in all of them together.
@@ -40,7 +37,7 @@ class Finding:
 
 
 def hot_sections(analysis: Analysis) -> list[int]:
-    """By falling time outside nested sections: the first, and all with a real share."""
+    """The section with most self time, and all others with a real share. The hottest first."""
     sections = analysis.sections.set_index("section")
     own = _own_seconds(sections).dropna().sort_values(ascending=False, kind="stable")
     if own.empty:
@@ -48,14 +45,12 @@ def hot_sections(analysis: Analysis) -> list[int]:
     return list(own.index[: max(1, (own >= HOT_SHARE * analysis.marked_seconds).sum())])
 
 
-def find_findings(
-    analysis: Analysis, roofs: Mapping[int, Roof], sections: Iterable[int] | None = None
-) -> list[Finding]:
-    """By falling `seconds`, with at least one for each of `sections`.
+def find_findings(analysis: Analysis, *, sections: Iterable[int] | None = None) -> list[Finding]:
+    """The findings of `sections`, at least one for each, in order of the time they could win.
 
-    Those are the hot sections by default, and then others are added where a finding adds up.
+    By default these are the hot sections, and cold ones whose findings matter when added up.
     """
-    figures = Figures(analysis, roofs)
+    figures = Figures(analysis)
     by_section = section_findings(figures)
     chosen = hot_sections(analysis) if sections is None else list(sections)
     findings = list(_no_findings(figures, [each for each in chosen if each not in by_section]))
@@ -67,17 +62,17 @@ def find_findings(
 
 
 def by_rule(analysis: Analysis, findings: Iterable[Finding]) -> list[tuple[float, list[Finding]]]:
-    """Each rule's findings, after the seconds that they could win together. The most first."""
+    """For each rule, the seconds that its findings could win together, and those findings."""
     grouped = defaultdict(list)
     for finding in findings:
         grouped[finding.rule].append(finding)
-    overlap = Overlap(analysis.by_section)
     balancing = {rule.name for rule in load_rules(analysis.cpu) if rule.keys.get("balances")}
     gains = []
     for rule, own in grouped.items():
         seconds = {each.section: each.seconds for each in own if each.seconds > 0}
         # Sections without a self time may be counted inside each other.
-        gains.append((min(overlap.gain(seconds, rule in balancing), analysis.total_seconds), own))
+        gain = analysis.by_section.gain(seconds, rule in balancing)
+        gains.append((min(gain, analysis.total_seconds), own))
     return sorted(gains, key=lambda pair: -pair[0])
 
 
@@ -85,13 +80,13 @@ def section_findings(figures: Figures) -> dict[int, list[Finding]]:
     """Every finding of every section that has one, by falling `seconds`."""
     nesting = _Nesting(figures)
     finished = np.zeros(figures.size, bool)
-    spoken: dict[str, Mask] = defaultdict(lambda: np.zeros(figures.size, bool))
+    has_topic: dict[str, Mask] = defaultdict(lambda: np.zeros(figures.size, bool))
     findings = defaultdict(list)
     for rule in load_rules(figures.analysis.cpu):
-        holds = rule.holds(figures) & ~spoken[rule.keys["topic"]] & ~finished
+        holds = rule.holds(figures) & ~has_topic[rule.keys["topic"]] & ~finished
         if not holds.any():
             continue
-        spoken[rule.keys["topic"]] |= holds
+        has_topic[rule.keys["topic"]] |= holds
         if rule.keys.get("final"):
             finished |= holds
         seconds, inherited = nesting.own_gain(rule.share(figures), holds)
@@ -119,7 +114,7 @@ def _own_seconds(sections: pd.DataFrame) -> pd.Series[float]:
 
 
 class _Nesting:
-    """Metrics include nested sections, whose part of a cause is not their caller's to cure."""
+    """A section's metrics include its nested sections. This takes their part of a cause off."""
 
     def __init__(self, figures: Figures) -> None:
         sections, tree = figures.sections, figures.analysis.tree
@@ -135,18 +130,20 @@ class _Nesting:
         self.callers, self.callees = callers.astype(int), callees.astype(int)
 
     def own_gain(self, share: Floats, holds: Mask) -> tuple[Floats, Mask]:
-        """The seconds to win in each section's own code, and where the cause is not there."""
+        """The seconds to win in each section's own code, and where only callees have the cause."""
         size = len(share)
         nested_share = share[self.callees]
-        told = np.bincount(self.callers, np.nan_to_num(nested_share) * self.call_seconds, size)
+        in_callees = np.bincount(
+            self.callers, np.nan_to_num(nested_share) * self.call_seconds, size
+        )
         # A callee whose share is unknown takes the caller's, for no more than the nested time.
-        untold = np.bincount(self.callers, ~known(nested_share) * self.call_seconds, size)
+        unknown_seconds = np.bincount(self.callers, ~known(nested_share) * self.call_seconds, size)
         whole = share * self.seconds
-        rest = whole - told - share * np.fmin(untold, self.nested_seconds)
+        rest = whole - in_callees - share * np.fmin(unknown_seconds, self.nested_seconds)
         # The caller's own code must show at least half as much of the cause as its metrics do.
         least = np.maximum(0.5 * share * self.own_seconds, _LEAST_OWN_PART * whole)
-        repeats = np.bincount(self.callers, holds[self.callees], size) > 0
-        inherited = np.where(known(rest), rest < least, repeats)
+        callee_has_it = np.bincount(self.callers, holds[self.callees], size) > 0
+        inherited = np.where(known(rest), rest < least, callee_has_it)
         return np.clip(rest, 0, self.own_seconds), inherited
 
 
@@ -164,8 +161,7 @@ def _no_findings(figures: Figures, sections: list[int]) -> Iterator[Finding]:
     unfit = {name: figures.flagged(name) & ~figures.has(name) for name in needed}
     unjudged = _unjudged(figures)
     callers = set(figures.sections["parent"].dropna())
-    groups = analysis.doubts.totals.groups
-    time_only = groups.any_row(groups.has("gap", TIME_ONLY))
+    time_only = analysis.section_facts["time_only"].to_numpy()
     closer_look = f"{smaller_parts(analysis)} {look_deeper(analysis, [_DEEPER])}".strip()
     if any(notice.code in ("not-counted", "plan") for notice in analysis.notices):
         more_counts = "The events that could not be counted may say more; see the notes."

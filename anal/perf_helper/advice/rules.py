@@ -92,7 +92,8 @@ class Rule:
 @cache
 def load_rules(cpu: Cpu) -> list[Rule]:
     rules = []
-    for name, section in read_ini(DATA / "findings.ini").items():
+    sections = {**read_ini(DATA / "job_findings.ini"), **read_ini(DATA / "findings.ini")}
+    for name, section in sections.items():
         keys = cpu.own_keys(section)
         if keys["when"]:
             conditions, exceptions = (_parse(keys.get(key, "")) for key in ("when", "unless"))

@@ -9,8 +9,6 @@ import pandas as pd
 
 from perf_helper.analysis import Analysis
 from perf_helper.model.notices import some_of
-from perf_helper.model.record import TIME_ONLY
-from perf_helper.model.regions import SERIAL
 
 _FIGURES = [
     *("late_ranks", "late_rank_seconds", "waiting_rank_seconds", "late_rank_ratio"),
@@ -23,19 +21,20 @@ _START_UP = ["MPI_Init", "MPI_Init_thread"]  # which the launcher makes uneven, 
 
 def waiting_facts(analysis: Analysis, sections: Iterable[int]) -> pd.DataFrame:
     """One row for each of these sections, with NaN where a figure does not apply."""
-    facts = {**_late_ranks(analysis.log.rows), **_serial(analysis)}
+    facts = {**_late_ranks(analysis), **_serial(analysis)}
     return pd.DataFrame([facts.get(section, {}) for section in sections], columns=_FIGURES)
 
 
-def _late_ranks(rows: pd.DataFrame) -> dict[int, dict[str, Any]]:
+def _late_ranks(analysis: Analysis) -> dict[int, dict[str, Any]]:
     """The rank that the others wait for is the one that spends least time in MPI."""
-    in_mpi = rows.loc[(rows["rank_mpi_seconds"] > 0) & ~rows["name"].isin(_START_UP), "section"]
-    rows = rows[rows["section"].isin(in_mpi.unique()) & rows["rank_mpi_seconds"].notna()]
-    if rows.empty:
+    kinds = analysis.section_facts["kind"]
+    if "mpi" not in kinds.to_numpy():
         return {}
-    by_pass = rows.groupby(["section", "rank", "pass"])["rank_mpi_seconds"].sum()
-    by_rank = by_pass.groupby(["section", "rank"]).mean().unstack()
-    calls = by_rank.index.isin(rows.loc[rows["gap"] == TIME_ONLY, "section"])
+    by_rank = analysis.rank_times["mpi_seconds"].unstack()
+    by_rank = by_rank[
+        (by_rank > 0).any(axis=1) & ~by_rank.index.map(analysis.name_of).isin(_START_UP)
+    ]
+    calls = (kinds[by_rank.index] == "mpi").to_numpy()
     whole_job = by_rank[calls].sum()
     facts = {}
     for section, is_call in zip(by_rank.index, calls):
@@ -62,7 +61,7 @@ def _late_ranks(rows: pd.DataFrame) -> dict[int, dict[str, Any]]:
 
 def _serial(analysis: Analysis) -> dict[int, dict[str, Any]]:
     sections = analysis.sections
-    serial = sections[sections["name"] == SERIAL]
+    serial = sections[sections["section"].map(analysis.section_facts["kind"]) == "serial"]
     return {
         int(section): {
             "serial_percentage": 100 * seconds / analysis.wall_seconds,

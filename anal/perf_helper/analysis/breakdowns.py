@@ -7,12 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis.agreement import disagreement
 from perf_helper.analysis.tables import Analysis
 from perf_helper.model import formula
-from perf_helper.model.arrays import Floats
 from perf_helper.model.datafiles import DATA, read_ini
-from perf_helper.model.notes import MISSING, OK
+from perf_helper.model.flags import MISSING, OK
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart.
 COLOURS = (
@@ -20,9 +18,9 @@ COLOURS = (
     *("#88CCEE", "#882255", "#44AA99", "#999933"),
 )
 GREY = "#CCCCCC"
-# The points by which parts may miss 100. The disagreement of the passes widens the first figure.
+# By how many percentage points the parts may miss 100. Passes that disagree allow more.
 LEAST_TOLERANCE, MOST_TOLERANCE = 5, 20
-SLIGHT = 1  # a part of fewer points cannot spoil the picture, whatever its flags
+SLIGHT = 1  # the flags of a part below this percentage are ignored
 
 
 @dataclass(frozen=True)
@@ -51,16 +49,11 @@ class Breakdown:
                 for part in self.parts
             }
         )
-        whole = (shares.clip(lower=0).sum(axis=1, skipna=False) - 100).abs() <= _tolerance(analysis)
+        tolerance = LEAST_TOLERANCE + 100 * np.nan_to_num(analysis.cycle_disagreement)
+        error = (shares.clip(lower=0).sum(axis=1, skipna=False) - 100).abs()
+        whole = error <= np.minimum(tolerance, MOST_TOLERANCE)
         worst = statuses.where(values.abs() >= SLIGHT, OK).max(axis=1)
         return shares.where(whole, axis=0), worst.where(whole, MISSING)
-
-
-def _tolerance(analysis: Analysis) -> Floats:
-    totals = analysis.doubts.totals
-    noise = disagreement(totals.input(totals.cycles_name), totals.best(totals.present))
-    points: Floats = LEAST_TOLERANCE + 100 * np.nan_to_num(noise)
-    return points.clip(max=MOST_TOLERANCE)
 
 
 def choose_breakdown(analysis: Analysis) -> Breakdown | None:

@@ -1,95 +1,116 @@
-"""What changed between two runs, per section, beyond what repeats of them vary by."""
+"""What changed between two runs, and whether it is more than their repeats vary by."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from perf_helper.analysis.columns import Column
 from perf_helper.analysis.matching import given_pairs, listed, match_sections
 from perf_helper.analysis.tables import Analysis
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import known
 from perf_helper.model.events import event_table
-from perf_helper.model.notes import STATUSES
 from perf_helper.model.notices import Notice, notice, some_of
-from perf_helper.model.record import FIRST_NAMED_ID, NONE
-from perf_helper.model.regions import MEASURING_ROW
+from perf_helper.model.record import FIRST_NAMED_ID
+from perf_helper.model.values import Value, Values
 
+# A change must exceed this many standard errors,
 STANDARD_ERRORS = 3
-# So few samples say little of the spread: Student's t at 95%, by degrees of freedom.
-_ERRORS_OF_FEW = {1: 12.7, 2: 4.3, 3: 3.2}
-# That would excuse any change, so one by this factor needs only these errors, on a log scale.
+# or with very few samples Student's t at 95%, here by degrees of freedom.
+_STUDENTS_T = {1: 12.7, 2: 4.3, 3: 3.2}
+# So large a t would excuse almost anything. A change by this factor is judged on a log scale.
 _GROSS_FACTOR, _GROSS_ERRORS = 5, 5
-# Among this many sections, the samples of some agree by chance.
-_MANY_SECTIONS, _USUAL_DEVIATIONS = 20, 5
-_MOST_BY_CHANCE = 0.01  # of the run: a greater change is judged by its own samples alone
-LEAST_CHANGE, LEAST_CHANGE_UNREPEATED = 0.02, 0.05
-# The gate lets a slowdown pass if it is under both this time and this share of the run.
+# Among many sections, some have a tiny spread by chance. So a change must also exceed a multiple
+# of the sections' usual standard deviation, unless it is a real share of the run.
+_MANY_SECTIONS, _USUAL_DEVIATIONS, _REAL_SHARE = 20, 5, 0.01
+LEAST_CHANGE, LEAST_CHANGE_UNREPEATED = 0.02, 0.05  # up to these, a time counts as the same
+# --fail-over ignores a slowdown that is under both this time and this share of the run.
 _SLIGHT_SECONDS, _SLIGHT_SHARE = 0.001, 0.001
-LEAST_MOVE = 0.1
-MOST_MOVED, MOST_OF_A_GROUP = 6, 2
-_NOT_RANKED = (
+# Which metrics are listed as having moved.
+LEAST_MOVE, MOST_MOVED, MOST_OF_A_GROUP = 0.1, 6, 2
+_NEVER_LISTED = (
     *("seconds", "self_seconds", "shortest_call_seconds", "longest_call_seconds"),
     *("calls", "overhead_percentage", "imbalance"),
 )
-# The notices of either run that bear on its times.
+# By the start of a unit: a value too small to matter, however many times it multiplies.
+_SLIGHT = {"percent": 10, "MPKI": 1, "count": 1000, "per second": 1000, "per ": 0.02, "G": 0.1}
+# The notices of a run that bear on its times.
 TIME_NOTICES = (
     *("cut-off", "damaged", "spliced", "partial", "ended-early", "missing-ranks"),
     *("open", "missed-stop", "no-time", "overhead"),
 )
-# By the start of a unit: a value too small to matter, however many times it multiplies.
-_SLIGHT = {"percent": 10, "MPKI": 1, "count": 1000, "per second": 1000, "per ": 0.02, "G": 0.1}
 
 
-class Value(NamedTuple):
-    """As in a row of `Analysis.metrics`."""
-
-    metric: str
-    group: str
-    unit: str
-    status: str
-    note: str
-    value: float
-    samples: int
-    stdev: float
-    low: float = math.nan  # NaN unless it is carried from some threads to all
-    high: float = math.nan
-
-    @property
-    def relative_stdev(self) -> float:
-        return self.stdev / abs(self.value) if self.value else 0
+def is_trusted(value: Value) -> bool:
+    return value.status in ("ok", "estimate")
 
 
-def _bounds_meet(*sides: Value) -> bool:
-    """Whether one true value could lie behind estimates that differ."""
-    if all(math.isnan(side.low) for side in sides):
-        return False
-    ends = [(s.value, s.value) if math.isnan(s.low) else (s.low, s.high) for s in sides]
-    return max(low for low, _ in ends) <= min(high for _, high in ends)
+class RunValues:
+    """Looks up one run's values by section, or by path number in an analysis by path."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        self.positions = {key: n for n, key in enumerate(analysis.places[analysis.by])}
+        table = analysis.tree if analysis.by == "path" else analysis.sections.set_index("section")
+        self.rows: dict[Any, Any] = {row.Index: row for row in table.itertuples()}
+
+    def value(self, metric: str, key: int) -> Value:
+        return self.analysis.metric(metric).at(self.positions[key])
+
+    def instructions(self, key: int) -> Value | None:
+        counts = self.analysis.event_counts
+        retired = event_table(self.analysis.cpu).canonical("INST_RETIRED")
+        count = counts.get(retired) or counts.get("EFFECTIVE_INST_SPEC")  # which fapp counts
+        return count.at(self.positions[key]) if count else None
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """Those that have a value, without PAPI's presets, which only repeat the counts."""
+        metrics = self.analysis.catalog.metrics.values()
+        names = (metric.name for metric in metrics if metric.group != "papi")
+        return [name for name in names if known(self.analysis.metric(name).values).any()]
+
+    @cached_property
+    def measured(self) -> dict[str, Values]:
+        """Metrics and raw counts, by name."""
+        columns = [*map(self.analysis.metric, self.metrics), *self.analysis.event_counts.values()]
+        return {each.name: each for each in columns}
+
+    @cached_property
+    def noise_seconds(self) -> float:
+        """A smaller change of a section's time may be chance, whatever its own spread."""
+        stdevs = pd.Series(self.analysis.metric("seconds").numbers["stdev"]).dropna()
+        if len(stdevs) < _MANY_SECTIONS:
+            return 0
+        usual = float(stdevs.quantile(0.75))
+        return min(_USUAL_DEVIATIONS * usual, _REAL_SHARE * self.analysis.total_seconds)
 
 
 @dataclass(frozen=True)
 class Change:
-    """One metric of one section."""
+    """One value in both runs."""
 
     before: Value
     after: Value
-    usual_stdev: float = 0  # of the other sections, which a change must exceed as well
+    noise: float = 0  # a smaller difference is never beyond the spread
 
     @property
     def difference(self) -> float:
         return float(self.after.value - self.before.value)
 
     @property
+    def samples(self) -> int:
+        return min(self.before.samples, self.after.samples)
+
+    @property
     def is_usable(self) -> bool:
-        return {self.before.status, self.after.status} <= {"ok", "estimate"}
+        return is_trusted(self.before) and is_trusted(self.after)
 
     @property
     def has_spread(self) -> bool:
@@ -97,21 +118,24 @@ class Change:
 
     @property
     def is_beyond_spread(self) -> bool:
-        """A side that ran once is taken to vary by the same share as the other."""
         sides = (self.before, self.after)
-        if _bounds_meet(*sides) or abs(self.difference) < _USUAL_DEVIATIONS * self.usual_stdev:
+        if _bounds_overlap(sides) or abs(self.difference) < self.noise:
             return False
         if not self.has_spread:
             return True
-        lent = max(side.relative_stdev for side in sides if side.samples > 1)
-        shares = [s.relative_stdev / math.sqrt(s.samples) if s.samples > 1 else lent for s in sides]
+        # Relative standard errors. A side that ran once is taken to vary as much as the other.
+        stdevs = [s.stdev / abs(s.value) if s.value else 0 for s in sides if s.samples > 1]
+        errors = [
+            stdev / math.sqrt(max(side.samples, 1))
+            for stdev, side in zip((stdevs[0], stdevs[-1]), sides)
+        ]
         low, high = sorted(side.value for side in sides)
         is_gross = 0 < _GROSS_FACTOR * low <= high
-        if is_gross and math.log(high / low) > _GROSS_ERRORS * math.hypot(*shares):
+        if is_gross and math.log(high / low) > _GROSS_ERRORS * math.hypot(*errors):
             return True
-        error = math.hypot(*(share * side.value for share, side in zip(shares, sides)))
-        errors = _ERRORS_OF_FEW.get(sum(side.samples - 1 for side in sides), STANDARD_ERRORS)
-        return abs(self.difference) > errors * error
+        error = math.hypot(*(relative * side.value for relative, side in zip(errors, sides)))
+        needed = _STUDENTS_T.get(sum(side.samples - 1 for side in sides), STANDARD_ERRORS)
+        return abs(self.difference) > needed * error
 
     @property
     def size(self) -> float:
@@ -121,23 +145,28 @@ class Change:
         return abs(self.difference) / scale if scale else 0.0
 
 
-@dataclass(frozen=True)
+def _bounds_overlap(sides: Sequence[Value]) -> bool:
+    """Whether two estimates could have the same true value."""
+    if all(math.isnan(side.low) for side in sides):
+        return False
+    ends = [(s.value, s.value) if math.isnan(s.low) else (s.low, s.high) for s in sides]
+    return max(low for low, _ in ends) <= min(high for _, high in ends)
+
+
 class SectionChange:
-    """One section, or one of its call paths."""
+    """One section or call path in both runs, where it has the keys `old_key` and `new_key`."""
 
-    section: int  # in the earlier run
-    time: Change
-    instructions: Change | None
-    moved: list[Change]
-    unfinished: bool  # in either run, so that its times cover different work
-
-    @property
-    def speedup(self) -> float:
+    def __init__(self, old: RunValues, old_key: int, new: RunValues, new_key: int) -> None:
+        self._old, self._old_key, self._new, self._new_key = old, old_key, new, new_key
+        self.section: int = old.rows[old_key].section if old.analysis.by == "path" else old_key
+        noise = max(old.noise_seconds, new.noise_seconds)
+        self.time = Change(old.value("seconds", old_key), new.value("seconds", new_key), noise)
         before, after = self.time.before.value, self.time.after.value
-        sound = self.time.is_usable and not self.unfinished and before > 0 and after > 0
-        return before / after if sound else math.nan
+        unfinished = old.rows[old_key].unfinished or new.rows[new_key].unfinished
+        comparable = self.time.is_usable and not unfinished and before > 0 and after > 0
+        self.speedup = before / after if comparable else math.nan
 
-    @property
+    @cached_property
     def verdict(self) -> str:
         if math.isnan(self.speedup):
             return "n/a"
@@ -148,9 +177,32 @@ class SectionChange:
             return "within spread"
         return "faster" if self.speedup > 1 else "slower"
 
+    @property
+    def instructions(self) -> Change | None:
+        """None unless both runs have a trusted count."""
+        before, after = self._old.instructions(self._old_key), self._new.instructions(self._new_key)
+        change = Change(before, after) if before and after else None
+        return change if change and change.is_usable else None
+
+    @cached_property
+    def moved(self) -> list[Change]:
+        """The metrics and counts that changed clearly, the most changed first."""
+        old, new = self._old.positions[self._old_key], self._new.positions[self._new_key]
+        changes = (
+            Change(values.at(old), self._new.measured[name].at(new))
+            for name, values in self._old.measured.items()
+            if name in self._new.measured and name not in _NEVER_LISTED
+        )
+        clear = [c for c in changes if c.is_usable and c.size >= LEAST_MOVE and c.is_beyond_spread]
+        moved: list[Change] = []
+        for change in sorted(clear, key=lambda change: -change.size):
+            if sum(other.before.group == change.before.group for other in moved) < MOST_OF_A_GROUP:
+                moved.append(change)
+        return moved[:MOST_MOVED]
+
 
 class Comparison:
-    """Sections go by their numbers in the earlier run, except in `added`."""
+    """Sections go by their ids in the earlier run, except in `added`."""
 
     def __init__(
         self, before: Analysis, after: Analysis, *, matches: Iterable[Sequence[str]] = ()
@@ -165,39 +217,37 @@ class Comparison:
                 f"The earlier has {listed(before)}, and the later {listed(after)}. "
                 "Pair them with --match OLD NEW."
             )
-        self._old, self._new = old, new = _Side(before), _Side(after)
+        self._old, self._new = RunValues(before), RunValues(after)
         self.removed = sorted({*before.sections["section"]} - {*self.pairs})
         self.added = sorted({*after.sections["section"]} - {*self.pairs.values()})
         self.sections = {
-            section: _compare(section, old.of(section), new.of(partner))
+            section: SectionChange(self._old, section, self._new, partner)
             for section, partner in self.pairs.items()
         }
 
     @cached_property
     def paths(self) -> dict[int, SectionChange]:
         """By the earlier run's path numbers, for the sections whose callers stayed the same."""
-        old, new = (_Side(run.regroup("path")) for run in (self.before, self.after))
-        later = {path: number for number, path in enumerate(self.after.paths.ids)}
-        sizes = Counter(path[-1] for path in later)
-        partners: dict[int, dict[int, int]] = defaultdict(dict)
-        for number, path in enumerate(self.before.paths.ids):
-            partners[path[-1]][number] = later.get(
-                tuple(self.pairs.get(n, NONE) for n in path), NONE
-            )
+        old, new = (RunValues(run.regroup("path")) for run in (self.before, self.after))
+        later = {row.path: number for number, row in new.rows.items()}
+        path_counts = Counter(path[-1] for path in later)
+        partners: dict[int, dict[int, Any]] = defaultdict(dict)  # by section, then by path
+        for number, row in old.rows.items():
+            partners[row.section][number] = later.get(tuple(map(self.pairs.get, row.path)))
         changes = {}
         for section, partner in self.pairs.items():
             own = partners[section]
-            if len(own) == sizes[partner] == 1:
+            if len(own) == path_counts[partner] == 1:
                 changes.update(dict.fromkeys(own, self.sections[section]))
-            elif len(own) == sizes[partner] and NONE not in own.values():
-                changes.update({n: _compare(section, old.of(n), new.of(own[n])) for n in own})
+            elif len(own) == path_counts[partner] and None not in own.values():
+                changes.update({n: SectionChange(old, n, new, own[n]) for n in own})
         return changes
 
     def over_limit(self, percent: float) -> tuple[list[str], list[str]]:
-        """Why the gate fails, and the slowdowns that it lets pass as noise."""
-        label = self.before.label
-        # That row comes and goes with its size.
-        missing = [name for name in map(label, self.removed) if name != MEASURING_ROW]
+        """Why --fail-over fails, and the slowdowns that it lets pass as noise."""
+        label, kinds = self.before.label, self.before.section_facts["kind"]
+        # The row for the cost of measuring is left out of a run in which it is small.
+        missing = [label(section) for section in self.removed if kinds[section] != "measuring"]
         failures = [f"Section {name} is missing from the later run." for name in missing]
         slight = min(_SLIGHT_SECONDS, _SLIGHT_SHARE * self.before.total_seconds)
         doubts = []
@@ -220,23 +270,21 @@ class Comparison:
         before, after, warnings = self.before, self.after, []
         if not before.cpu.agrees_with(after.cpu):
             warnings.append(notice("cpu", before.cpu.name, after.cpu.name))
-        by_cause = defaultdict(list)
+        by_difference = defaultdict(list)
+        same_callers = {change.section for change in self.paths.values()}
         for section in self.pairs:
-            for cause in self._differences(section):
-                by_cause[cause].append(section)
-        of_sections = [(before, cause, sections) for cause, sections in by_cause.items()]
-        of_sections.append((before, ("sections", "earlier"), self.removed))
-        of_sections.append((after, ("sections", "later"), self.added))
-        warnings += [
-            run.labelled(notice(*cause, sections=tuple(sections)))
-            for run, cause, sections in of_sections
-            if sections
-        ]
-        for side, own, other in (
-            ("earlier", self._old, self._new),
-            ("later", self._new, self._old),
+            for difference in self._differences(section, section in same_callers):
+                by_difference[difference].append(section)
+        for run, difference, sections in (
+            *((before, *item) for item in by_difference.items()),
+            (before, ("sections", "earlier"), self.removed),
+            (after, ("sections", "later"), self.added),
         ):
-            if only := [name for name in own.metrics if name not in other.metrics]:
+            if sections:
+                warnings.append(run.labelled(notice(*difference, sections=tuple(sections))))
+        old, new = self._old.metrics, self._new.metrics
+        for side, own, others in (("earlier", old, new), ("later", new, old)):
+            if only := [name for name in own if name not in others]:
                 warnings.append(notice("one-sided", side, some_of(only)))
         for side, run in (("Before", before), ("After", after)):
             warnings += [
@@ -244,103 +292,18 @@ class Comparison:
             ]
         return warnings
 
-    def _differences(self, section: int) -> Iterator[tuple[str, ...]]:
+    def _differences(self, section: int, has_same_callers: bool) -> Iterator[tuple[str, ...]]:
         """The key and details of each warning about a section."""
-        partner, change = self.pairs[section], self.sections[section]
-        old, new = self._old.table.loc[section], self._new.table.loc[partner]
-        pairs = {"name": (old["name"], new["name"])} if section < FIRST_NAMED_ID else {}
+        old, new = self._old.rows[section], self._new.rows[self.pairs[section]]
+        if section < FIRST_NAMED_ID and old.name and new.name and old.name != new.name:
+            yield "name", old.name, new.name
         for key in ("ranks", "threads", "calls"):
-            if old[key] > 0 and new[key] > 0:
-                pairs[key] = (f"{old[key]:.0f}", f"{new[key]:.0f}")
-        for key, (first, second) in pairs.items():
-            if first and second and first != second:
-                yield key, first, second
-        if section not in self._by_path:
+            first, second = getattr(old, key), getattr(new, key)
+            if first > 0 and second > 0 and round(first) != round(second):
+                yield key, f"{first:.0f}", f"{second:.0f}"
+        if not has_same_callers:
             yield ("callers",)
+        change = self.sections[section]
         if change.verdict == "n/a":
-            notes = {side.note for side in (change.time.before, change.time.after)}
-            yield "time", "; ".join(sorted(filter(None, notes))) or "a time is 0"
-
-    @cached_property
-    def _by_path(self) -> set[int]:
-        return {change.section for change in self.paths.values()}
-
-
-@dataclass(frozen=True)
-class _Group:
-    values: dict[str, Value]  # metrics and raw counts, by name
-    instructions: str  # the event that counts them
-    unfinished: bool
-    usual_stdev: float  # of the times in its run
-
-
-class _Side:
-    """The values of one run, by section or by path."""
-
-    def __init__(self, analysis: Analysis) -> None:
-        self.analysis = analysis
-        by_path = analysis.by == "path"
-        self.table = analysis.tree if by_path else analysis.sections.set_index("section")
-        self._groups = pd.Index(analysis.places[analysis.by])
-
-    @cached_property
-    def metrics(self) -> list[str]:
-        """Those that have a value, without PAPI's presets, which repeat the counts."""
-        metrics = self.analysis.catalog.metrics.values()
-        names = (metric.name for metric in metrics if metric.group != "papi")
-        return [name for name in names if known(self.analysis.column(name).values).any()]
-
-    @cached_property
-    def _usual_stdev(self) -> float:
-        stdevs = pd.Series(self.analysis.column("seconds").numbers["stdev"]).dropna()
-        most = _MOST_BY_CHANCE * self.analysis.total_seconds / _USUAL_DEVIATIONS
-        return min(float(stdevs.quantile(0.75)), most) if len(stdevs) >= _MANY_SECTIONS else 0
-
-    def of(self, key: int) -> _Group:
-        analysis, group = self.analysis, self._groups.get_indexer(pd.Index([key]))[0]
-        columns = {name: analysis.column(name) for name in ("seconds", *self.metrics)}
-        columns.update({each.labels["event"]: each for each in analysis.count_columns.values()})
-        values = {name: value_of(name, column, group) for name, column in columns.items()}
-        unfinished = bool(self.table.at[key, "unfinished"])
-        return _Group(values, instruction_event(analysis), unfinished, self._usual_stdev)
-
-
-def instruction_event(analysis: Analysis) -> str:
-    retired = event_table(analysis.cpu).canonical("INST_RETIRED")
-    return retired if retired in analysis.count_columns else "EFFECTIVE_INST_SPEC"  # as by fapp
-
-
-def value_of(name: str, column: Column, group: int) -> Value:
-    note, labels = column.notes[column.codes[group]], column.labels
-    value, samples, stdev = (column.numbers[k].item(group) for k in ("value", "samples", "stdev"))
-    return Value(
-        name,
-        labels.get("group", ""),
-        labels.get("unit", "count"),
-        STATUSES[note.status],
-        note.text,
-        value,
-        samples,
-        stdev,
-        *column.bounds(group),
-    )
-
-
-def _compare(section: int, old: _Group, new: _Group) -> SectionChange:
-    changes = {
-        key: Change(value, new.values[key])
-        for key, value in old.values.items()
-        if key in new.values
-    }
-    ranked = (c for key, c in changes.items() if c.is_usable and key not in _NOT_RANKED)
-    moved: list[Change] = []
-    for change in sorted(ranked, key=lambda change: -change.size):
-        fellows = sum(other.before.group == change.before.group for other in moved)
-        if change.size >= LEAST_MOVE and change.is_beyond_spread and fellows < MOST_OF_A_GROUP:
-            moved.append(change)
-    instructions = None
-    if old.instructions in old.values and new.instructions in new.values:
-        instructions = Change(old.values[old.instructions], new.values[new.instructions])
-    unfinished = old.unfinished or new.unfinished
-    time = replace(changes["seconds"], usual_stdev=max(old.usual_stdev, new.usual_stdev))
-    return SectionChange(section, time, instructions, moved[:MOST_MOVED], unfinished)
+            notes = {change.time.before.note, change.time.after.note} - {""}
+            yield "time", "; ".join(sorted(notes)) or "a time is 0"

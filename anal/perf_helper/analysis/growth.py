@@ -1,27 +1,27 @@
-"""What grew in a section that did not scale.
+"""Finds why a section did not scale. data/scaling.ini has the wording of each cause.
 
-Its time over the ideal is a product: of the threads that it leaves idle, its imbalance, and the
-growth of the time that its threads are busy. The counters then divide the last of these.
+A section's slowdown against the ideal is a product of factors: more threads stay idle, its
+imbalance grew, and its busy threads take longer. Counters can split the last factor further.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from perf_helper.analysis.compare import Value, instruction_event, value_of
-from perf_helper.analysis.series import Member
-from perf_helper.model.regions import MEASURING_ROW, SERIAL
+from perf_helper.analysis.compare import is_trusted
+from perf_helper.analysis.series import SizedRun
+from perf_helper.model.values import Value
 
 LEAST_FACTOR = 1.1
-_LEAST_PART = 0.15  # of all factors together, on a logarithmic scale
-_MOSTLY_OWN = 0.8  # the share of self time from which a section's metrics describe that time
-_ONE_WORKS = 0.9  # an imbalance of this share of the threads means that one does all the work
+_LEAST_PART = 0.15  # a cause is named if it has this part of all factors, on a log scale
+_MOSTLY_OWN = 0.8  # from this share of self time, a section's metrics describe its own code
+_ONE_WORKS = 0.9  # an imbalance of this times the threads means that one does all the work
 # Below these, threads mostly sleep, and the counters describe little of their time.
 _AWAKE = {"cpu_utilization": 10, "ghz": 0.2}
-_HELPED = 1.25  # a speed-up that shows the help of other threads
+_HELPED = 1.25  # a speed-up of this much shows that other threads took part
 
 
 class Growth(NamedTuple):
@@ -30,14 +30,14 @@ class Growth(NamedTuple):
     before: float
     after: float
     place: str = ""  # the rank or thread at fault
-    is_estimate: bool = False  # from some of the threads
+    is_estimate: bool = False
 
 
 @dataclass(frozen=True)
-class Side:
-    """A section in one run. Its figures are NaN unless they can be trusted."""
+class SectionInRun:
+    """Its figures are NaN unless they can be trusted."""
 
-    run: Member
+    run: SizedRun
     section: int
     seconds: float  # outside nested sections
 
@@ -46,23 +46,15 @@ class Side:
             return math.nan
         return _trusted(self.run.value(name, self.section))
 
-    def count(self, event: str) -> float:
-        column = self.run.analysis.count_columns.get(event)
-        return _trusted(value_of(event, column, self.group)) if column else math.nan
-
-    @property
-    def group(self) -> int:
-        return self.run.groups[self.section]
-
     @property
     def ranks(self) -> int:
-        return int(self.run.sections[self.section].ranks)
+        return int(self.run.rows[self.section].ranks)
 
     @property
     def threads(self) -> float:
-        """Of each rank that ran the section. Another tool's total covers them all."""
-        logged = float(self.run.sections[self.section].threads) / self.ranks
-        return self.run.size.threads if self.run.is_summed else logged
+        """Of each rank that ran the section. A tool that gives only a total counted them all."""
+        logged = float(self.run.rows[self.section].threads) / self.ranks
+        return logged if self.run.analysis.size.has_thread_counts else self.run.size.threads
 
     @property
     def wait_percentage(self) -> float:
@@ -79,38 +71,33 @@ class Side:
         return self.seconds >= _MOSTLY_OWN * outside_mpi
 
 
-def find_growth(old: Side | None, new: Side, ideal: float) -> list[Growth]:
+def find_growth(old: SectionInRun | None, new: SectionInRun, ideal: float) -> list[Growth]:
     """The greatest first. `ideal` is what the new time should be, as a share of the old."""
-    name, before = new.run.sections[new.section].name, old.seconds if old else 0
-    if new.section in new.run.mpi_sections:
-        cause = "mpi-start" if name.startswith(("MPI_Init", "MPI_Finalize")) else "mpi"
-        return [Growth(cause, math.inf, before, new.seconds)]
-    if name == MEASURING_ROW:
-        return [Growth("measuring", math.inf, before, new.seconds)]
+    kind, before = new.run.kinds[new.section], old.seconds if old else 0
+    if kind == "mpi" and new.run.rows[new.section].name.startswith(("MPI_Init", "MPI_Finalize")):
+        kind = "mpi-start"
+    if kind in ("mpi", "mpi-start", "measuring"):
+        return [Growth(kind, math.inf, before, new.seconds)]
     if old is None or not before:
         return [Growth("new", math.inf, before, new.seconds)]
-    if name == SERIAL:
+    if kind == "serial":
         scale = new.run.size.workers / old.run.size.workers
-        return [
-            *_notable(list(_uneven(old, new))),
-            unmarked_growth(before, new.seconds, ideal, scale),
-        ]
+        return [*_notable(_imbalance(old, new)), unmarked_growth(before, new.seconds, ideal, scale)]
 
     slowdown = new.seconds / (ideal * before)
     hidden = _hides_threads(old, new, slowdown)
-    described = old.is_mostly_own and new.is_mostly_own
-    found = _notable([*_idle(old, new, hidden), *(_uneven(old, new) if described else ())])
+    own_code = old.is_mostly_own and new.is_mostly_own
+    found = _notable([*_idle(old, new, hidden), *(_imbalance(old, new) if own_code else ())])
     rest = slowdown / math.prod(each.factor for each in found)
-    counts_tell = described and not (old.is_mostly_asleep and new.is_mostly_asleep)
-    counted = _notable(list(_counted(old, new, ideal, hidden))) if counts_tell else []
     if rest >= LEAST_FACTOR:
-        # Waiting threads add to the counts too, so these explain no more than what is left.
+        use_counters = own_code and not (old.is_mostly_asleep and new.is_mostly_asleep)
+        counted = _notable(_from_counters(old, new, ideal, hidden)) if use_counters else []
+        # Waiting threads add to the counts too, so scale these down to explain only the rest.
         explained = math.prod(each.factor for each in counted)
         power = math.log(rest) / math.log(max(explained, rest))
-        found += [each._replace(factor=each.factor**power) for each in counted]
-        if not counted:
-            found.append(_unexplained(old, new, rest, hidden))
-    # A measured cause leads, unless it explains under a third on a logarithmic scale.
+        scaled = [each._replace(factor=each.factor**power) for each in counted]
+        found += scaled or [_unexplained(old, new, rest, hidden)]
+    # What is unexplained has half the weight, so that a measured cause usually comes first.
     found.sort(key=lambda each: -(each.factor ** (0.5 if each.cause == "unexplained" else 1)))
     least = math.prod(each.factor for each in found) ** _LEAST_PART
     main = [each for each in found if each.factor >= least]
@@ -123,27 +110,27 @@ def unmarked_growth(before: float, after: float, ideal: float, scale: float) -> 
     return Growth("unmarked-serial" if is_serial else "unmarked", math.inf, before, after)
 
 
-def _hides_threads(old: Side, new: Side, slowdown: float) -> bool:
-    """Whether one thread ran the markers, around the work of more."""
+def _hides_threads(old: SectionInRun, new: SectionInRun, slowdown: float) -> bool:
+    """Whether only the serial thread ran the markers, while other threads did work inside."""
     more_threads = new.run.size.threads / old.run.size.threads
     if new.threads > 1 or new.run.size.threads == 1:
         return False
-    others_worked = new.run.analysis.doubts.one_thread[new.group] and new.is_mostly_own
-    return bool(others_worked or more_threads / slowdown > _HELPED)
+    others_ran = new.run.analysis.section_facts.at[new.section, "one_thread"]
+    return bool((others_ran and new.is_mostly_own) or more_threads / slowdown > _HELPED)
 
 
-def _idle(old: Side, new: Side, hidden: bool) -> Iterator[Growth]:
+def _idle(old: SectionInRun, new: SectionInRun, hidden: bool) -> Iterator[Growth]:
     """Threads and ranks that never enter the section."""
     if not hidden:
         before, after = (side.run.size.threads / side.threads for side in (old, new))
         cause = "serial" if new.threads == 1 else "few-threads"
         yield Growth(cause, after / before, old.threads, new.threads)
-    factor = (new.run.logged_ranks / new.ranks) / (old.run.logged_ranks / old.ranks)
-    yield Growth("few-ranks", factor, old.ranks, new.ranks)
+    before, after = (side.run.analysis.size.logged_ranks / side.ranks for side in (old, new))
+    yield Growth("few-ranks", after / before, old.ranks, new.ranks)
 
 
-def _uneven(old: Side, new: Side) -> Iterator[Growth]:
-    row, place = new.run.sections[new.section], new.run.analysis.place
+def _imbalance(old: SectionInRun, new: SectionInRun) -> Iterator[Growth]:
+    row, place = new.run.rows[new.section], new.run.analysis.place
     before, after = old.metric("rank_imbalance"), new.metric("rank_imbalance")
     if after > before:
         yield Growth("rank-imbalance", after / before, before, after, place(row.slowest_rank))
@@ -159,10 +146,12 @@ def _uneven(old: Side, new: Side) -> Iterator[Growth]:
     yield Growth("barriers", _ratio(100 - before, 100 - after) / uneven, before, after)
 
 
-def _counted(old: Side, new: Side, ideal: float, hidden: bool) -> Iterator[Growth]:
+def _from_counters(
+    old: SectionInRun, new: SectionInRun, ideal: float, hidden: bool
+) -> Iterator[Growth]:
     if not hidden:
         work = ideal * new.run.size.workers / old.run.size.workers
-        before, after = (side.count(instruction_event(side.run.analysis)) for side in (old, new))
+        before, after = (_trusted(side.run.instructions(side.section)) for side in (old, new))
         yield Growth("instructions", _ratio(after, work * before), before, after)
 
     stalls = 1.0
@@ -182,19 +171,19 @@ def _counted(old: Side, new: Side, ideal: float, hidden: bool) -> Iterator[Growt
             break  # a thread that is off its CPU counts no cycles either
 
 
-def _unexplained(old: Side, new: Side, factor: float, hidden: bool) -> Growth:
+def _unexplained(old: SectionInRun, new: SectionInRun, factor: float, hidden: bool) -> Growth:
     if hidden:
         return Growth("one-thread", factor, old.threads, new.threads)
     cause = "unexplained" if old.is_mostly_own and new.is_mostly_own else "between"
     return Growth(cause, factor, old.seconds, new.seconds)
 
 
-def _notable(growths: list[Growth]) -> list[Growth]:
+def _notable(growths: Iterable[Growth]) -> list[Growth]:
     return [each for each in growths if each.factor >= LEAST_FACTOR]
 
 
-def _trusted(value: Value) -> float:
-    return value.value if value.status in ("ok", "estimate") else math.nan
+def _trusted(value: Value | None) -> float:
+    return value.value if value and is_trusted(value) else math.nan
 
 
 def _ratio(numerator: float, denominator: float) -> float:

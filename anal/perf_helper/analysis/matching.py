@@ -59,7 +59,7 @@ def match_sections(before: Analysis, after: Analysis) -> dict[int, int]:
     Two tools that each measured one section are taken to have measured the same.
     """
     old, new = (dict(zip(run.sections["section"], run.sections["name"])) for run in (before, after))
-    if len(old) == len(new) == 1 and before.log.tool != after.log.tool:
+    if len(old) == len(new) == 1 and before.profile.tool != after.profile.tool:
         return dict(zip(old, new))
     pairs = {section: section for section in old if section < FIRST_NAMED_ID and section in new}
     old_names, new_names = (_by_name(names, pairs) for names in (old, new))

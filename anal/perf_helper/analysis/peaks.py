@@ -5,11 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-import pandas as pd
-
 from perf_helper.analysis.tables import Analysis
-from perf_helper.model.notes import OK
-from perf_helper.model.record import NONE
+from perf_helper.model.flags import OK
 
 GIVEN, MEASURED, PUBLISHED = "your figure", "self-test", "CPU data"
 
@@ -29,32 +26,23 @@ class Roof:
 def find_roofs(analysis: Analysis) -> dict[int, Roof]:
     """By section: the user's peaks, else the self-test's, else the CPU's published ones."""
     ghz = _peak_clock(analysis)
-    footprints = _footprints(analysis.log.rows)
-    roofs = {}
-    for section, threads in zip(analysis.sections["section"], analysis.sections["threads"]):
-        hosts, nodes = footprints[section]
-        roofs[section] = Roof(
+    sections = analysis.sections.join(analysis.section_facts[["hosts", "nodes"]], on="section")
+    return {
+        section: Roof(
             _flop_limit(analysis, threads, hosts, ghz),
             _memory_limit(analysis, threads, hosts, nodes),
         )
-    return roofs
+        for section, threads, hosts, nodes in zip(
+            sections["section"], sections["threads"], sections["hosts"], sections["nodes"]
+        )
+    }
 
 
 def _peak_clock(analysis: Analysis) -> float:
-    """0 if unknown. A measured clock shows a boost, but alone it reads low when threads sleep."""
+    """0 if unknown. A measured clock may only raise the nominal one: sleep makes it read low."""
     nominal = analysis.cpu.constant("nominal_ghz")
     clocks, statuses = analysis.by_section.wide(["ghz"])
     return max([nominal, *clocks["ghz"][statuses["ghz"] == OK]]) if nominal else 0
-
-
-def _footprints(rows: pd.DataFrame) -> dict[int, tuple[int, int]]:
-    """Each section's hosts and NUMA nodes (0 if unknown) in one pass, as others may get others."""
-    places = rows[["section", "pass", "host", "node"]].drop_duplicates()
-    by_pass = places.groupby(["section", "pass"])
-    hosts = by_pass["host"].nunique().groupby("section").max()
-    nodes = by_pass.size().groupby("section").max()
-    nodes.loc[places.loc[places["node"] == NONE, "section"].unique()] = 0
-    return dict(zip(hosts.index.tolist(), zip(hosts.tolist(), nodes.tolist())))
 
 
 def _flop_limit(analysis: Analysis, threads: int, hosts: int, ghz: float) -> Limit | None:
@@ -83,7 +71,7 @@ def _memory_limit(analysis: Analysis, threads: int, hosts: int, nodes: int) -> L
 
 
 def _measured(analysis: Analysis, key: str, threads: int, hosts: int) -> Limit | None:
-    """A team reaches no more than its threads would alone, nor than a larger team did."""
+    """Scales each self-test peak up to this many threads and hosts, and takes the lowest."""
     bounds = [
         getattr(peak, key) * max(hosts, threads / peak.threads)
         for peak in (analysis.selftest.peaks if analysis.selftest else ())

@@ -4,27 +4,37 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
 
-from perf_helper.analysis.compare import TIME_NOTICES, Change, Value
-from perf_helper.analysis.growth import LEAST_FACTOR, Growth, Side, find_growth, unmarked_growth
-from perf_helper.analysis.overlap import Overlap
-from perf_helper.analysis.series import Member, Track, follow_sections, line_up, refuse_equal_sizes
+from perf_helper.analysis.compare import TIME_NOTICES, Change, is_trusted
+from perf_helper.analysis.growth import (
+    LEAST_FACTOR,
+    Growth,
+    SectionInRun,
+    find_growth,
+    unmarked_growth,
+)
+from perf_helper.analysis.series import (
+    MatchedSection,
+    SizedRun,
+    match_across,
+    refuse_equal_sizes,
+    sort_runs,
+)
 from perf_helper.analysis.tables import Analysis
-from perf_helper.analysis.wall import wall_times
-from perf_helper.model.notes import STATUSES
+from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.flags import STATUSES, Flag
 from perf_helper.model.notices import Notice, notice, some_of
-from perf_helper.model.reasons import Reason
-from perf_helper.model.regions import MPI, SERIAL
+from perf_helper.model.values import Value
 
 NEGLIGIBLE_SHARE = 0.02  # of the largest run: a loss that needs no explaining
 UNMARKED = "(unmarked)"
 _CALLS_TOLERANCE = 1.1
-_WEAK_LEAST, _WEAK_MOST = 0.75, 1.05  # the speed-ups of a weak series that is taken for strong
+_WEAK_LEAST, _WEAK_MOST = 0.75, 1.05  # a speed-up between these suggests that --weak was forgotten
 _NO_TIME = Value("seconds", "", "s", "missing", "", math.nan, 0, math.nan)
 
 
@@ -33,41 +43,51 @@ class Point:
     """A section, or another part of the program, in one run."""
 
     time: Value
-    own: Value  # see Member.own_time
-    is_sound: bool  # whether the time is trusted, and covers all of the work
+    own: Value  # see SizedRun.own_time
+    is_trusted: bool  # whether the time is trusted, and covers all of the work
     speedup: float = math.nan
     efficiency: float = math.nan
-    lost_seconds: float = math.nan  # of `own`, over the ideal
-    status: str = "missing"  # of these three
+    lost_seconds: float = math.nan  # by which `own` exceeds the ideal
+    status: str = "missing"  # of the speed-up and efficiency
     note: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
+    """A section, the unmarked time or the whole program, in every run."""
+
     label: str
-    points: dict[Member, Point]  # for every run
-    track: Track  # empty unless it is a section
+    points: dict[SizedRun, Point]
+    ids: MatchedSection  # empty unless it is a section
 
     @property
     def section(self) -> int | None:
         """Its number in the largest run that has it."""
-        return next(iter(self.track.values()), None)
+        return next(iter(self.ids.values()), None)
 
-    def self_seconds(self, member: Member) -> float:
-        section = self.track.get(member)
-        return math.nan if section is None else member.value("self_seconds", section).value
+    @property
+    def kind(self) -> str:
+        return next((run.kinds[section] for run, section in self.ids.items()), "")
+
+    def self_seconds(self, run: SizedRun) -> float:
+        section = self.ids.get(run)
+        return math.nan if section is None else run.value("self_seconds", section).value
 
     @property
     def name(self) -> str:
-        names = (run.sections[section].name for run, section in self.track.items())
-        return next(filter(None, names), "") if self.track else self.label
+        names = (run.rows[section].name for run, section in self.ids.items())
+        return next(filter(None, names), "") if self.ids else self.label
 
 
 @dataclass(frozen=True)
 class Limit:
+    """A part of the program that stops the scaling."""
+
     curve: Curve
     lost_seconds: float
     growths: list[Growth]  # the greatest first
+    text: str
+    next_step: str
 
     @property
     def cause(self) -> str:
@@ -75,115 +95,117 @@ class Limit:
 
 
 class Scaling:
-    """Every run is set against `base`, and limits are judged at `last`.
+    """`base` and `last` are the smallest and the largest complete run.
 
-    These are the smallest and the largest of the whole runs.
+    Speed-ups are relative to `base`, and limits are judged at `last`.
     """
 
     def __init__(
         self, runs: Sequence[tuple[str, Analysis]], weak: bool = False, threads: Sequence[int] = ()
     ) -> None:
-        self.members, self.weak = line_up(runs, threads), weak
-        tracks = follow_sections(self.members)
-        refuse_equal_sizes(self.members)
-        whole = [member for member in self.members if member.is_whole] or self.members
-        self.base, self.last = whole[0], whole[-1]
-        self.sections = [self._section(track) for track in tracks]
-        self.has_wall = all(member.analysis.paths.are_recorded for member in self.members)
+        self.sized_runs, self.weak = sort_runs(runs, threads), weak
+        matched = match_across(self.sized_runs)
+        refuse_equal_sizes(self.sized_runs)
+        complete = [run for run in self.sized_runs if run.is_complete] or self.sized_runs
+        self.base, self.last = complete[0], complete[-1]
+        self.sections = [self._section(ids) for ids in matched]
+        self.parts = list(self.sections)  # with the unmarked time
+        self.is_auto = "serial" in self.last.kinds.values()
+        self.has_wall = all(run.analysis.has_wall_time for run in self.sized_runs)
         if self.has_wall:
-            walls = {member: wall_times(member.analysis.paths) for member in self.members}
-            self.total = self._part("(whole run)", {m: w["wall_seconds"] for m, w in walls.items()})
-            unmarked = {member: wall["unmarked_seconds"] for member, wall in walls.items()}
-            # Under --auto, that time is a section already.
-            is_section = any(c.name == SERIAL and self.last in c.track for c in self.sections)
-            self.parts = self.sections + ([] if is_section else [self._part(UNMARKED, unmarked)])
+            self.total = self._part("(whole run)", lambda run: run.wall_by_pass["wall_seconds"])
         else:
-            marked = {each: pd.Series([each.analysis.marked_seconds]) for each in self.members}
-            self.total, self.parts = self._part("(all sections)", marked), self.sections
+            self.total = self._part("(all sections)", lambda run: pd.Series([run.marked_seconds]))
+        if self.has_wall and not self.is_auto:  # under --auto, that time is a section already
+            self.parts.append(
+                self._part(UNMARKED, lambda run: run.wall_by_pass["unmarked_seconds"])
+            )
 
     @cached_property
     def axis(self) -> str:
         """What the runs differ in."""
-        if len({member.size.threads for member in self.members}) == 1:
+        if len({run.size.threads for run in self.sized_runs}) == 1:
             return "ranks"
-        same_ranks = len({member.size.ranks for member in self.members}) == 1
+        same_ranks = len({run.size.ranks for run in self.sized_runs}) == 1
         return "threads" if same_ranks else "ranks x threads"
 
-    def tick(self, member: Member) -> str:
+    def tick(self, run: SizedRun) -> str:
         """A run's place on the axis."""
-        return "x".join(str(getattr(member.size, key)) for key in self.axis.split(" x "))
+        return "x".join(str(getattr(run.size, key)) for key in self.axis.split(" x "))
 
-    def scale(self, member: Member) -> float:
-        return member.size.workers / self.base.size.workers
+    def scale(self, run: SizedRun) -> float:
+        return run.size.workers / self.base.size.workers
 
-    def ideal(self, member: Member) -> float:
+    def ideal(self, run: SizedRun) -> float:
         """What a time should be in this run, as a share of the base's."""
-        return 1 if self.weak else 1 / self.scale(member)
+        return 1 if self.weak else 1 / self.scale(run)
 
-    def _section(self, track: Track) -> Curve:
+    def _section(self, ids: MatchedSection) -> Curve:
         points = {}
-        for member in self.members:
-            if member in track:
-                time = member.value("seconds", track[member])
-                is_finished = not member.sections[track[member]].unfinished
-                is_sound = is_finished and time.status in ("ok", "estimate")
-                points[member] = Point(time, member.own_time(track[member]), is_sound)
+        for run in self.sized_runs:
+            if run in ids:
+                time = run.value("seconds", ids[run])
+                is_finished = not run.rows[ids[run]].unfinished
+                trusted = is_finished and is_trusted(time)
+                points[run] = Point(time, run.own_time(ids[run]), trusted)
             else:
-                # In a whole log, a section that is not there took no time.
-                time = _NO_TIME._replace(note=str(Reason("not-in-run")))
-                is_sound = member.is_whole and not member.lacks_ranks
-                points[member] = Point(time, time._replace(value=0), is_sound)
-        largest, section = next(iter(track.items()))
-        return Curve(largest.analysis.label(section), self._compared(points), track)
+                # In a complete log, a section that is not there took no time.
+                time = _NO_TIME._replace(note=str(Flag("not-in-run")))
+                trusted = run.is_complete and not run.lacks_ranks
+                points[run] = Point(time, time._replace(value=0), trusted)
+        largest, section = next(iter(ids.items()))
+        return Curve(largest.analysis.label(section), self._compared(points), ids)
 
-    def _part(self, label: str, samples: dict[Member, pd.Series[float]]) -> Curve:
+    def _part(self, label: str, samples: Callable[[Analysis], pd.Series[float]]) -> Curve:
         points = {}
-        for member, seconds in samples.items():
+        for run in self.sized_runs:
+            seconds = samples(run.analysis)
             time = _NO_TIME._replace(
                 value=seconds.mean(), samples=len(seconds), stdev=seconds.std(), status="ok"
             )
-            if not self.has_wall:  # a sum of sections, as good as the longest of them
-                by_length = member.analysis.sections.sort_values("seconds", ascending=False)
-                longest = member.value("seconds", by_length["section"].iloc[0])
+            if not self.has_wall:  # a sum of sections takes the status of the longest
+                by_length = run.analysis.sections.sort_values("seconds", ascending=False)
+                longest = run.value("seconds", by_length["section"].iloc[0])
                 time = time._replace(status=longest.status, note=longest.note)
             if time.status == "missing" or math.isnan(time.value):
-                time = _NO_TIME._replace(note=str(Reason("no-measured-time")))
-            elif not member.is_whole:
-                time = time._replace(status="suspect", note=str(Reason("run-incomplete")))
-            points[member] = Point(time, time, time.status in ("ok", "estimate"))
+                time = _NO_TIME._replace(note=str(Flag("no-measured-time")))
+            elif not run.is_complete:
+                time = time._replace(status="suspect", note=str(Flag("run-incomplete")))
+            points[run] = Point(time, time, is_trusted(time))
         return Curve(label, self._compared(points), {})
 
-    def _compared(self, points: dict[Member, Point]) -> dict[Member, Point]:
+    def _compared(self, points: dict[SizedRun, Point]) -> dict[SizedRun, Point]:
+        """Adds each point's speed-up, efficiency, loss and note."""
         base, compared = points[self.base], {}
-        for member, point in points.items():
+        for run, point in points.items():
             notes = [point.time.note]
-            if not member.is_whole:
-                notes = [point.time.note or str(Reason("run-incomplete"))]
-            elif point.is_sound and base.is_sound and self.base.is_whole:
-                ideal = self.ideal(member)
+            if not run.is_complete:
+                notes = [point.time.note or str(Flag("run-incomplete"))]
+            elif point.is_trusted and base.is_trusted and self.base.is_complete:
+                ideal = self.ideal(run)
                 point = replace(point, lost_seconds=point.own.value - ideal * base.own.value)
                 if base.time.value > 0 and point.time.value > 0:
                     efficiency = ideal * base.time.value / point.time.value
                     statuses = [base.time.status, point.time.status]
-                    if member.lacks_ranks or self.base.lacks_ranks:
+                    if run.lacks_ranks or self.base.lacks_ranks:
                         statuses.append("estimate")
-                        notes.append(str(Reason("lacks-rank")))
+                        notes.append(str(Flag("lacks-rank")))
                     point = replace(
                         point,
-                        speedup=efficiency * self.scale(member),
+                        speedup=efficiency * self.scale(run),
                         efficiency=efficiency,
                         status=max(statuses, key=STATUSES.index),
                     )
                 elif point.time.value == 0:
-                    notes.append(str(Reason("zero-divisor")))
-            if member is not self.base and not (base.is_sound and base.time.value > 0):
-                notes.append(str(Reason("no-base", str(self.base.size))))
-            compared[member] = replace(point, note="; ".join(dict.fromkeys(filter(None, notes))))
+                    notes.append(str(Flag("zero-divisor")))
+            if run is not self.base and not (base.is_trusted and base.time.value > 0):
+                notes.append(str(Flag("no-base", str(self.base.size))))
+            compared[run] = replace(point, note="; ".join(dict.fromkeys(filter(None, notes))))
         return compared
 
     @cached_property
     def ranked_limits(self) -> list[Limit]:
-        """By the time that they lose: as many as leave a negligible loss to the others."""
+        """The greatest loss first, until the remaining losses are negligible together."""
         losing = [curve for curve in self.parts if self._loses(curve)]
         losing.sort(key=lambda curve: -curve.points[self.last].lost_seconds)
         left = sum(curve.points[self.last].lost_seconds for curve in losing)
@@ -191,14 +213,14 @@ class Scaling:
         for curve in losing:
             if left < NEGLIGIBLE_SHARE * self.total.points[self.last].time.value:
                 break
-            limits.append(Limit(curve, curve.points[self.last].lost_seconds, self._growth(curve)))
+            limits.append(self._limit(curve))
             left -= limits[-1].lost_seconds
         return limits
 
     def lost_together(self, limits: Sequence[Limit]) -> float:
-        by_section = {n.curve.track[self.last]: n.lost_seconds for n in limits if n.curve.track}
-        unmarked = sum(each.lost_seconds for each in limits if not each.curve.track)
-        return unmarked + Overlap(self.last.analysis).gain(by_section)
+        by_section = {n.curve.ids[self.last]: n.lost_seconds for n in limits if n.curve.ids}
+        unmarked = sum(each.lost_seconds for each in limits if not each.curve.ids)
+        return unmarked + self.last.analysis.gain(by_section)
 
     def _loses(self, curve: Curve) -> bool:
         """Whether its own time is clearly over the ideal, and beyond the spread of the samples."""
@@ -210,34 +232,52 @@ class Scaling:
             and Change(wanted, last.own).is_beyond_spread
         )
 
+    def _limit(self, curve: Curve) -> Limit:
+        growths, sentences = self._growth(curve), []
+        sizes = {**self.last.size._asdict(), "base": self.base.size}
+        for growth in growths:
+            text = self._wording[growth.cause]["say"].format(**growth._asdict(), **sizes)
+            sentences.append(f"{text[:-1]} (estimated)." if growth.is_estimate else text)
+        wording = self._wording[growths[0].cause]
+        step = f"{wording['next']} {'' if self.is_auto else wording.get('without_auto', '')}"
+        lost = curve.points[self.last].lost_seconds
+        return Limit(curve, lost, growths, " ".join(sentences), step.strip())
+
+    @cached_property
+    def _wording(self) -> dict[str, dict[str, str]]:
+        return read_ini(DATA / "scaling.ini")
+
     def _growth(self, curve: Curve) -> list[Growth]:
-        before, after = (curve.points[member].own.value for member in (self.base, self.last))
-        if not curve.track:
+        before, after = (curve.points[run].own.value for run in (self.base, self.last))
+        if not curve.ids:
             return [unmarked_growth(before, after, self.ideal(self.last), self.scale(self.last))]
-        old = Side(self.base, curve.track[self.base], before) if self.base in curve.track else None
-        new = Side(self.last, curve.track[self.last], after)
+        old = (
+            SectionInRun(self.base, curve.ids[self.base], before)
+            if self.base in curve.ids
+            else None
+        )
+        new = SectionInRun(self.last, curve.ids[self.last], after)
         return find_growth(old, new, self.ideal(self.last))
 
     @cached_property
     def rows(self) -> pd.DataFrame:
         """One row for each section and run."""
         causes = {limit.curve: limit.cause for limit in self.ranked_limits}
-        walls = {m: (m.analysis.wall_seconds, m.analysis.unmarked_seconds) for m in self.members}
         rows = [
             {
                 "section": curve.section,
                 "name": curve.name,
-                **_figures(member, point),
-                "self_seconds": curve.self_seconds(member),
+                **_figures(run, point),
+                "self_seconds": curve.self_seconds(run),
                 "lost_seconds": point.lost_seconds,
-                "cause": causes.get(curve, "") if member is self.last else "",
+                "cause": causes.get(curve, "") if run is self.last else "",
                 "status": point.status,
                 "note": point.note,
-                "wall_seconds": walls[member][0],
-                "unmarked_seconds": walls[member][1],
+                "wall_seconds": run.analysis.wall_seconds,
+                "unmarked_seconds": run.analysis.unmarked_seconds,
             }
             for curve in self.sections
-            for member, point in curve.points.items()
+            for run, point in curve.points.items()
         ]
         return pd.DataFrame(rows)
 
@@ -246,36 +286,47 @@ class Scaling:
         """One row for each run, about the whole program."""
         return pd.DataFrame(
             {
-                "run": member.source,
-                **_figures(member, point),
+                "run": run.source,
+                **_figures(run, point),
                 "status": point.status,
                 "note": point.note,
             }
-            for member, point in self.total.points.items()
+            for run, point in self.total.points.items()
         )
+
+    @cached_property
+    def limits(self) -> pd.DataFrame:
+        """One row for each section that stops the scaling, by the seconds that it loses."""
+        rows = []
+        for limit in self.ranked_limits:
+            grew = {each.cause: [each.before, each.after] for each in limit.growths}
+            figures = [limit.curve.section, limit.curve.name, limit.lost_seconds]
+            rows.append([*figures, limit.cause, grew, limit.text, limit.next_step])
+        columns = ["section", "name", "lost_seconds", "cause", "grew", "text", "next_step"]
+        return pd.DataFrame(rows, columns=columns).astype({"section": "Int64"})
 
     @cached_property
     def notices(self) -> list[Notice]:
         return list(dict.fromkeys([*self._run_notices(), *self._section_notices()]))
 
     def _run_notices(self) -> Iterator[Notice]:
-        """What several runs say alike is said once."""
+        """A notice that several runs have is given once."""
         base_cpu = self.base.analysis.cpu
-        sources: dict[Notice, list[Member]] = defaultdict(list)
-        for member in self.members:
-            if not member.analysis.cpu.agrees_with(base_cpu):
-                yield notice("cpu", base_cpu.name, member.analysis.cpu.name)
-            if not member.is_whole:
-                yield notice("incomplete-run", member.source, member.size)
-            for each in member.analysis.notices:
+        sources: dict[Notice, list[SizedRun]] = defaultdict(list)
+        for run in self.sized_runs:
+            if not run.analysis.cpu.agrees_with(base_cpu):
+                yield notice("cpu", base_cpu.name, run.analysis.cpu.name)
+            if not run.is_complete:
+                yield notice("incomplete-run", run.source, run.size)
+            for each in run.analysis.notices:
                 if each.code in (*TIME_NOTICES, "different-runs", "impossible-clock"):
-                    sources[each].append(member)
+                    sources[each].append(run)
         speedup = self.total.points[self.last].speedup
         if not self.weak and self.scale(self.last) >= 2 and _WEAK_LEAST < speedup < _WEAK_MOST:
             yield notice("maybe-weak")
-        for each, members in sources.items():
-            sizes = some_of(member.size for member in members)
-            where = "In every run" if members == self.members else f"At {sizes}"
+        for each, runs in sources.items():
+            sizes = some_of(run.size for run in runs)
+            where = "In every run" if runs == self.sized_runs else f"At {sizes}"
             yield Notice(each.code, f"{where}: {each}")
 
     def _section_notices(self) -> Iterator[Notice]:
@@ -290,23 +341,23 @@ class Scaling:
 
     def _differences(self, curve: Curve) -> Iterator[tuple[str, ...]]:
         """The key and details of each notice about a section."""
-        whole = {member: point for member, point in curve.points.items() if member.is_whole}
-        if lacking := [member.size for member in whole if member not in curve.track]:
+        whole = {run: point for run, point in curve.points.items() if run.is_complete}
+        if lacking := [run.size for run in whole if run not in curve.ids]:
             yield "sections lacking", some_of(lacking)
-        if notes := {point.time.note for point in whole.values() if not point.is_sound}:
+        if notes := {point.time.note for point in whole.values() if not point.is_trusted}:
             yield "time", "; ".join(sorted(notes))
-        if {self.base, self.last} <= curve.track.keys() and not curve.name.startswith(MPI):
-            before, after = (m.sections[curve.track[m]].calls for m in (self.base, self.last))
+        if {self.base, self.last} <= curve.ids.keys() and curve.kind != "mpi":
+            before, after = (m.rows[curve.ids[m]].calls for m in (self.base, self.last))
             # The threads may each make every call, or share the calls between them.
             fewest = before * self.ideal(self.last) / _CALLS_TOLERANCE
             if after > before * _CALLS_TOLERANCE or after + 1 < fewest:
                 yield ("calls differ",)
 
 
-def _figures(member: Member, point: Point) -> dict[str, float]:
+def _figures(run: SizedRun, point: Point) -> dict[str, float]:
     return {
-        "threads": member.size.threads,
-        "ranks": member.size.ranks,
+        "threads": run.size.threads,
+        "ranks": run.size.ranks,
         "seconds": point.time.value,
         "speedup": point.speedup,
         "efficiency": point.efficiency,

@@ -4,23 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from perf_helper.analysis.compare import Value, value_of
+from perf_helper.analysis.compare import RunValues
 from perf_helper.analysis.matching import match_sections
 from perf_helper.analysis.tables import Analysis
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import RECORD
-from perf_helper.model.record import FIRST_NAMED_ID, TIME_ONLY
-from perf_helper.model.regions import MEASURING_ROW, MPI, SERIAL
-from perf_helper.readers.parts import WHOLE_PROGRAM
-
-_PARALLEL_PROCESS = 1.2  # a process's CPU time over its wall time
+from perf_helper.model.record import FIRST_NAMED_ID
+from perf_helper.model.values import Value
 
 
 class Size(NamedTuple):
@@ -38,83 +32,47 @@ class Size(NamedTuple):
         return f"{self.ranks:,} ranks" + (f" x {threads}" if self.threads > 1 else "")
 
 
-@dataclass(frozen=True, eq=False)
-class Member:
-    """One run of the series."""
-
-    source: str  # as the user named it
-    analysis: Analysis  # by section
-    size: Size
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether some pass covers the job from start to end."""
-        return any(not (each.lost_rows or each.ended_early) for each in self.analysis.log.passes)
-
-    @cached_property
-    def is_summed(self) -> bool:
-        return _is_summed(self.analysis)
-
-    @cached_property
-    def logged_ranks(self) -> int:
-        return max(len(each.ranks) for each in self.analysis.log.passes)
-
-    @property
-    def lacks_ranks(self) -> bool:
-        return self.logged_ranks < self.size.ranks
-
-    @cached_property
-    def sections(self) -> dict[int, Any]:
-        """The rows of `Analysis.sections`."""
-        return dict(zip(self.analysis.sections["section"], self.analysis.sections.itertuples()))
-
-    @cached_property
-    def groups(self) -> dict[int, int]:
-        """Each section's position in the analysis's columns."""
-        return {section: group for group, section in enumerate(self.analysis.places["section"])}
-
-    def value(self, metric: str, section: int) -> Value:
-        return value_of(metric, self.analysis.column(metric), self.groups[section])
-
-    @cached_property
-    def mpi_sections(self) -> set[int]:
-        """Those of --auto. A section that the user named MPI_Send is not time-only."""
-        rows = self.analysis.log.rows
-        timed = rows.loc[rows["gap"] == TIME_ONLY, "section"].unique()
-        return {section for section in timed if self.sections[section].name.startswith(MPI)}
+class SizedRun(RunValues):
+    def __init__(self, source: str, analysis: Analysis, threads: int) -> None:
+        super().__init__(analysis.by_section)
+        self.source = source  # as the user named it
+        self.size = Size(analysis.size.ranks, threads)
+        self.is_complete = analysis.size.is_complete
+        self.lacks_ranks = analysis.size.logged_ranks < analysis.size.ranks
+        self.kinds: dict[int, str] = dict(analysis.section_facts["kind"])
 
     def own_time(self, section: int) -> Value:
         """Outside nested sections, or all of its time where that is not known."""
-        own = self._own_times_around_mpi.get(section) or self.value("self_seconds", section)
+        own = self._own_times_with_mpi.get(section) or self.value("self_seconds", section)
         return self.value("seconds", section) if math.isnan(own.value) else own
 
     @cached_property
-    def _own_times_around_mpi(self) -> dict[int, Value]:
-        """Work is taken from its slowest rank, and MPI from the rank that spends least in it.
+    def _own_times_with_mpi(self) -> dict[int, Value]:
+        """Takes work from its slowest rank, and MPI calls from the rank that waits least.
 
         The longest MPI call is a wait for the longest work, and would take the blame for it.
         """
-        if self.size.ranks == 1 or not self.mpi_sections:
+        calls = [section for section, kind in self.kinds.items() if kind == "mpi"]
+        if self.size.ranks == 1 or not calls:
             return {}
         by_rank = self.analysis.regroup("rank")
-        column = by_rank.column("self_seconds")
-        table = by_rank.places.assign(seconds=np.nan_to_num(column.values))
-        in_mpi = table["section"].isin(self.mpi_sections)
+        own = by_rank.metric("self_seconds")
+        table = by_rank.places.assign(seconds=own.values).fillna(0)
+        in_mpi = table["section"].isin(calls)
         busiest = table["seconds"].where(in_mpi, 0).groupby(table["rank"]).sum().idxmin()
         chosen = table[~in_mpi | (table["rank"] == busiest)].groupby("section")["seconds"].idxmax()
-        unused = {n: self.value("seconds", n)._replace(value=0) for n in self.mpi_sections}
-        values = (value_of("self_seconds", column, group) for group in chosen)
-        return {**unused, **dict(zip(chosen.index, values))}
+        not_called = {call: self.value("seconds", call)._replace(value=0) for call in calls}
+        return {**not_called, **dict(zip(chosen.index, map(own.at, chosen)))}
 
 
-# One section through the series: its number in each run that has it.
-Track = dict[Member, int]
+# A section's id in each run that has it, from the largest run down.
+MatchedSection = dict[SizedRun, int]
 
 
 def expand(path: Path, alone: bool) -> list[Path]:
-    """The folder of `run --threads` stands for its run folders, as does any that is given alone.
+    """Gives the run folders inside the folder of `run --threads`, or inside a lone argument.
 
-    Beside other arguments, a folder of run folders holds the repeats of one size.
+    Beside other arguments, any other folder of run folders holds the repeats of one size.
     """
     folder = path.expanduser()
     is_series = alone or (folder / RECORD).exists()
@@ -122,8 +80,8 @@ def expand(path: Path, alone: bool) -> list[Path]:
     return sorted(runs, key=lambda run: (len(run.name), run.name)) or [path]
 
 
-def line_up(runs: Sequence[tuple[str, Analysis]], threads: Sequence[int] = ()) -> list[Member]:
-    """The runs, smallest first. `threads` says, if given, how many each rank of each run had."""
+def sort_runs(runs: Sequence[tuple[str, Analysis]], threads: Sequence[int] = ()) -> list[SizedRun]:
+    """The smallest first. `threads`, if given, has the threads per rank of each run."""
     if len(runs) < 2:
         raise PerfHelperError(
             "scaling needs two runs or more, each in a log or folder of its own. "
@@ -133,17 +91,34 @@ def line_up(runs: Sequence[tuple[str, Analysis]], threads: Sequence[int] = ()) -
         raise PerfHelperError(
             f"--threads takes one count for each of the {len(runs)} runs, not {len(threads)}."
         )
-    analyses = [analysis.by_section for _, analysis in runs]
-    ranks = [_ranks(analysis) for analysis in analyses]
-    sizes = map(Size, ranks, threads or _threads(runs, ranks_vary=len(set(ranks)) > 1))
-    members = list(map(Member, (source for source, _ in runs), analyses, sizes))
-    return sorted(members, key=lambda member: (member.size.workers, member.size))
+    sized = [SizedRun(*run, count) for run, count in zip(runs, threads or _threads(runs))]
+    return sorted(sized, key=lambda run: (run.size.workers, run.size))
 
 
-def refuse_equal_sizes(members: Sequence[Member]) -> None:
-    for first, second in zip(members, members[1:]):
+def _threads(runs: Sequence[tuple[str, Analysis]]) -> list[int]:
+    """The most threads that ran a section. If only the serial thread did, the OpenMP team's size.
+
+    The team's size is the second choice, as it comes from the environment, and a program may
+    choose another.
+    """
+    sizes = [analysis.size for _, analysis in runs]
+    for (source, _), size in zip(runs, sizes):
+        if not size.has_thread_counts:
+            raise PerfHelperError(
+                f"{source} does not say how many threads ran. Give the count of each run "
+                "with --threads."
+            )
+    seen = [max(s.threads_per_rank, s.team_size if s.is_cut_off else 1) for s in sizes]
+    same_ranks = len({size.ranks for size in sizes}) == 1
+    if max(seen) == 1 and (same_ranks or any(size.uses_several_cpus for size in sizes)):
+        return [size.team_size for size in sizes]
+    return seen
+
+
+def refuse_equal_sizes(runs: Sequence[SizedRun]) -> None:
+    for first, second in zip(runs, runs[1:]):
         if first.size == second.size:
-            cut = [each.source for each in (first, second) if not each.is_whole]
+            cut = [each.source for each in (first, second) if not each.is_complete]
             raise PerfHelperError(
                 f"{first.source} and {second.source} both show {first.size}, and scaling needs "
                 "runs of different sizes. "
@@ -153,82 +128,38 @@ def refuse_equal_sizes(members: Sequence[Member]) -> None:
             )
 
 
-def follow_sections(members: Sequence[Member]) -> list[Track]:
-    """Each track has the largest of its runs first."""
-    tracks: list[Track] = []
-    places: dict[tuple[Member, int], Track] = {}
-    for position in reversed(range(len(members))):
-        member = members[position]
-        for larger in members[position + 1 :]:
-            pairs = _pairs(member, larger)
-            _refuse_strangers(member, larger, pairs)
-            for section, partner in pairs.items():
-                track = places[larger, partner]
-                if (member, section) not in places and member not in track:
-                    track[member], places[member, section] = section, track
-        for section in member.sections:
-            if (member, section) not in places:
-                tracks.append({member: section})
-                places[member, section] = tracks[-1]
-    return tracks
+def match_across(runs: Sequence[SizedRun]) -> list[MatchedSection]:
+    """Matches each run's sections with those of the larger runs."""
+    matched: list[MatchedSection] = []
+    by_id: dict[tuple[SizedRun, int], MatchedSection] = {}
+    for position, run in reversed(list(enumerate(runs))):
+        for larger in runs[position + 1 :]:
+            for section, partner in _pairs(run, larger).items():
+                ids = by_id[larger, partner]
+                if (run, section) not in by_id and run not in ids:
+                    ids[run], by_id[run, section] = section, ids
+        for section in run.rows:
+            if (run, section) not in by_id:
+                matched.append({run: section})
+                by_id[run, section] = matched[-1]
+    return matched
 
 
-def _pairs(first: Member, second: Member) -> dict[int, int]:
-    """One number under two names is two pieces of code."""
+def _pairs(first: SizedRun, second: SizedRun) -> dict[int, int]:
     pairs = {}
     for section, partner in match_sections(first.analysis, second.analysis).items():
-        names = {first.sections[section].name, second.sections[partner].name} - {""}
+        names = {first.rows[section].name, second.rows[partner].name} - {""}
+        # One number under two names is two pieces of code.
         if len(names) < 2 or max(section, partner) >= FIRST_NAMED_ID:
             pairs[section] = partner
-    return pairs
-
-
-def _refuse_strangers(first: Member, second: Member, pairs: dict[int, int]) -> None:
-    """The sections that a tool gives to any program do not show that two runs are of one."""
+    # Any two programs have serial time and MPI calls in common.
     own, others = (
-        {
-            section
-            for section, row in member.sections.items()
-            if row.name not in (SERIAL, MEASURING_ROW, WHOLE_PROGRAM)
-            and not row.name.startswith(MPI)
-        }
-        for member in (first, second)
+        {section for section, kind in run.kinds.items() if kind in ("section", "region")}
+        for run in (first, second)
     )
     if not pairs or (own and others and own.isdisjoint(pairs)):
         raise PerfHelperError(
             f"{first.source} and {second.source} have none of the program's sections in common. "
             "Scaling needs runs of one program, marked in the same way."
         )
-
-
-def _is_summed(analysis: Analysis) -> bool:
-    """Whether another tool gave totals over its threads."""
-    return bool((analysis.log.rows["summed"] == 1).any())
-
-
-def _ranks(analysis: Analysis) -> int:
-    """The launcher's number includes the ranks that left no results."""
-    log = analysis.log
-    return max(int(log.processes["ranks"].max()), *(len(each.ranks) for each in log.passes))
-
-
-def _threads(runs: Sequence[tuple[str, Analysis]], ranks_vary: bool) -> list[int]:
-    """The most that one rank had in one section, or else the size of its OpenMP team.
-
-    The team's size comes second, as it is only the environment's: a program may choose another.
-    """
-    seen, teams, others_worked = [], [], False
-    for source, analysis in runs:
-        log, processes = analysis.log, analysis.log.processes
-        if _is_summed(analysis):
-            raise PerfHelperError(
-                f"{source} does not say how many threads ran. Give the count of each run "
-                "with --threads."
-            )
-        teams.append(max(int(processes["team_size"].max()), 1))
-        most = int(log.rows.groupby(["pass", "section", "rank"]).size().max())
-        is_cut = all(each.lost_rows for each in log.passes)
-        seen.append(max(most, teams[-1]) if is_cut else most)
-        busy = processes["cpu_seconds"] > _PARALLEL_PROCESS * processes["wall_seconds"]
-        others_worked |= bool(busy.any())
-    return teams if max(seen) == 1 and (others_worked or not ranks_vary) else seen
+    return pairs

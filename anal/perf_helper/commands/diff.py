@@ -4,17 +4,10 @@ from __future__ import annotations
 
 import argparse
 import math
-import sys
-from functools import partial
 from typing import TYPE_CHECKING
 
-from perf_helper.commands.options import add_log_options
-from perf_helper.commands.output import (
-    add_output_options,
-    chosen_format,
-    opened,
-    refuse_overwriting,
-)
+from perf_helper.commands import output
+from perf_helper.commands.options import add_log_options, load_options
 from perf_helper.errors import OtherCpuError
 
 if TYPE_CHECKING:
@@ -49,37 +42,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="compare these two sections, whose names differ; may be repeated",
     )
-    add_output_options(parser, FORMATS)
+    output.add_output_options(parser, FORMATS)
     add_log_options(parser, "the CPU's name, or one for each run, as in a64fx,grace")
 
 
 def _load_both(args: argparse.Namespace) -> tuple[Analysis, Analysis]:
     from perf_helper.analysis import load
 
-    read = partial(load, ghz=args.ghz, formulas=args.formulas, progress=True)
+    def read(path: str, cpu: str | None = args.cpu) -> Analysis:
+        analysis: Analysis = load(path, **{**load_options(args), "cpu": cpu})
+        return analysis
+
     if args.cpu and "," in args.cpu:
         first, second = args.cpu.split(",", 1)
         return read(args.before, cpu=first), read(args.after, cpu=second)
-    # The runs may be from two machines, and then one name can be about only one of them.
+    # The runs may be from two machines. Then the name is for the run whose log allows it.
     try:
-        before = read(args.before, cpu=args.cpu)
+        before = read(args.before)
     except OtherCpuError:
-        return read(args.before), read(args.after, cpu=args.cpu)
+        return read(args.before, cpu=None), read(args.after)
     try:
-        return before, read(args.after, cpu=args.cpu)
-    except OtherCpuError:
         return before, read(args.after)
+    except OtherCpuError:
+        return before, read(args.after, cpu=None)
 
 
 def run(args: argparse.Namespace) -> int:
     from perf_helper.analysis.compare import Comparison
     from perf_helper.render.diff import write_html, write_text
-    from perf_helper.render.rows import printable
 
-    refuse_overwriting(args.output, [args.before, args.after, *args.formulas])
+    output.refuse_overwriting(args.output, [args.before, args.after, *args.formulas])
     comparison = Comparison(*_load_both(args), matches=args.match)
-    with opened(args.output) as out:
-        if chosen_format(args, FORMATS) == "html":
+    with output.opened(args.output) as out:
+        if output.chosen_format(args, FORMATS) == "html":
             write_html(comparison, out)
         else:
             write_text(comparison, out, args.detail)
@@ -87,6 +82,5 @@ def run(args: argparse.Namespace) -> int:
     if args.fail_over is None:
         return 0
     failures, doubts = comparison.over_limit(args.fail_over)
-    for text in (*failures, *doubts):
-        print(f"perf-helper: {printable(text)}", file=sys.stderr)
+    output.warn([*failures, *doubts])
     return REGRESSION if failures else 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from perf_helper.collect.machine import find_machine
 from perf_helper.errors import PerfHelperError
@@ -26,6 +27,11 @@ def add_log_options(parser: argparse.ArgumentParser, cpu_help: str = "the CPU's 
     parser.add_argument("--cpu", help=f"{cpu_help} (default: the log's own)")
     parser.add_argument("--ghz", type=float, help="the clock, for logs that have no times")
     add_formulas_option(parser)
+
+
+def load_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The options of `add_log_options`, as arguments of `load`."""
+    return {"cpu": args.cpu, "ghz": args.ghz, "formulas": args.formulas, "progress": True}
 
 
 def add_listed_cpu_option(parser: argparse.ArgumentParser) -> None:

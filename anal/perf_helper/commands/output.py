@@ -36,6 +36,13 @@ def chosen_format(args: argparse.Namespace, formats: Collection[str]) -> str:
     return str(args.format or (suffix if suffix in formats else "text"))
 
 
+def warn(messages: Iterable[object]) -> None:
+    from perf_helper.render.formatting import printable
+
+    for message in messages:
+        print(f"perf-helper: {printable(message)}", file=sys.stderr)
+
+
 def refuse_overwriting(output: str | None, inputs: Iterable[str]) -> None:
     """In a folder of logs or a run folder, only an earlier report may be replaced."""
     from perf_helper.readers.selftest import FILE_NAME as SELFTEST

@@ -1,9 +1,10 @@
-"""Every value of each section, path, rank or thread, by group, with its notes."""
+"""Every value of each section, path, rank or thread, with its spread and note."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -11,20 +12,28 @@ import pandas as pd
 
 from perf_helper.advice.unavailable import Gap, absent_metrics, find_gaps
 from perf_helper.analysis import Analysis
-from perf_helper.analysis.columns import Column
-from perf_helper.model.arrays import Ints
+from perf_helper.model.arrays import Ints, Mask, known
+from perf_helper.model.flags import Flag
 from perf_helper.model.notices import some_of
-from perf_helper.render.figures import bounds, in_unit, mark_of, spread
-from perf_helper.render.options import Options
-from perf_helper.render.rows import RAW_GROUP, count_columns, printable
+from perf_helper.model.values import Values
+from perf_helper.render.formatting import bounds, in_unit, mark_of, printable, spread
+from perf_helper.render.summary import Options, Summary
 
+RAW_GROUP = "raw counts"
 _SPREAD_KEY = "+- is one standard deviation, over the passes and repeats that give a value."
 _BOUNDS_KEY = "A..B are the bounds of a value that is estimated from some of the threads."
-_ON_REQUEST = "papi"  # its presets repeat the counts
+_NO_BREAKDOWN = Gap("Cycles: its parts were not all measured, or do not add up")
+
+
+class Listed(NamedTuple):
+    """A metric or count that a report lists."""
+
+    values: Values
+    only: Mask | None = None  # the groups in which it is listed, if not all
 
 
 class Subject(NamedTuple):
-    """A metric or raw count."""
+    """What is printed about a metric or count, beside its value."""
 
     group: str
     name: str
@@ -33,45 +42,59 @@ class Subject(NamedTuple):
     meaning: str
 
 
-Entry = tuple[Subject, str, str, str]  # with its value, spread and note
+Entry = tuple[Subject, str, str, str]  # with the value, its spread and its note
+
+
+def raw_counts(analysis: Analysis, debug: bool, metrics: Iterable[str] = ()) -> list[Listed]:
+    """The counts that none of `metrics` uses. With `debug`, all counts and their parts."""
+    unused = analysis.events_unused_by(metrics)
+    totals, selves = [], []
+    for count in analysis.event_counts.values():
+        count = replace(count, group=RAW_GROUP)
+        if debug or count.name in unused:
+            totals.append(Listed(count))
+        if debug and "raw_value" in count.numbers:
+            raw = count.numbers["raw_value"]
+            flagged = [(known(raw), Flag("some-threads"))]
+            part = Values(f"raw:{count.name}", {"value": raw}, RAW_GROUP, flagged=flagged)
+            totals.append(Listed(part, known(raw) & (raw != count.values)))
+        if debug:
+            own = count.numbers["self_value"]
+            part = replace(count, name=f"self:{count.name}", numbers={"value": own})
+            selves.append(Listed(part, known(own) & (own != count.values)))
+    return totals + selves
 
 
 class Details:
-    """Leaves out the metrics that no section has, which `gaps` sums up."""
+    """Metrics without any value are not listed; `gaps` says why they have none."""
 
-    def __init__(self, analysis: Analysis, options: Options) -> None:
-        self.analysis = analysis
-        self.has_repeats = any(each.repeat for each in analysis.log.passes)
-        estimates = analysis.doubts.totals.estimates
-        self.has_bounds = bool(estimates and estimates.carried)
+    def __init__(self, summary: Summary, analysis: Analysis, options: Options) -> None:
+        self.summary, self.analysis = summary, analysis
+        self.has_repeats = any(each.repeat for each in analysis.profile.passes)
+        self.has_bounds = analysis.has_bounds
         wanted = [
             metric.name
             for metric in analysis.catalog.select(options.metrics or "all")
-            if options.metrics or metric.group != _ON_REQUEST
+            if options.metrics or metric.group != "papi"  # the presets only repeat the counts
         ]
         self._absent = absent_metrics(analysis, wanted)
         self._shown = [name for name in wanted if name not in self._absent]
-        self._columns = [analysis.column(name) for name in self._shown]
+        self.listed = [Listed(analysis.metric(name)) for name in self._shown]
         if options.debug or not options.metrics:
-            counts = count_columns(analysis, options.debug, self._shown)
-            self._columns += [column for column in counts if not _is_refused(column)]
-
-    def __len__(self) -> int:
-        """About how many entries there are."""
-        return len(self._columns) * len(self.analysis.keys)
+            counts = raw_counts(analysis, options.debug, self._shown)
+            self.listed += [each for each in counts if not each.values.has_flag("refused").all()]
 
     def of(self, section: Any) -> Iterator[tuple[str, list[Entry]]]:
         """A title and the entries, for the section or for each of its paths, ranks or threads."""
         groups = self.analysis.groups_of(section.section)
         places = self.analysis.keys.iloc[groups, 2:].to_numpy()
-        by_column = (self._entries(column, groups) for column in self._columns)
-        for place, *entries in zip(places.tolist(), *by_column):
+        by_metric = (self._entries(*each, groups) for each in self.listed)
+        for place, *entries in zip(places.tolist(), *by_metric):
             yield printable(self._title(section, place)), list(filter(None, entries))
 
     def subjects(self) -> list[str]:
-        """The groups that have values, and the events that only their raw counts show."""
-        labels = (column.labels for column in self._columns if column.only is None)
-        names = (each["metric" if each["group"] == RAW_GROUP else "group"] for each in labels)
+        """The groups of metrics that have values, and the events that no metric uses."""
+        names = (each.name if each.group == RAW_GROUP else each.group for each, _ in self.listed)
         return [name for name in dict.fromkeys(names) if name != "basics"]
 
     def caveats(self) -> list[str]:
@@ -79,12 +102,11 @@ class Details:
         for name in self._shown:
             names[self.analysis.catalog.metrics[name].caveat].append(name)
         caveats = [printable(f"{some_of(own)}: {text}") for text, own in names.items() if text]
-        keys = {_SPREAD_KEY: self.has_repeats, _BOUNDS_KEY: self.has_bounds}
-        return [*(key for key, is_used in keys.items() if is_used), *caveats]
+        return [*[_SPREAD_KEY] * self.has_repeats, *[_BOUNDS_KEY] * self.has_bounds, *caveats]
 
-    def gaps(self, others: list[str]) -> list[Gap]:
-        """Why the metrics that are left out, and `others`, have no value."""
-        return find_gaps(self.analysis, [*self._absent, *others])
+    def gaps(self) -> list[Gap]:
+        gaps = find_gaps(self.analysis, [*self._absent, *self.summary.absent])
+        return gaps if self.summary.breakdown else [_NO_BREAKDOWN, *gaps]
 
     def _title(self, section: Any, place: list[Any]) -> str:
         analysis = self.analysis
@@ -102,39 +124,36 @@ class Details:
             parts.append(f"{section.threads} threads, slowest: {slowest}")
         return ", ".join(parts)
 
-    def _entries(self, column: Column, groups: Ints) -> list[Entry | None]:
-        """None where the column is not listed."""
-        subject, values = self._subject(column.labels), column.values[groups].tolist()
-        spreads = [""] * len(values)
-        if self.has_repeats:
-            spreads = list(map(spread, values, column.numbers["stdev"][groups].tolist()))
-        if self.has_bounds:
-            spreads = [bounds(*column.bounds(n)) or text for n, text in zip(groups, spreads)]
-        codes = column.codes[groups].tolist()
-        marks = {code: mark_of(column.notes[code]) for code in set(codes)}
-        notes = {code: printable(column.notes[code].text) for code in marks}
-        listed = repeat(True) if column.only is None else column.only[groups]
+    def _entries(self, values: Values, only: Mask | None, groups: Ints) -> list[Entry | None]:
+        """One for each group, or None where it is not listed."""
+        subject, numbers = self._subject(values), values.values[groups].tolist()
+        spreads = [""] * len(groups)
+        if self.has_repeats and "stdev" in values.numbers:
+            spreads = list(map(spread, numbers, values.numbers["stdev"][groups].tolist()))
+        if "low" in values.numbers:
+            lows, highs = (values.numbers[end][groups].tolist() for end in ("low", "high"))
+            spreads = [bounds(low, high) or text for low, high, text in zip(lows, highs, spreads)]
+        codes = values.note_codes[groups].tolist()
+        marks = {code: mark_of(values.notes[code]) for code in set(codes)}
+        notes = {code: printable(values.notes[code].text) for code in marks}
+        shown = repeat(True) if only is None else only[groups]
         return [
-            (subject, marks[code] + in_unit(value, subject.unit), text, notes[code])
-            if shown
+            (subject, marks[code] + in_unit(number, subject.unit), text, notes[code])
+            if is_shown
             else None
-            for value, text, code, shown in zip(values, spreads, codes, listed)
+            for number, text, code, is_shown in zip(numbers, spreads, codes, shown)
         ]
 
-    def _subject(self, labels: Mapping[str, str]) -> Subject:
+    def _subject(self, values: Values) -> Subject:
         metrics = self.analysis.catalog.metrics
-        name, ancestors = labels["metric"], []
-        while labels["group"] != RAW_GROUP and name in metrics and name not in ancestors:
-            ancestors.append(name)
+        name, chain = values.name, []  # the metric, its parent, and so on
+        while values.group != RAW_GROUP and name in metrics and name not in chain:
+            chain.append(name)
             name = metrics[name].parent
         return Subject(
-            group=printable(labels["group"]),
-            name=printable(labels["metric"]),
-            depth=max(len(ancestors) - 1, 0),
-            unit=printable(labels["unit"]),
-            meaning=printable(metrics[ancestors[0]].meaning) if ancestors else "",
+            group=printable(values.group),
+            name=printable(values.name),
+            depth=max(len(chain) - 1, 0),
+            unit=printable(values.unit),
+            meaning=printable(metrics[values.name].meaning) if chain else "",
         )
-
-
-def _is_refused(column: Column) -> bool:
-    return all([reason.code for reason in note.reasons] == ["refused"] for note in column.notes)

@@ -1,50 +1,55 @@
-"""A scaling study, for the terminal or as a page."""
+"""A scaling study, in every format."""
 
 from __future__ import annotations
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, replace
 from typing import TextIO
 
 import numpy as np
 
-from perf_helper.advice.scaling import Explanation, explain_limits
-from perf_helper.analysis.scaling import NEGLIGIBLE_SHARE, Curve, Point, Scaling
-from perf_helper.analysis.series import Member
+from perf_helper.analysis.scaling import NEGLIGIBLE_SHARE, Curve, Limit, Point, Scaling
+from perf_helper.analysis.series import SizedRun
 from perf_helper.model.notices import some_of
-from perf_helper.render.figures import explain_marks, marked, short, spread
-from perf_helper.render.rows import printable
-from perf_helper.render.summary import shares
-from perf_helper.render.terminal import Terminal, shorten
-from perf_helper.render.text import SCREEN_LINES
+from perf_helper.render.export import JSON_HEADER, as_text, records
+from perf_helper.render.formatting import Row, Table, explain_marks, marked, share, short, spread
+from perf_helper.render.html import write_page
+from perf_helper.render.summary import Advice
+from perf_helper.render.terminal import SCREEN_LINES, Terminal, column_widths, shorten
+from perf_helper.render.text import advice_lines
 
 FEWEST_LIMITS, MOST_LIMITS, DEFAULT_NOTICES = 3, 6, 4
 PAGE_ROWS = 30
 _NAME_ROOM, _PAGE_NAME_WIDTH = 24, 160
 _LEAST_ROWS = 6
-_LINES_AROUND_ROWS = 7  # a gap, the titles, the count of the others, and the key
+_LINES_AROUND_ROWS = 7  # a gap, the titles, the count of the others, and the legend
 _GOOD_EFFICIENCY = 0.9
 
 
-@dataclass(frozen=True)
-class _Table:
-    labels: list[str]
-    columns: dict[str, list[str]]  # by title
+def write_csv(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
+    texts = {key: scaling.rows[key].map(as_text) for key in ("name", "note")}
+    scaling.rows.assign(**texts).to_csv(out, index=False, lineterminator="\n")
 
 
-@dataclass(frozen=True)
-class _Card:
-    heading: str
-    text: str
-    next_step: str = ""
+def write_json(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
+    document = {
+        **JSON_HEADER,
+        "weak": scaling.weak,
+        "runs": records(scaling.runs),
+        "limits": records(scaling.limits),
+        "notices": [asdict(notice) for notice in scaling.notices],
+        "rows": records(scaling.rows),
+    }
+    out.write(json.dumps(document, allow_nan=False) + "\n")
 
 
 def write_text(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
     terminal, runs = Terminal(out), _run_table(scaling)
     opening = terminal.paragraph(f"perf-helper scaling: {_describe(scaling)}", style="bold")
-    opening += ["", *_table_lines(terminal, "Run", runs)]
+    opening += ["", *terminal.table(runs)]
     opening += terminal.heading(_limits_title(scaling))
 
     notices = scaling.notices[: None if detail else DEFAULT_NOTICES]
@@ -65,51 +70,46 @@ def write_text(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
 
 
 def _limit_lines(terminal: Terminal, scaling: Scaling, most: int | None) -> list[str]:
-    lines = []
-    for card in _cards(scaling, most, terminal.width - len("  * Section :")):
-        lines += terminal.paragraph(card.heading, "  * ", "bold")
-        lines += terminal.paragraph(card.text, "    ")
-        lines += terminal.paragraph(card.next_step, "    Next: ")
-    return lines
+    advice = _advice(scaling, most, terminal.width - len("  * Section :"))
+    return [line for each in advice for line in advice_lines(terminal, each, "  * ")]
 
 
 def _section_lines(
-    terminal: Terminal, scaling: Scaling, runs: _Table, most: int | None
+    terminal: Terminal, scaling: Scaling, run_table: Table, most: int | None
 ) -> list[str]:
-    ranked, members = _ranked(scaling), _compared(scaling)
+    ranked, runs = _ranked(scaling), _compared(scaling)
     curves = ranked[:most]
-    table = _section_table(scaling, curves, members)
-    while len(members) > 1 and _width(table) > terminal.width - _NAME_ROOM:
-        members = members[::-2][::-1]  # every second run, and always the largest
-        table = _section_table(scaling, curves, members)
-    lines = _table_lines(terminal, "Section", table)
+    table = _section_table(scaling, curves, runs)
+    while len(runs) > 1 and sum(column_widths(table).values()) > terminal.width - _NAME_ROOM:
+        runs = runs[::-2][::-1]  # every second run, and always the largest
+        table = _section_table(scaling, curves, runs)
+    lines = terminal.table(table)
     if len(curves) < len(ranked):
         lines.append(f"({len(ranked) - len(curves):,} more: see --detail)")
-    return lines + terminal.paragraph(_key(scaling, runs, table))
+    return lines + terminal.paragraph(_legend(scaling, run_table, table))
 
 
 def write_html(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
-    from perf_helper.render.page import write_page
     from perf_helper.render.scaling_charts import draw
 
-    ranked, runs, members = _ranked(scaling), _run_table(scaling), _compared(scaling)
-    whole = _section_table(scaling, ranked, members)
+    ranked, runs = _ranked(scaling), _run_table(scaling)
+    whole = _section_table(scaling, ranked, _compared(scaling))
     if causes := {limit.curve: limit.cause for limit in scaling.ranked_limits}:
         whole.columns["Cause"] = [causes.get(curve, "") for curve in ranked]
-    brief = _Table(whole.labels[: None if detail else PAGE_ROWS], whole.columns)
-    charts, legend = draw(scaling, ranked)
+    brief = replace(whole, rows=whole.rows[: None if detail else PAGE_ROWS])
+    charts, colours = draw(scaling, ranked)
     write_page(
         "scaling.html",
         out,
         description=_describe(scaling),
         runs=runs,
         limits_title=_limits_title(scaling),
-        cards=_cards(scaling, None if detail else MOST_LIMITS, _PAGE_NAME_WIDTH),
+        advice=_advice(scaling, None if detail else MOST_LIMITS, _PAGE_NAME_WIDTH),
         charts=charts,
-        legend=legend,
+        colours=colours,
         brief=brief,
         whole=whole,
-        key=_key(scaling, runs, whole),
+        legend=_legend(scaling, runs, whole),
         notices=scaling.notices,
     )
 
@@ -117,23 +117,14 @@ def write_html(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
 def _describe(scaling: Scaling) -> str:
     kind = "weak scaling" if scaling.weak else "strong scaling"
     cpu = scaling.base.analysis.cpu.name
-    return f"{cpu}, {len(scaling.members)} runs, {kind} from {scaling.base.size}"
+    return f"{cpu}, {len(scaling.sized_runs)} runs, {kind} from {scaling.base.size}"
 
 
-def _table_lines(terminal: Terminal, title: str, table: _Table) -> list[str]:
-    columns = ([f" {title}", *cells] for title, cells in table.columns.items())
-    return terminal.table([title, *table.labels], columns)
-
-
-def _width(table: _Table) -> int:
-    return sum(1 + max(1 + len(title), *map(len, cells)) for title, cells in table.columns.items())
-
-
-def _run_table(scaling: Scaling) -> _Table:
-    members, points = scaling.members, scaling.total.points.values()
+def _run_table(scaling: Scaling) -> Table:
+    runs, points = scaling.sized_runs, scaling.total.points.values()
     columns = {
-        "Ranks": [f"{member.size.ranks:,}" for member in members],
-        "Threads": [f"{member.size.threads:,}" for member in members],
+        "Ranks": [f"{run.size.ranks:,}" for run in runs],
+        "Threads": [f"{run.size.threads:,}" for run in runs],
         "Seconds" if scaling.has_wall else "Marked, s": [
             f"{_seconds(point)} {spread(point.time.value, point.time.stdev)}".rstrip()
             for point in points
@@ -141,40 +132,44 @@ def _run_table(scaling: Scaling) -> _Table:
         "Speed-up": list(map(_speedup, points)),
         "Efficiency": list(map(_efficiency, points)),
     }
-    if all(member.size.ranks == 1 for member in members):
+    if all(run.size.ranks == 1 for run in runs):
         del columns["Ranks"]
-    return _Table([printable(member.source) for member in members], columns)
+    return _spaced("Run", [run.source for run in runs], columns)
 
 
-def _compared(scaling: Scaling) -> list[Member]:
-    return [each for each in scaling.members if each.is_whole and each is not scaling.base]
+def _compared(scaling: Scaling) -> list[SizedRun]:
+    return [each for each in scaling.sized_runs if each.is_complete and each is not scaling.base]
 
 
 def _ranked(scaling: Scaling) -> list[Curve]:
-    """The limits, and then the other sections by their length. No unmarked time gets no row."""
+    """The limits, then the other sections by length. Negligible unmarked time is left out."""
     limits = dict.fromkeys(limit.curve for limit in scaling.ranked_limits)
     lengths = {
         curve: np.nan_to_num([point.time.value for point in curve.points.values()]).max()
         for curve in scaling.parts
     }
     least = scaling.total.points[scaling.last].time.value / 1000
-    others = [c for c in scaling.parts if c not in limits and (c.track or lengths[c] > least)]
+    others = [c for c in scaling.parts if c not in limits and (c.ids or lengths[c] > least)]
     return [*limits, *sorted(others, key=lambda curve: -lengths[curve])]
 
 
-def _section_table(scaling: Scaling, curves: Sequence[Curve], members: Sequence[Member]) -> _Table:
-    def points(member: Member) -> list[Point]:
-        return [curve.points[member] for curve in curves]
+def _section_table(scaling: Scaling, curves: Sequence[Curve], runs: Sequence[SizedRun]) -> Table:
+    def points(run: SizedRun) -> list[Point]:
+        return [curve.points[run] for curve in curves]
 
     columns = {}
-    for member in (scaling.base, scaling.last):
-        columns[f"s@{scaling.tick(member)}"] = list(map(_seconds, points(member)))
-    if members:
+    for run in (scaling.base, scaling.last):
+        columns[f"s@{scaling.tick(run)}"] = list(map(_seconds, points(run)))
+    if runs:
         columns["Speed-up"] = list(map(_speedup, points(scaling.last)))
-        for member in members:
-            columns[f"E@{scaling.tick(member)}"] = list(map(_efficiency, points(member)))
+        for run in runs:
+            columns[f"E@{scaling.tick(run)}"] = list(map(_efficiency, points(run)))
         columns["Lost, s"] = list(map(_lost, points(scaling.last)))
-    return _Table([printable(curve.label) for curve in curves], columns)
+    return _spaced("Section", [curve.label for curve in curves], columns)
+
+
+def _spaced(title: str, labels: list[str], columns: dict[str, list[str]]) -> Table:
+    return Table(title, list(map(Row, labels)), {f" {key}": columns[key] for key in columns})
 
 
 def _seconds(point: Point) -> str:
@@ -194,14 +189,11 @@ def _efficiency(point: Point) -> str:
 
 def _lost(point: Point) -> str:
     """Less than a thousandth of the section is the rounding of a subtraction."""
-    return (
-        "-"
-        if point.lost_seconds <= np.nan_to_num(point.time.value) / 1000
-        else short(point.lost_seconds)
-    )
+    is_rounding = point.lost_seconds <= np.nan_to_num(point.time.value) / 1000
+    return "-" if is_rounding else short(point.lost_seconds)
 
 
-def _key(scaling: Scaling, runs: _Table, sections: _Table) -> str:
+def _legend(scaling: Scaling, runs: Table, sections: Table) -> str:
     key = f"s@N, E@N: seconds and efficiency, with N for {scaling.axis}."
     if _compared(scaling):
         key += (
@@ -210,8 +202,7 @@ def _key(scaling: Scaling, runs: _Table, sections: _Table) -> str:
         )
     if scaling.weak:
         key += " Speed-up allows for the larger problem."
-    cells = (cell for table in (runs, sections) for each in table.columns.values() for cell in each)
-    return f"{key} {explain_marks(''.join(cells))}".strip()
+    return f"{key} {explain_marks(runs.marks() + sections.marks())}".strip()
 
 
 def _limits_title(scaling: Scaling) -> str:
@@ -219,10 +210,9 @@ def _limits_title(scaling: Scaling) -> str:
     return f"What stops the scaling{at}"
 
 
-def _cards(scaling: Scaling, most: int | None, name_width: int) -> list[_Card]:
-    explanations = explain_limits(scaling)[:most]
-    cards = [_card(scaling, each, name_width) for each in explanations]
-    if others := scaling.ranked_limits[len(cards) :]:
+def _advice(scaling: Scaling, most: int | None, name_width: int) -> list[Advice]:
+    advice = [_limit_advice(scaling, each, name_width) for each in scaling.ranked_limits[:most]]
+    if others := scaling.ranked_limits[len(advice) :]:
         by_cause = defaultdict(list)
         for limit in others:
             by_cause[limit.cause].append(limit)
@@ -230,39 +220,36 @@ def _cards(scaling: Scaling, most: int | None, name_width: int) -> list[_Card]:
         causes = sorted(losses, key=lambda cause: -losses[cause])
         text = f"By cause: {some_of(f'{cause} {short(losses[cause])} s' for cause in causes)}."
         loss = _loss(scaling, scaling.lost_together(others))
-        cards.append(_Card(f"{len(others):,} more: {loss}", text))
-    return cards or [_without_limits(scaling)]
+        advice.append(Advice(f"{len(others):,} more: {loss}", text))
+    return advice or [_without_limits(scaling)]
 
 
-def _card(scaling: Scaling, explanation: Explanation, name_width: int) -> _Card:
-    limit = explanation.limit
+def _limit_advice(scaling: Scaling, limit: Limit, name_width: int) -> Advice:
     curve, last = limit.curve, limit.curve.points[scaling.last]
-    title = f"Section {shorten(curve.label, name_width)}" if curve.track else "Unmarked time"
+    title = f"Section {shorten(curve.label, name_width)}" if curve.ids else "Unmarked time"
     nests = curve.self_seconds(scaling.last) < 0.99 * last.time.value
     where = " outside nested sections" if nests else ""
     times = (
         f"It takes {short(last.own.value)} s{where}, where "
         f"{short(last.own.value - limit.lost_seconds)} s would be ideal."
     )
-    text = (
-        f"{explanation.text} {times}" if last.own.value > limit.lost_seconds else explanation.text
-    )
-    return _Card(f"{title}: {_loss(scaling, limit.lost_seconds)}", text, explanation.next_step)
+    text = f"{limit.text} {times}" if last.own.value > limit.lost_seconds else limit.text
+    return Advice(f"{title}: {_loss(scaling, limit.lost_seconds)}", text, limit.next_step)
 
 
 def _loss(scaling: Scaling, seconds: float) -> str:
-    share = shares(np.array([seconds]), scaling.total.points[scaling.last].time.value)[0]
+    percent = share(seconds, scaling.total.points[scaling.last].time.value)
     whole = "the run" if scaling.has_wall else "the marked time"
-    return f"{short(seconds)} s lost ({share}% of {whole})"
+    return f"{short(seconds)} s lost ({percent}% of {whole})"
 
 
-def _without_limits(scaling: Scaling) -> _Card:
+def _without_limits(scaling: Scaling) -> Advice:
     efficiency = scaling.total.points[scaling.last].efficiency
     if not _compared(scaling) or math.isnan(efficiency):
-        return _Card("Unknown", "That takes two whole runs with trusted times. See the warnings.")
+        return Advice("Unknown", "That takes two whole runs with trusted times. See the warnings.")
     if efficiency >= _GOOD_EFFICIENCY:
-        return _Card("Nothing stands out", f"The program keeps an efficiency of {efficiency:.0%}.")
-    return _Card(
+        return Advice("Nothing stands out", f"The program keeps an efficiency of {efficiency:.0%}.")
+    return Advice(
         "No section stands out",
         f"The efficiency is {efficiency:.0%}, but clear losses explain under "
         f"{NEGLIGIBLE_SHARE:.0%} of the run. The other times are untrusted, or vary too much "

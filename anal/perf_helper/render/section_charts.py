@@ -9,32 +9,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perf_helper.analysis import Analysis
+from perf_helper.analysis.peaks import find_roofs
 from perf_helper.model.events import event_table
-from perf_helper.model.notes import ESTIMATE, STATUSES, SUSPECT
+from perf_helper.model.flags import ESTIMATE, STATUSES, SUSPECT
 from perf_helper.render import charts
 from perf_helper.render.charts import Chart
-from perf_helper.render.figures import MARKS, marked, short
-from perf_helper.render.overview import Overview
+from perf_helper.render.formatting import marked, short
+from perf_helper.render.summary import Summary
 
 MOST_BARS = 192
 _MIX_GROUPS = ("mix_tree", "mix")
 
 
 class SectionCharts:
-    def __init__(self, overview: Overview) -> None:
-        self.overview, self.analysis = overview, overview.analysis
+    def __init__(self, summary: Summary) -> None:
+        self.summary, self.analysis = summary, summary.analysis
         self._threads = self.analysis.regroup("thread")
         times = self._threads.wide(["seconds", "wait_seconds", "mpi_seconds"])[0]
         waits = times["wait_seconds"].fillna(0) + times["mpi_seconds"].fillna(0)
         self._seconds = (times["seconds"] - waits).clip(lower=0)
         self._time_statuses = self.analysis.wide(["seconds"])[1]["seconds"]
-        self._shares = overview.breakdown.shares(self._threads) if overview.breakdown else None
+        self._shares = summary.breakdown.shares(self._threads) if summary.breakdown else None
 
     def of(self, section: Any) -> list[Chart]:
         return [self._cycles(section), self._balance(section), self._mix(section)]
 
     def _cycles(self, section: Any) -> Chart:
-        breakdown = self.overview.breakdown
+        breakdown = self.summary.breakdown
         if not breakdown or not self._shares:
             return Chart("Cycles by thread", "", "no whole set of parts was measured.")
         shares, statuses = (table.loc[section.section] for table in self._shares)
@@ -110,9 +112,10 @@ class SectionCharts:
         return Chart("Instruction mix", charts.mix_bars(names, list(mix["value"]), texts), caption)
 
 
-def roofline(overview: Overview, sections: list[int]) -> tuple[Chart, list[list[str]]]:
+def roofline(analysis: Analysis, sections: list[int]) -> tuple[Chart, list[list[str]]]:
     """The chart, and a table row for each of these sections that is in it."""
-    values, statuses = overview.analysis.wide(["arithmetic_intensity", "gflops"])
+    all_roofs = find_roofs(analysis)
+    values, statuses = analysis.wide(["arithmetic_intensity", "gflops"])
     worst = statuses.max(axis=1)
     usable: pd.DataFrame = values[(worst < SUSPECT) & (values > 0).all(axis=1)]
     points = {place[0]: (x, y) for place, x, y in usable.itertuples() if place[0] in sections}
@@ -122,17 +125,17 @@ def roofline(overview: Overview, sections: list[int]) -> tuple[Chart, list[list[
     rows = []
     lettered = dict(zip(ascii_uppercase, (number for number in sections if number in points)))
     for letter, number in lettered.items():
-        roof, mark = overview.roofs[number], MARKS.get(worst[(number,)], "")
+        roof, mark = all_roofs[number], marked("", STATUSES[worst[(number,)]])
         peaks = (roof.gflops, roof.gbs)
         rows.append(
             [
-                overview.analysis.label(number),
+                analysis.label(number),
                 letter,
                 *(mark + short(value) for value in points[number]),
                 *(f"{short(peak.value)} ({peak.source})" if peak else "n/a" for peak in peaks),
             ]
         )
-    roofs = list(dict.fromkeys(overview.roofs[number] for number in points))
+    roofs = list(dict.fromkeys(all_roofs[number] for number in points))
     caption = "FLOPs are an upper bound; peaks are for FP64."
     if not all(roof.gflops and roof.gbs for roof in roofs):
         caption += " Give the missing peak with --peak-gflops or --peak-gbs."

@@ -1,25 +1,41 @@
-"""The columns of a summary, and their cells for any section, path, rank or thread."""
+"""What the terminal report and the page both open with: the table of sections and the findings."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from perf_helper.advice.findings import Finding, by_rule, find_findings
 from perf_helper.advice.unavailable import absent_metrics
-from perf_helper.analysis import Analysis
-from perf_helper.analysis.breakdowns import Breakdown, Part
-from perf_helper.analysis.trust import OVERHEAD_LIMIT
-from perf_helper.model.arrays import Floats, Ints, known
-from perf_helper.model.regions import MPI
-from perf_helper.render.figures import MARKS, mark_of, short
+from perf_helper.analysis import OVERHEAD_LIMIT, Analysis
+from perf_helper.analysis.breakdowns import choose_breakdown
+from perf_helper.analysis.matching import find_sections
+from perf_helper.errors import PerfHelperError
+from perf_helper.model.arrays import Ints
+from perf_helper.model.flags import STATUSES
+from perf_helper.model.notices import some_of
+from perf_helper.model.record import OWN_TOOL
+from perf_helper.render.formatting import (
+    MARKS,
+    Bar,
+    Row,
+    Table,
+    explain_marks,
+    mark_of,
+    share,
+    short,
+)
 
-SHARE = "share"
-# By metric, in their order. Those in SHARES are shown as a share of the section's time.
+MOST_ROWS, _LEAST_ROWS = 20, 5
+_HOT_SHARE, _COLD_SHARE = 0.05, 0.01  # of the run's time
+_SORT_WORDS = {"time": "seconds", "self": "self_seconds", "overhead": "overhead_percentage"}
+# The columns' titles by metric, in their order.
 TITLES = {
-    SHARE: "Wall%",
     "seconds": "Seconds",
     "self_seconds": "Self",
     "calls": "Calls",
@@ -36,103 +52,251 @@ TITLES = {
     "l2_refill_gbs": "L2 GB/s",
     "overhead_percentage": "Ovhd%",
 }
-_SHARES = ("wait_seconds", "mpi_seconds")
-# Columns that are left out without a word where they have no value.
-_OPTIONAL = (
-    *_SHARES,
-    "shortest_call_seconds",
-    "longest_call_seconds",
-    "cpu_utilization",
-    "l2_refill_gbs",
-    "overhead_percentage",
-)
+# These columns are left out without an explanation if no row has a value.
+_OPTIONAL = ("Wait%", "MPI%", "Shortest", "Longest", "CPU%", "L2 GB/s", "Ovhd%")
+_MEANINGS = {
+    "Self": "outside nested sections",
+    "R.imb": "slowest rank over the mean",
+    "T.imb": "slowest thread over its rank's mean",
+}
 
 
 @dataclass(frozen=True)
-class Bar:
-    parts: list[tuple[Part, float]]  # percentages; empty if there are none
-    mark: str = ""
+class Options:
+    """What the user asked a report to show."""
+
+    debug: bool = False  # every raw count
+    detail: bool = False  # every section and value
+    metrics: str = ""  # the metrics and groups to list; empty for all but PAPI's presets
+    sections: tuple[str, ...] = ()  # patterns
+    top: int | None = None
+    sort: str | None = None
+
+    @property
+    def in_full(self) -> bool:
+        """Whether the terminal report may be longer than one screen."""
+        return bool(self.detail or self.debug or self.metrics or self.sections)
 
 
-def choose_columns(
-    analysis: Analysis, extra: Sequence[str] = ()
-) -> tuple[dict[str, str], list[str]]:
-    """The titles of the columns that say something, and the metrics that are n/a throughout."""
-    whole = analysis.by_section
-    names = [name for name in dict.fromkeys([*TITLES, *extra]) if name != SHARE]
-    absent = absent_metrics(analysis, names)
-    sections = whole.sections
-    dull = {
-        "rank_imbalance": "rank" in analysis.places or sections["ranks"].max() == 1,
-        "thread_imbalance": analysis.by == "thread" or not whole.doubts.threaded.any(),
-        "cpu_utilization": "seconds" not in absent,  # all that perf gives of a thread's time
-        "l2_refill_gbs": "mem_gbs" not in absent,  # a proxy for it, under its own name
-        **dict.fromkeys(
-            ["shortest_call_seconds", "longest_call_seconds"], sections["calls"].max() == 1
-        ),
-    }
-    names = [name for name in names if name in extra or not dull.get(name)]
-    titles = {name: TITLES.get(name, name) for name in names if name not in absent}
-    if "seconds" in titles:
-        titles = {SHARE: TITLES[SHARE] if analysis.paths.are_recorded else "Time%", **titles}
-    return titles, [name for name in names if name in absent and name not in _OPTIONAL]
+class Advice(NamedTuple):
+    """One rule's findings in all sections, or one cause of bad scaling."""
+
+    heading: str
+    text: str
+    next_step: str = ""
+    others: str = ""  # the other sections that have it
+    section: int | None = None  # the one that `text` is about
 
 
-def cells(analysis: Analysis, name: str, groups: Ints) -> list[str]:
-    """One column's cells for these groups."""
-    column = analysis.column("seconds" if name == SHARE else name)
-    values = column.values[groups]
-    if name == SHARE:
-        return shares(values, analysis.total_seconds)
-    if name in _SHARES:
-        texts = shares(values, analysis.column("seconds").values[groups])
-        is_call = analysis.keys["name"].iloc[groups].str.startswith(MPI)
-        texts = ["" if blank else text for blank, text in zip(is_call, texts)]
-    elif name == "overhead_percentage":
-        flags = np.where(values > 100 * OVERHEAD_LIMIT, "!", "")
-        texts = [text + flag for text, flag in zip(shares(values, 100), flags)]
-    elif name == "calls":
-        texts = [f"{value:.0f}" if value < 1e5 else short(value) for value in values.tolist()]
-    elif name == "self_seconds":
-        texts = self_times(values, analysis.total_seconds)
-    else:
-        texts = list(map(short, values.tolist()))
-    marks = [mark_of(note) for note in column.notes]
-    return [text and marks[code] + text for code, text in zip(column.codes[groups].tolist(), texts)]
+class Summary:
+    def __init__(self, analysis: Analysis, options: Options) -> None:
+        self.analysis = analysis = analysis.by_section
+        self.breakdown = choose_breakdown(analysis)
+        self.chosen = find_sections(analysis, options.sections)
+        self.sort = _sort_metric(analysis, options.sort) if options.sort else None
+        self._sorted_by = [self.sort] if self.sort and self.sort != "name" else []
+        self.metrics, self.absent = _choose_metrics(analysis, self._sorted_by)
+        self.sections: dict[Any, Any] = {row.section: row for row in analysis.sections.itertuples()}
+
+    def table(self, limit: int | None) -> Table:
+        """At most `limit` paths or sections, and then rows for the time that they leave out."""
+        analysis, tree = self.analysis, self.analysis.tree
+        if self.chosen:
+            tree = tree[[not set(self.chosen).isdisjoint(path) for path in tree["path"]]]
+        if self.sort:
+            level, keys = analysis, _sorted_sections(analysis, tree, self.sort)[:limit]
+            rows = [Row(analysis.label(section), 0, section) for section in keys]
+            hidden = tree[~tree["section"].isin(keys)]
+        else:
+            shown = _hottest(analysis, tree, limit)
+            level, keys = analysis.regroup("path"), list(shown.index)
+            rows, hidden = tree_rows(analysis, shown), tree.drop(keys)
+        groups = pd.Index(level.places[level.by]).get_indexer(pd.Index(keys))
+        table = self._table("Section", rows, level, groups, self.metrics)
+
+        if len(hidden):
+            own = dict(hidden["self_seconds"].dropna())
+            seconds = analysis.regroup("path").slowest_sum(own) if own else math.nan
+            count = hidden["section"].nunique()
+            self._add_row(table, f"({count:,} more section{'s' * (count > 1)})", seconds)
+        has_serial_row = (analysis.section_facts["kind"] == "serial").any()
+        if analysis.unmarked_seconds > 0 and not (self.chosen or has_serial_row):
+            self._add_row(table, "(unmarked)", analysis.unmarked_seconds)
+        return table
+
+    def rank_table(self, analysis: Analysis, section: int, limit: int | None = None) -> Table:
+        """A row for each rank or thread of a section, or for the `limit` slowest."""
+        every = analysis.groups_of(section)
+        slowest = np.argsort(-analysis.metric("seconds").values[every], kind="stable")
+        groups = every[np.sort(slowest[:limit])]
+        places = analysis.places.iloc[groups, 1:].to_numpy().tolist()
+        rows = [Row(analysis.place(*place)) for place in places]
+        table = self._table("", rows, analysis, groups, _choose_metrics(analysis)[0])
+        if left_out := len(every) - len(groups):
+            self._add_row(table, f"({left_out:,} faster ones: see --format csv)")
+        return table
+
+    def _table(
+        self, title: str, rows: list[Row], analysis: Analysis, groups: Ints, metrics: list[str]
+    ) -> Table:
+        table = Table(title, rows, {})
+        if "seconds" in metrics:
+            seconds = analysis.metric("seconds").values[groups].tolist()
+            cells = [share(each, analysis.total_seconds) for each in seconds]
+            table.columns["Wall%" if analysis.has_wall_time else "Time%"] = cells
+        for metric in metrics:
+            table.columns[TITLES.get(metric, metric)] = _cells(analysis, metric, groups)
+        if self.breakdown:
+            percents, statuses = (
+                each.to_numpy()[groups] for each in self.breakdown.shares(analysis)
+            )
+            table.bars = [
+                Bar([] if np.isnan(parts).any() else parts, MARKS.get(STATUSES[status], ""))
+                for parts, status in zip(percents.tolist(), statuses)
+            ]
+        return table
+
+    def _add_row(self, table: Table, label: str, seconds: float | None = None) -> None:
+        cells, total = {}, self.analysis.total_seconds
+        if seconds is not None:
+            cells = dict.fromkeys(["Wall%", "Time%"], share(seconds, total))
+            cells.update(Seconds=short(seconds), Self=_self_time(seconds, total))
+        table.rows.append(Row(label))
+        for title, column in table.columns.items():
+            column.append(cells.get(title, ""))
+
+    def sections_in(self, table: Table) -> list[Any]:
+        """The rows of `Analysis.sections` whose values are listed after `table`."""
+        shown = dict.fromkeys(row.section for row in table.rows if row.section is not None)
+        return [self.sections[n] for n in shown if n in self.chosen or not self.chosen]
+
+    def advice(self) -> list[Advice]:
+        """In order of the time that each could win."""
+        findings = find_findings(self.analysis, sections=self.chosen or None)
+        return [self._advice(gain, own) for gain, own in by_rule(self.analysis, findings)]
+
+    def _advice(self, gain: float, findings: list[Finding]) -> Advice:
+        analysis = self.analysis
+        first, *others = findings
+        heading, text = f"Section {analysis.label(first.section)}", first.text
+        if others:
+            heading, text = f"{first.title}, in {len(findings):,} sections", f"{heading}: {text}"
+        if gain:
+            percent = share(gain, analysis.total_seconds)
+            heading += f": could win up to {short(gain)} s ({percent}%)"
+        also = some_of(analysis.label(finding.section) for finding in others)
+        return Advice(heading, text, first.next_step, also, first.section)
 
 
-def shares(values: Floats, total: Floats | float) -> list[str]:
-    """As percentages. Means over different passes could exceed 100, which no share can."""
-    with np.errstate(all="ignore"):
-        percents = np.minimum(100 * values / total, 100)
-    return list(map(_percent, percents.tolist()))
-
-
-def _percent(value: float) -> str:
-    if math.isnan(value):
-        return "n/a"
-    if 0 < value < 0.1:
-        return "<0.1"
-    return f"{value:.1f}" if 0 < value < 99.95 else f"{value:.0f}"
-
-
-def self_times(values: Floats, total: float) -> list[str]:
-    """What is left after a subtraction is not spelt out below a thousandth of the run or so."""
-    least = 10.0 ** (math.floor(math.log10(total)) - 3) if total > 0 else 0
-    return [f"<{least:g}" if value < least else short(value) for value in values.tolist()]
-
-
-def bar_shares(analysis: Analysis, breakdown: Breakdown) -> tuple[Floats, list[str]]:
-    """Each group's percentages, NaN without any, and the mark of their status."""
-    percents, statuses = breakdown.shares(analysis)
-    return percents.to_numpy(), [MARKS.get(status, "") for status in statuses.tolist()]
-
-
-def bars(analysis: Analysis, breakdown: Breakdown, groups: Ints) -> list[Bar]:
-    percents, marks = bar_shares(analysis, breakdown)
-    return [
-        Bar(list(zip(breakdown.parts, percents[group])), marks[group])
-        if known(percents[group]).all()
-        else Bar([])
-        for group in groups
+def describe_run(analysis: Analysis) -> str:
+    size, profile = analysis.size, analysis.profile
+    sizes = [
+        *([(size.logged_ranks, "rank", "ranks")] if analysis.has_ranks else []),
+        *([(size.threads, "thread", "threads")] if size.has_thread_counts else []),
+        (len(profile.passes), "pass", "passes"),
     ]
+    words = [f"{count:,} {one if count == 1 else many}" for count, one, many in sizes]
+    if not math.isnan(analysis.wall_seconds):
+        words.append(f"{short(analysis.wall_seconds)} s")
+    if profile.tool != OWN_TOOL:
+        words.append(f"measured by {profile.tool}")
+    return ", ".join([analysis.cpu.name, *words])
+
+
+def legend(table: Table) -> str:
+    """Explains the titles and marks that the table uses."""
+    titles = [f"{title}: {_MEANINGS[title]}." for title in table.columns if title in _MEANINGS]
+    return " ".join([*titles, explain_marks(table.marks())]).strip()
+
+
+def default_row_count(analysis: Analysis) -> int:
+    """All rows of a small tree. Of a large one, as many as take a real share of the time."""
+    seconds = analysis.tree["seconds"]
+    warm = int((seconds >= _COLD_SHARE * analysis.total_seconds).sum())
+    return MOST_ROWS if len(seconds) <= MOST_ROWS else min(max(warm, _LEAST_ROWS), MOST_ROWS)
+
+
+def tree_rows(analysis: Analysis, shown: pd.DataFrame) -> list[Row]:
+    """Rows for a part of `Analysis.tree`. A row names its caller if that is not shown."""
+    known = set(analysis.tree["path"])
+    rows: dict[tuple[int, ...], Row] = {}
+    for path in shown["path"]:
+        callers = [path[:end] for end in range(1, len(path)) if path[:end] in known]
+        label = analysis.label(path[-1])
+        if callers and callers[-1] not in rows:
+            label += f", in {analysis.label(path[-2])}"
+        rows[path] = Row(label, sum(caller in rows for caller in callers), path[-1])
+    return list(rows.values())
+
+
+def _hottest(analysis: Analysis, tree: pd.DataFrame, limit: int | None) -> pd.DataFrame:
+    """Chooses the paths with much self time, and then the longest. Keeps the tree's order."""
+    own = tree["self_seconds"].where(tree["self_seconds"] >= _HOT_SHARE * analysis.total_seconds)
+    order = np.lexsort((tree["depth"], -tree["seconds"].fillna(0), -own.fillna(0)))
+    return tree.iloc[np.sort(order[:limit])]
+
+
+def _sort_metric(analysis: Analysis, word: str) -> str:
+    """The metric that --sort names, or `name`."""
+    if word == "name":
+        return word
+    metrics = analysis.catalog.select([_SORT_WORDS.get(word, word)])
+    named = [metric for metric in metrics if metric.name.lower() == word.lower()] or metrics
+    if len(named) > 1:
+        names = some_of(metric.name for metric in metrics)
+        raise PerfHelperError(f"--sort takes one metric, and {word} is a group: {names}.")
+    return named[0].name
+
+
+def _sorted_sections(analysis: Analysis, tree: pd.DataFrame, metric: str) -> list[int]:
+    sections = tree["section"].unique().tolist()
+    if metric == "name":
+        return sorted(sections, key=lambda section: (analysis.name_of(section), section))
+    values = np.nan_to_num(analysis.metric(metric).values, nan=-np.inf)
+    by_section = dict(zip(analysis.places["section"], values))
+    return sorted(sections, key=lambda section: -by_section[section])
+
+
+def _choose_metrics(analysis: Analysis, extra: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+    """The metrics that deserve a column, and those that would but have no value in any row."""
+    whole = analysis.by_section
+    names = list(dict.fromkeys([*TITLES, *extra]))
+    absent = absent_metrics(analysis, names)
+    single_calls = whole.sections["calls"].max() == 1
+    is_needless = {
+        "shortest_call_seconds": single_calls,
+        "longest_call_seconds": single_calls,
+        "rank_imbalance": "rank" in analysis.places or whole.sections["ranks"].max() == 1,
+        "thread_imbalance": analysis.by == "thread" or not whole.section_facts["threaded"].any(),
+        "cpu_utilization": "seconds" not in absent,  # it stands in where perf gives no time
+        "l2_refill_gbs": "mem_gbs" not in absent,  # it stands in for memory traffic
+    }
+    names = [name for name in names if name in extra or not is_needless.get(name)]
+    missed = [name for name in names if name in absent and TITLES.get(name) not in _OPTIONAL]
+    return [name for name in names if name not in absent], missed
+
+
+def _cells(analysis: Analysis, metric: str, groups: Ints) -> list[str]:
+    column = analysis.metric(metric)
+    values = column.values[groups].tolist()
+    if metric in ("wait_seconds", "mpi_seconds"):
+        texts = list(map(share, values, analysis.metric("seconds").values[groups].tolist()))
+        kinds = analysis.places["section"].iloc[groups].map(analysis.section_facts["kind"])
+        texts = ["" if kind == "mpi" else text for kind, text in zip(kinds, texts)]
+    elif metric == "overhead_percentage":
+        texts = [share(value, 100) + "!" * (value > 100 * OVERHEAD_LIMIT) for value in values]
+    elif metric == "calls":
+        texts = [f"{value:.0f}" if value < 1e5 else short(value) for value in values]
+    elif metric == "self_seconds":
+        texts = [_self_time(value, analysis.total_seconds) for value in values]
+    else:
+        texts = list(map(short, values))
+    marks = [mark_of(note) for note in column.notes]
+    codes = column.note_codes[groups].tolist()
+    return [text and marks[code] + text for code, text in zip(codes, texts)]
+
+
+def _self_time(seconds: float, total: float) -> str:
+    """Self time is a difference, so its digits are noise below about a thousandth of the run."""
+    least = 10.0 ** (math.floor(math.log10(total)) - 3) if total > 0 else 0
+    return f"<{least:g}" if seconds < least else short(seconds)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -13,15 +14,17 @@ from rich.console import COLOR_SYSTEMS, Console
 from rich.style import Style
 from rich.text import Text
 
-from perf_helper.render.rows import printable
+from perf_helper.render.formatting import Table, printable
 
+SCREEN_LINES = 60
 _PLAIN_WIDTH, _LEAST_WIDTH, _WIDEST_PROSE = 80, 60, 100
 _LEAST_NAME = 12
 _DEEPEST_INDENT = 6
+_STYLE = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Terminal:
-    """Methods give lines, so that a report can count them before it writes them."""
+    """Its methods return lines, so that a report can count them before it writes them."""
 
     def __init__(self, out: TextIO) -> None:
         self.out = out
@@ -46,7 +49,7 @@ class Terminal:
         return ["", *self.paragraph(text, style="bold")]
 
     def paragraph(self, text: str, lead: str = "", style: str = "") -> list[str]:
-        """Wraps under the end of `lead`. No text gives no line."""
+        """Wrapped text, indented by the length of `lead`, which starts its first line."""
         width = min(self.width, _WIDEST_PROSE) - len(lead)
         return [
             (" " * len(lead) if number else lead) + self.styled(line, style)
@@ -59,34 +62,32 @@ class Terminal:
             return [text] if text else []
         return [line.plain.rstrip() for line in Text(text).wrap(self._console, width)]
 
-    def table(
-        self,
-        names: Sequence[str],
-        columns: Iterable[Sequence[str]],
-        last: Sequence[str] = (),
-        last_width: int | None = None,
-    ) -> list[str]:
-        """The first of every sequence is its title.
-
-        Names stand on the left, and are shortened to make room for the figures of `columns`.
-        `last` is aligned left. If it is styled, `last_width` tells the room that it takes.
-        """
-        padded = []
-        for column in columns:
-            width = 1 + max(map(len, column))
-            padded.append([cell.rjust(width) for cell in column])
-        taken = sum(len(column[0]) for column in padded)
+    def table(self, table: Table, last: Sequence[str] = ()) -> list[str]:
+        """`last` is one more column, title first. It is aligned left, and may be styled."""
+        names = row_names(table)
+        columns = [
+            [cell.rjust(width) for cell in (title, *table.columns[title])]
+            for title, width in column_widths(table).items()
+        ]
+        taken = sum(len(column[0]) for column in columns)
         if last:
-            padded.append([f" {cell}" for cell in last])
-            taken += 1 + (last_width or max(map(cell_len, last)))
+            columns.append([f" {cell}" for cell in last])
+            taken += 1 + max(cell_len(_STYLE.sub("", cell)) for cell in last)
         room = min(max(map(cell_len, names)), max(self.width - taken, _LEAST_NAME))
         fitted = (set_cell_size(shorten(name, room), room) for name in names)
-        title, *rows = ("".join(cells).rstrip() for cells in zip(fitted, *padded))
+        title, *rows = ("".join(cells).rstrip() for cells in zip(fitted, *columns))
         return [self.styled(title, "bold"), *rows]
 
 
-def in_tree(name: str, depth: int) -> str:
-    return "  " * min(depth, _DEEPEST_INDENT) + name
+def row_names(table: Table) -> list[str]:
+    """The first column: its title, and the labels indented by their depth."""
+    names = ("  " * min(row.depth, _DEEPEST_INDENT) + printable(row.label) for row in table.rows)
+    return [table.title, *names]
+
+
+def column_widths(table: Table) -> dict[str, int]:
+    """By title, with the space before each column."""
+    return {title: 1 + max(map(len, [title, *cells])) for title, cells in table.columns.items()}
 
 
 def shorten(name: str, width: int) -> str:
