@@ -6,8 +6,8 @@ import re
 import pytest
 
 from analyzer.synthetic import block, path, process, row
-from perf_helper.model.record import section_ids
-from perf_helper.model.regions import MEASURING_ROW
+from perf_helper.model.profile import section_ids
+from perf_helper.readers.auto.step import MEASURING
 
 
 def run(*times, misses=1e6, calls=1, threads=1, cpu="graviton3"):
@@ -143,7 +143,7 @@ def named(times):
 
 
 def test_the_gate_lets_trifles_pass(diff):
-    before = named({"solve": 1, "tiny": 0.0014, MEASURING_ROW: 0.1})
+    before = named({"solve": 1, "tiny": 0.0014, MEASURING: 0.1})
     status, _, err = diff(before, named({"solve": 1, "tiny": 0.0017}), "--fail-over", "10")
     assert status == 0 and "under a thousandth of the run" in err
     assert diff(before, named({"solve": 1, "tiny": 0.003}), "--fail-over", "10")[0] == 3

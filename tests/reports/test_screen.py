@@ -6,7 +6,7 @@ import pytest
 from rich.cells import cell_len
 
 from analyzer.synthetic import process, row
-from perf_helper.model.record import section_ids
+from perf_helper.model.profile import section_ids
 
 NAMES = [f"advect_{n:03}._omp_fn.0 (src/hydro/advection_kernel.f90:{n})" for n in range(299)]
 IDS = section_ids(["step", *NAMES])

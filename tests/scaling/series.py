@@ -1,7 +1,7 @@
 """Synthetic runs of a program at any size."""
 
 from analyzer.synthetic import process, row
-from perf_helper.model.record import section_ids
+from perf_helper.model.profile import section_ids
 
 HOSTILE = "<script>document.title='x'</script><img src=x> $\\frac$ {{7*7}} \x1b[2J 計算"
 

@@ -5,7 +5,7 @@ from pytest import approx
 
 from analyzer.synthetic import bare, block, process, row
 from analyzer.test_other_tools import fapp
-from perf_helper.model.regions import MEASURING_ROW, SERIAL
+from perf_helper.readers.auto.step import MEASURING, SERIAL
 from scaling.series import amdahl, job, section
 
 
@@ -317,6 +317,6 @@ def test_auto_is_offered_only_to_runs_without_it(study, is_auto):
 
 def test_the_cost_of_auto_is_its_own_cause(study):
     found = study(
-        *(job(section("solve", [8 / n] * n), section(MEASURING_ROW, [1])) for n in (1, 4))
+        *(job(section("solve", [8 / n] * n), section(MEASURING, [1])) for n in (1, 4))
     )
-    assert causes(found) == [(MEASURING_ROW, "measuring")]
+    assert causes(found) == [(MEASURING, "measuring")]

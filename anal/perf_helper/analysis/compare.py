@@ -17,7 +17,7 @@ from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import known
 from perf_helper.model.events import event_table
 from perf_helper.model.notices import Notice, notice, some_of
-from perf_helper.model.record import FIRST_NAMED_ID
+from perf_helper.model.profile import FIRST_NAMED_ID
 from perf_helper.model.values import Value, Values
 
 # A change must exceed this many standard errors,

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from glob import escape
+from operator import itemgetter
+from typing import Any
 
 from perf_helper.analysis.tables import Analysis
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.notices import some_of
-from perf_helper.model.record import FIRST_NAMED_ID
-from perf_helper.model.regions import pair_names
+from perf_helper.model.profile import FIRST_NAMED_ID
+
+# A region's name, such as `solve (a.c:12)`, or `solve (app+0x1a40)` without debug information.
+_REGION = re.compile(r"(?P<function>.+ \(.*?)(?::(?P<line>\d+)|\+0x[0-9a-f]+)\)( #\d+)?")
+_ADDRESS_ONLY = re.compile(r".+\+0x[0-9a-f]+( #\d+)?")
+_LAMBDA_NUMBER = re.compile(r"#(\d+)")
+_Position = tuple[int, tuple[int, ...]]  # a line, and the numbers of the lambdas in a name
 
 
 def find_sections(analysis: Analysis, patterns: Iterable[str]) -> list[int]:
@@ -62,17 +70,54 @@ def match_sections(before: Analysis, after: Analysis) -> dict[int, int]:
     if len(old) == len(new) == 1 and before.profile.tool != after.profile.tool:
         return dict(zip(old, new))
     pairs = {section: section for section in old if section < FIRST_NAMED_ID and section in new}
-    old_names, new_names = (_by_name(names, pairs) for names in (old, new))
-    for name, partner in pair_names(old_names, new_names).items():
-        pairs[old_names[name]] = new_names[partner]
+    old_ids, new_ids = (
+        _inverse(
+            {section: name for section, name in names.items() if name and section not in pairs}
+        )
+        for names in (old, new)
+    )
+    for name, partner in pair_names(old_ids, new_ids).items():
+        pairs[old_ids[name]] = new_ids[partner]
     # A region's id comes from its build and address, so these ran the very same code.
     same = (old.keys() - pairs.keys()) & (new.keys() - set(pairs.values()))
     pairs.update({section: section for section in same})
     return {section: pairs[section] for section in old if section in pairs}
 
 
-def _by_name(names: dict[int, str], taken: Iterable[int]) -> dict[str, int]:
-    """The sections that are not taken, and have a name that none of the others has."""
-    free = {section: name for section, name in names.items() if name and section not in taken}
-    uses = Counter(free.values())
-    return {name: section for section, name in free.items() if uses[name] == 1}
+def pair_names(before: Iterable[str], after: Iterable[str]) -> dict[str, str]:
+    """Pairs the sections of two builds, even if their regions moved to other lines.
+
+    A function's regions are paired in source order, if it has as many in both builds. Regions
+    that differ only in their addresses are not paired, since a linker may reorder them.
+    """
+    old, new = _by_function(before), _by_function(after)
+    pairs = {}
+    for function in old.keys() & new.keys():
+        names, partners = old[function], new[function]
+        if len(names) == len(partners):
+            found = dict(zip(names, partners))
+        else:  # Pair equal names, unless a new lambda may have renumbered the others.
+            has_lambdas = any(numbers for _, numbers in (*names.values(), *partners.values()))
+            found = {name: name for name in names if name in partners and not has_lambdas}
+        distinct, others = set(_inverse(names).values()), set(_inverse(partners).values())
+        pairs.update({a: b for a, b in found.items() if a in distinct and b in others})
+    return pairs
+
+
+def _by_function(names: Iterable[str]) -> dict[str, dict[str, _Position]]:
+    """Each function's regions, in source order. Any other section counts as a function."""
+    functions: dict[str, dict[str, _Position]] = defaultdict(dict)
+    for name in names:
+        if match := _REGION.fullmatch(name):
+            numbers = tuple(map(int, _LAMBDA_NUMBER.findall(match["function"])))
+            function = _LAMBDA_NUMBER.sub("", match["function"])
+            functions[function][name] = int(match["line"] or 0), numbers
+        elif not _ADDRESS_ONLY.fullmatch(name):
+            functions[name][name] = 0, ()
+    return {key: dict(sorted(own.items(), key=itemgetter(1))) for key, own in functions.items()}
+
+
+def _inverse(mapping: dict[Any, Any]) -> dict[Any, Any]:
+    """The key of each value that only one key has."""
+    uses = Counter(mapping.values())
+    return {value: key for key, value in mapping.items() if uses[value] == 1}

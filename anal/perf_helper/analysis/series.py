@@ -13,7 +13,7 @@ from perf_helper.analysis.matching import match_sections
 from perf_helper.analysis.tables import Analysis
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import RECORD
-from perf_helper.model.record import FIRST_NAMED_ID
+from perf_helper.model.profile import FIRST_NAMED_ID
 from perf_helper.model.values import Value
 
 

@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import TextIO
 
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.filenames import RECORD
-from perf_helper.region_names import FILE_NAME as REGION_NAMES
+from perf_helper.model.filenames import RECORD, REGION_NAMES
 
 # How reports begin: text, a page, CSV, JSON and --noheader. An empty file holds nothing to lose.
 _REPORT = re.compile(

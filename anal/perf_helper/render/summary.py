@@ -19,7 +19,7 @@ from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import Ints
 from perf_helper.model.flags import STATUSES
 from perf_helper.model.notices import some_of
-from perf_helper.model.record import OWN_TOOL
+from perf_helper.model.profile import OWN_TOOL
 from perf_helper.render.formatting import (
     MARKS,
     Bar,
