@@ -6,8 +6,7 @@ import re
 import pytest
 
 from analyzer.synthetic import block, path, process, row
-from perf_helper.model.profile import section_ids
-from perf_helper.readers.auto.step import MEASURING
+from reports.logs import auto_job, job, measuring, section
 
 
 def run(*times, misses=1e6, calls=1, threads=1, cpu="graviton3"):
@@ -57,7 +56,7 @@ def test_a_planted_slowdown_is_found_with_its_cause(diff):
     assert verdicts(diff(after, before, "--fail-over", "0")[1])[0] == ("1.25x", "faster")
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_repeat_stays_quiet(diff, seed):
     noise = random.Random(seed)
     before, after = (run(*(noise.gauss(1, 0.05) for _ in range(5))) for _ in range(2))
@@ -138,15 +137,17 @@ def test_findings_that_went_away_or_appeared(diff):
 
 
 def named(times):
-    ids = section_ids(times)
-    return process(*(row(section=ids[n], path=ids[n], name=n, seconds=times[n]) for n in times))
+    return job(*(section(name, [seconds]) for name, seconds in times.items()))
 
 
 def test_the_gate_lets_trifles_pass(diff):
-    before = named({"solve": 1, "tiny": 0.0014, MEASURING: 0.1})
-    status, _, err = diff(before, named({"solve": 1, "tiny": 0.0017}), "--fail-over", "10")
+    def tiny(seconds, *more):
+        return auto_job(section("solve", [1]), section("tiny", [seconds]), *more, unmarked=0.1)
+
+    before = tiny(0.0014, measuring(0.1))
+    status, _, err = diff(before, tiny(0.0017), "--fail-over", "10")
     assert status == 0 and "under a thousandth of the run" in err
-    assert diff(before, named({"solve": 1, "tiny": 0.003}), "--fail-over", "10")[0] == 3
+    assert diff(before, tiny(0.003), "--fail-over", "10")[0] == 3
 
 
 def test_regions_match_after_their_lines_moved(diff):

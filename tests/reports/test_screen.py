@@ -6,10 +6,10 @@ import pytest
 from rich.cells import cell_len
 
 from analyzer.synthetic import process, row
-from perf_helper.model.profile import section_ids
+from reports.logs import id_of
 
 NAMES = [f"advect_{n:03}._omp_fn.0 (src/hydro/advection_kernel.f90:{n})" for n in range(299)]
-IDS = section_ids(["step", *NAMES])
+IDS = {name: id_of(name) for name in ["step", *NAMES]}
 PLANTED = NAMES[137]
 
 

@@ -4,8 +4,8 @@ import csv
 
 import pytest
 
+from reports.logs import HOSTILE, amdahl, crowd, job, section
 from reports.test_page import browser, charts, view  # noqa: F401
-from scaling.series import HOSTILE, amdahl, crowd, job, section
 from support import PERF_HELPER, shell
 
 

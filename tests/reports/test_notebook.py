@@ -10,8 +10,8 @@ import pytest
 
 import perf_helper
 from perf_helper import analysis
+from reports.logs import HOSTILE, amdahl, job, section
 from reports.test_page import browser  # noqa: F401
-from scaling.series import HOSTILE, amdahl, job, section
 from support import ROOT, shell
 
 

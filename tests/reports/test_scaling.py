@@ -5,8 +5,7 @@ from pytest import approx
 
 from analyzer.synthetic import bare, block, process, row
 from analyzer.test_other_tools import fapp
-from perf_helper.readers.auto.step import MEASURING, SERIAL
-from scaling.series import amdahl, job, section
+from reports.logs import amdahl, auto_job, job, measuring, mpi_call, section
 
 
 def column(document, name, key):
@@ -148,8 +147,8 @@ def test_ranks_imbalance_mpi_and_a_section_of_rank_0(study):
             section("solve", [8 / ranks * (2.5 if number == 3 else 0.5 if ranks > 1 else 1)])
         ]
         sections += [section("output", [2])] if number == 0 else []
-        sections += [section("MPI_Allreduce", [1], gap="time-only")] if ranks > 1 else []
-        return job(*sections, rank=number, ranks=ranks)
+        sections += [mpi_call("MPI_Allreduce", 1)] if ranks > 1 else []
+        return auto_job(*sections, rank=number, ranks=ranks)
 
     found = study(rank(0, 1), "".join(rank(n, 4) for n in range(4)))
     assert (column(found, "solve", "ranks"), column(found, "solve", "threads")) == ([1, 4], [1, 1])
@@ -164,12 +163,9 @@ def test_ranks_imbalance_mpi_and_a_section_of_rank_0(study):
 
 def test_a_wait_in_mpi_is_blamed_on_the_slow_rank(study):
     def rank(number, work, whole):
-        (solve,), (wait,) = (
-            section("solve", [whole]),
-            section("MPI_Barrier", [whole - work], gap="time-only"),
-        )
+        (solve,), (wait,) = section("solve", [whole]), mpi_call("MPI_Barrier", whole - work)
         wait[0]["path"] = f"{solve[0]['path']}/{wait[0]['path']}"
-        return process(solve, wait, rank=number, wall_seconds=whole)
+        return auto_job([solve, wait], rank=number)
 
     found = study(
         rank(0, 8, 8.01), "".join(rank(n, work, 5.01) for n, work in enumerate([1, 1, 5, 1]))
@@ -310,13 +306,10 @@ def test_threads_that_always_slept_did_not_lose_their_cpu(study):
 
 @pytest.mark.parametrize("is_auto", [False, True])
 def test_auto_is_offered_only_to_runs_without_it(study, is_auto):
-    serial = [section(SERIAL, [0.001])] if is_auto else []
-    found = study(*(job(section("solve", [1] * n), *serial) for n in (1, 4)))
+    found = study(*((auto_job if is_auto else job)(section("solve", [1] * n)) for n in (1, 4)))
     assert ("--auto" in found["limits"][0]["next_step"]) != is_auto
 
 
 def test_the_cost_of_auto_is_its_own_cause(study):
-    found = study(
-        *(job(section("solve", [8 / n] * n), section(MEASURING, [1])) for n in (1, 4))
-    )
-    assert causes(found) == [(MEASURING, "measuring")]
+    found = study(*(auto_job(section("solve", [8 / n] * n), measuring(1)) for n in (1, 4)))
+    assert [limit["cause"] for limit in found["limits"]] == ["measuring"]
