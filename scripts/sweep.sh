@@ -1,25 +1,284 @@
 #!/bin/sh
-# Runs a program once for each counter set. Logs go to stdout, progress to stderr.
-# shellcheck disable=SC2317 # it takes what only traps call for unreachable
+# Runs a program once for each event set. Logs go to stdout, progress to stderr.
+# Variables here start with sweep_, so that the program's own environment is left as it is.
+# shellcheck disable=SC2317 # it reports functions that only traps call as unreachable
 
-usage() {
-    cat <<'END'
-usage: sweep.sh [--one-run] [PROGRAM [THREADS [ARGUMENT...]]]    PROGRAM defaults to ./a.out
+sweep_usage='usage: sweep.sh [--one-run] [PROGRAM [THREADS [ARGUMENT...]]]    PROGRAM defaults to ./a.out
        sweep.sh [--one-run] -- COMMAND...
 
-The sets are COUNTER1, COUNTER2, ... from the environment, else this CPU's built-in ones.
---one-run deals them over the threads and ranks of a single run.
-END
+The sets are COUNTER1, COUNTER2, ... from the environment, else the built-in ones for this CPU.
+With --one-run, each thread and rank of a single run counts one of them.'
+sweep_one_run='' sweep_job='' sweep_stopped='' sweep_auto='' sweep_names=''
+
+say() { printf 'sweep.sh: %s\n' "$1" >&2; }
+fail() { say "$2"; exit "$1"; }
+lines() { printf '%s\n' "$@"; }
+
+main() {
+    [ "${1-}" != --one-run ] || { sweep_one_run=1 && shift; }
+    case ${1-} in
+    -h | --help) lines "$sweep_usage" && exit ;;
+    --) if [ $# -gt 1 ]; then shift; else fail 2 "give a command after --"; fi ;;
+    -*) fail 2 "$sweep_usage" ;;
+    *)
+        sweep_program=${1:-./a.out}
+        case $sweep_program in */*) ;; *) [ ! -f "$1" ] || sweep_program=./$1 ;; esac
+        [ $# -lt 2 ] || set_threads "$2"
+        shift $(($# < 2 ? $# : 2))
+        set -- "$sweep_program" "$@"
+        ;;
+    esac
+    case $1 in *=*) [ -e "$1" ] || fail 127 "$1 sets a variable. Put env before it." ;; esac
+    command -v "$1" >/dev/null || fail 127 "$1 is not a program that can be run"
+    case ${LD_PRELOAD-} in *libperf_helper_auto*) sweep_auto=LD_PRELOAD ;; esac
+
+    # Launchers mix up the ranks' output, so each process writes a file that other hosts can reach.
+    sweep_folder=$(mktemp -d "$PWD/perf-helper-sweep-XXXXXX" 2>/dev/null || mktemp -d) ||
+        fail 1 "cannot make a folder for the logs, here or in TMPDIR"
+    sweep_users_output=${PERF_OUTPUT-}
+    PERF_OUTPUT=${PERF_OUTPUT:-$(lines "$sweep_folder" | sed 's/%/%%/g')/%h-%p.log}
+    PERF_RUN=$(od -A n -N 8 -t x8 /dev/urandom | tr -d ' ')
+    export PERF_OUTPUT PERF_RUN PERF_FLUSH="${PERF_FLUSH-60}" PERF_EVENTS='' PERF_PASS=0
+    forward_variables "$@"
+    sweep "$@"
+    rm -rf "$sweep_folder"
+    [ "$sweep_status" -eq 0 ] || explain_failure "$@"
+    exit "$sweep_status"
 }
 
-say() {
-    printf 'sweep.sh: %s\n' "$1" >&2
+set_threads() {
+    case $1 in '' | 0* | *[!0-9]*) fail 2 "THREADS is a number, not '$1'. Or use -- COMMAND..." ;; esac
+    export OMP_NUM_THREADS="$1" OMP_PROC_BIND="${OMP_PROC_BIND:-spread}"
+    sweep_names="OMP_NUM_THREADS OMP_PROC_BIND"
 }
 
-fail() {
-    say "$1"
-    exit "$2"
+sweep() {
+    sweep_left=$(event_sets) sweep_status=0
+    sweep_total=$(lines "$sweep_left" | grep -c .)
+    while [ "$sweep_left" ] && [ "${sweep_stopped:-$sweep_status}" -eq 0 ]; do
+        PERF_PASS=$((PERF_PASS + 1))
+        if [ "$sweep_one_run" ]; then
+            PERF_EVENTS=$(join_sets)
+            [ $PERF_PASS -eq 1 ] || say "the program has too few threads for all sets in one run"
+            say "run $PERF_PASS, with one set for each thread: $PERF_EVENTS"
+        else
+            PERF_EVENTS=$(lines "$sweep_left" | head -n 1)
+            say "run $PERF_PASS of $sweep_total: $PERF_EVENTS"
+        fi
+        run_job "$@"
+        sweep_left=$(without_counted_sets)
+        [ -z "$sweep_auto" ] || [ "$sweep_users_output$(logs | head -n 1)" ] ||
+            say "no OpenMP region or MPI call was seen. A statically linked program cannot be preloaded."
+        logs || fail 1 "cannot print the logs. They are kept in $sweep_folder."
+        find "$sweep_folder" -type f ! -name .open-mpi -exec rm -f {} +
+    done
+    sweep_status=${sweep_stopped:-$sweep_status}
 }
+
+# The logs of the current run, in whole lines. A process that was killed leaves a snapshot.
+logs() {
+    find "$sweep_folder" -size +0 \( -name '*.log' -o -name '*.snapshot' \) -print0 |
+        sort -z | xargs -0 -r grep -a -h ''
+}
+
+explain_failure() {
+    sweep_name=$([ "$sweep_status" -le 128 ] || kill -l $((sweep_status - 128)) 2>/dev/null)
+    say "run $PERF_PASS ended with status $sweep_status${sweep_name:+ (SIG$sweep_name)}"
+    for sweep_word; do
+        [ -f "$sweep_word" ] && head -c 200 -- "$sweep_word" | grep -qa "^#!.*$(printf '\r')\$" &&
+            say "$sweep_word has Windows line ends (CRLF). Convert it with dos2unix."
+    done
+}
+
+# --- Event sets, one on each line
+
+event_sets() {
+    # Quotes are dropped so that `export $(perf-helper plan)` works.
+    for sweep_number in $(env | sed -n 's/^COUNTER\([0-9][0-9]*\)=.*/\1/p' | sort -n -u); do
+        eval "printf '%s' \"\${COUNTER$sweep_number-}\"" | tr -d '" \t\r\n' && echo
+    done | grep . && return
+    if ! has_pmu; then
+        echo cycles,instructions,task-clock,page-faults # the library then says why it has no cycles
+    elif [ "$sweep_one_run" ]; then
+        one_run_sets "$(core_id)"
+    else
+        built_in_sets "$(core_id)"
+    fi
+}
+
+has_pmu() {
+    set -- "${PERF_SYSFS:-/sys}/bus/event_source/devices"
+    cat "$1"/cpu/type "$1"/*/cpus 2>/dev/null | grep -q .
+}
+
+# The core of the first CPU that we may use, as implementer:part. Empty if it is not Arm.
+core_id() {
+    sweep_cpu=$(status_of $$ Cpus_allowed_list | sed 's/[-,].*//')
+    set -- "${PERF_SYSFS:-/sys}/devices/system/cpu/cpu${sweep_cpu:-0}/regs/identification/midr_el1"
+    [ ! -r "$1" ] || printf '%02x:%03x' $(($(cat "$1") >> 24 & 0xff)) $(($(cat "$1") >> 4 & 0xfff))
+}
+
+# The library takes 32 sets. Cycles and instructions show whether the threads did similar work.
+join_sets() {
+    sweep_common=$(! has_pmu || echo cycles,instructions,)
+    lines "$sweep_left" | head -n 32 | sed "/^CPU_CYCLES,INST_RETIRED,/!s/^/$sweep_common/" |
+        tr '\n' ';' | sed 's/;$//'
+}
+
+# Under --one-run the logs say which sets a thread took. If they do not, all count as done.
+without_counted_sets() {
+    [ "$sweep_one_run" ] || { lines "$sweep_left" | sed 1d && return; }
+    sweep_script=$(logs | sed -n 's/^# perf_helper section=.* set=\([0-9]*\).*/\1/p' | sort -u |
+        while read -r sweep_number; do echo "$((sweep_number + 1))p"; done)
+    sweep_counted=$(lines "$sweep_left" | sed -n "${sweep_script:-1,32p}")
+    lines "$sweep_left" | grep -v -x -F -e "$sweep_counted"
+}
+
+# --- Makes Slurm and Open MPI pass our variables on to other hosts, as collect/launchers.py does
+
+forward_variables() {
+    sweep_names=$(lines "$(env | grep -o '^PERF_[A-Z_]*')" "$sweep_names" "$sweep_auto" | xargs)
+    sweep_commas=$(lines "$sweep_names" | tr ' ' ,)
+    export PMIX_MCA_pmdl_ompi_include_envars="${PMIX_MCA_pmdl_ompi_include_envars:-OMPI_*,OPAL_*},$sweep_commas"
+    case ${SLURM_EXPORT_ENV-} in
+    NONE | NIL) SLURM_EXPORT_ENV=$sweep_commas ;;
+    ?*) SLURM_EXPORT_ENV=$SLURM_EXPORT_ENV,$sweep_commas ;;
+    esac
+
+    # Open MPI 4 takes a list or -x, but not both. Join the user's list, else put -x in a file.
+    sweep_ompi=$(env && OMPI_MCA_mca_base_component_path=/dev/null \
+        ompi_info --parsable --level 9 --param mca base </dev/null 2>/dev/null)
+    sweep_delimiter=$(ompi_setting mca_base_env_list_delimiter)
+    sweep_list=$(ompi_setting mca_base_env_list) sweep_files=$(ompi_setting mca_base_envar_file_prefix)
+    sweep_list_end=$(lines " $sweep_names" | tr ' ' "${sweep_delimiter:-;}") sweep_tune_end=''
+    if [ "$sweep_list" ]; then
+        export OMPI_MCA_mca_base_env_list="$sweep_list$sweep_list_end"
+    elif ! sets_ompi_list "$@" && [ "$sweep_folder" = "${sweep_folder#*[,:]}" ]; then
+        lines "$sweep_names" | tr ' ' '\n' | sed 's/^/-x /' >"$sweep_folder/.open-mpi"
+        export OMPI_MCA_mca_base_envar_file_prefix="${sweep_files:+$sweep_files,}$sweep_folder/.open-mpi"
+        case $* in *mpirun* | *mpiexec* | *orterun*) sweep_tune_end=,$sweep_folder/.open-mpi ;; esac
+    fi
+}
+
+ompi_setting() {
+    lines "$sweep_ompi" | sed -n -e "s/^OMPI_MCA_$1=//p" -e "s/^mca:.*:param:$1:value://p" |
+        head -n 1 | tr -d '"'
+}
+
+# Whether the command, or a script that it names, mentions the list.
+sets_ompi_list() {
+    for sweep_word; do
+        lines "$sweep_word"
+        [ ! -f "$sweep_word" ] || head -c 1000000 -- "$sweep_word" | grep -I mca_base_env_list
+    done 2>/dev/null | grep -q mca_base_env_list
+}
+
+# --- Runs the job and gives each of its processes a signal once, as collect/signals.py does
+
+run_job() {
+    sweep_previous=''
+    for sweep_word; do # completes Open MPI's options
+        case $sweep_previous in
+        mca_base_env_list) sweep_word=$sweep_word$sweep_list_end ;;
+        --tune | -tune) sweep_word=$sweep_word$sweep_tune_end ;;
+        esac
+        shift && set -- "$@" "$sweep_word" && sweep_previous=$sweep_word
+    done
+    start_sentinel
+    # In the background, or traps would wait. A redirected file is opened anew for every run.
+    if [ -f /proc/self/fd/0 ] && [ -r /proc/self/fd/0 ]; then
+        "$@" </proc/$$/fd/0 &
+    else
+        { "$@" <&7 7<&- & } 7<&0
+    fi
+    sweep_job=$! sweep_interrupted=1
+    while [ "$sweep_interrupted" ]; do
+        sweep_interrupted=''
+        wait "$sweep_job" 2>/dev/null
+        sweep_status=$?
+    done
+    sweep_job=''
+    { kill -s KILL "$sweep_sentinel" && wait "$sweep_sentinel"; } 2>/dev/null
+    [ -z "$sweep_stopped" ] || wait_for_orphans
+}
+
+# An idle child. If it dies, the signal went to our whole group, and must not be repeated.
+start_sentinel() {
+    env -u PERF_RUN sh -c 'ulimit -c 0; exec sleep 9999999' >/dev/null 2>&1 &
+    sweep_sentinel=$!
+}
+# It waits a little, since a scheduler signals one process after another.
+sentinel_died() { sleep 0.2 && ! grep -qs '^State:.[^Z]' "/proc/$sweep_sentinel/status"; }
+
+status_of() { sed -n "s/^$2:.//p" "/proc/$1/status" 2>/dev/null; }
+is_in() { case " $2 " in *" $1 "*) ;; *) false ;; esac }
+pids_matching() { grep -l -s -e "$2" /proc/[0-9]*/"$1" | cut -d / -f 3 | xargs; }
+# The search itself runs without PERF_RUN, so that it does not find its own processes.
+job_processes() (set -- "PERF_RUN=$PERF_RUN" && unset PERF_RUN && pids_matching environ "$1")
+
+# usage: has_signal PID SigCgt|SigIgn NUMBER
+has_signal() {
+    sweep_mask=$(status_of "$1" "$2" | sed 's/.*\(........\)$/\1/')
+    [ $((0x${sweep_mask:-0} >> ($3 - 1) & 1)) -eq 1 ]
+}
+
+# A process with a handler, such as a launcher, is left to tell its own children.
+send_signal() {
+    sweep_signalled="$sweep_signalled $1"
+    if ! has_signal "$1" SigCgt "$sweep_signal" && [ "$(status_of "$1" Name)" != srun ]; then
+        for sweep_child in $(pids_matching status "^PPid:.$1\$"); do send_signal "$sweep_child"; done
+    fi
+    [ "$sweep_group_got" ] && [ "$(status_of "$1" NSpgid)" = "$(status_of $$ NSpgid)" ] &&
+        ! has_signal "$1" SigIgn "$sweep_group_got" && return
+    signal_slurm_step "$1" || kill "-$sweep_signal" "$1" 2>/dev/null
+}
+
+# srun would kill its tasks, so Slurm is asked to signal them, also those on this host.
+signal_slurm_step() {
+    [ "$(status_of "$1" Name)" = srun ] || return
+    sweep_step=$(scontrol --oneliner show step ${SLURM_JOB_ID:+"$SLURM_JOB_ID"} |
+        sed -n "s/^StepId=\([^ ]*\) .*SrunHost:Pid=$(uname -n | cut -d . -f 1)\(\..*\)*:$1\( .*\)*\$/\1/p")
+    [ "$sweep_step" ] && scancel --signal="$sweep_signal" "$sweep_step" &&
+        sweep_signalled="$sweep_signalled $(job_processes)"
+}
+
+stop_job() {
+    sweep_stopped=$((128 + $1)) sweep_interrupted=1 sweep_signal=$1 sweep_group_got='' sweep_signalled=''
+    [ "$sweep_job" ] || return 0
+    say "stopping. Until the job has ended, its logs are in ${sweep_folder}."
+    case $1 in
+    # Background jobs ignore INT and QUIT, so they get TERM. A terminal signals its foreground group.
+    2 | 3) sweep_signal=15 && [ "$(cut -d ' ' -f 5 /proc/self/stat)" = "$(cut -d ' ' -f 8 /proc/self/stat)" ] ;;
+    *) sentinel_died ;;
+    esac && sweep_group_got=$1
+    send_signal "$sweep_job"
+}
+
+warn_job() {
+    sweep_interrupted=1
+    [ "$sweep_job" ] || return 0
+    if sentinel_died; then start_sentinel; else kill -s "$1" "$sweep_job"; fi
+}
+
+# A wrapper script dies at once, while its program is still writing its results.
+wait_for_orphans() {
+    sweep_deadline=$(($(date +%s) + 10))
+    while sweep_rest=$(job_processes) && [ "$sweep_rest" ] && [ "$(date +%s)" -le $sweep_deadline ]; do
+        for sweep_pid in $sweep_rest; do
+            is_in "$sweep_pid" "$sweep_signalled" || is_in "$(status_of "$sweep_pid" PPid)" "$sweep_rest" ||
+                send_signal "$sweep_pid"
+        done
+        sleep 0.1
+    done
+}
+
+trap 'stop_job 1' HUP
+trap 'stop_job 2' INT
+trap 'stop_job 3' QUIT
+trap 'stop_job 15' TERM
+trap 'stop_job 24' XCPU
+trap 'warn_job USR1' USR1
+trap 'warn_job USR2' USR2
 
 # BEGIN written by scripts/update_sweep_sets.py
 built_in_sets() {
@@ -212,355 +471,4 @@ one_run_sets() {
 }
 # END written by scripts/update_sweep_sets.py
 
-has_pmu() (
-    set +f
-    sweep_devices=${PERF_SYSFS:-/sys}/bus/event_source/devices
-    for sweep_file in "$sweep_devices"/cpu/type "$sweep_devices"/*/cpus; do
-        [ ! -e "$sweep_file" ] || return 0
-    done
-    return 1
-)
-
-# The core that the first allowed CPU has, as implementer:part; empty if it is not Arm.
-core_id() {
-    sweep_cpu=$(sed -n 's/^Cpus_allowed_list:[^0-9]*\([0-9]*\).*/\1/p' /proc/self/status)
-    sweep_file=${PERF_SYSFS:-/sys}/devices/system/cpu/cpu${sweep_cpu:-0}/regs/identification/midr_el1
-    [ -r "$sweep_file" ] || return 0
-    read -r sweep_midr <"$sweep_file"
-    printf '%02x:%03x' $((sweep_midr >> 24 & 0xff)) $((sweep_midr >> 4 & 0xfff))
-}
-
-# One set a line. Quotes are dropped so that `export $(perf-helper plan)` works.
-counter_sets() {
-    for sweep_number in $(env | sed -n 's/^COUNTER\([0-9][0-9]*\)=.*/\1/p' | sort -n -u); do
-        eval "printf '%s' \"\${COUNTER$sweep_number-}\"" | tr -d '" \t\r\n'
-        echo
-    done | grep . && return
-    if ! has_pmu; then
-        # Asking for cycles makes the library say why there are none.
-        echo cycles,instructions,task-clock,page-faults
-    elif [ "$sweep_one_run" ]; then
-        one_run_sets "$(core_id)"
-    else
-        built_in_sets "$(core_id)"
-    fi
-}
-
-# PERF_EVENTS for these sets. Cycles and instructions show whether the threads did like work.
-dealt() {
-    sweep_witnesses=
-    ! has_pmu || sweep_witnesses=cycles,instructions,
-    printf '%s\n' "$1" | sed "/^CPU_CYCLES,INST_RETIRED,/!s/^/$sweep_witnesses/" |
-        tr '\n' ';' | sed 's/;$//'
-}
-
-# Those of these sets that a thread has counted; all of them if the logs do not say.
-counted_sets() {
-    sweep_lines=$(logs | sed -n 's/^# perf_helper section=.* set=\([0-9]*\).*/\1/p' | sort -u |
-        while read -r sweep_number; do echo "$((sweep_number + 1))p"; done)
-    printf '%s\n' "$1" | sed -n "${sweep_lines:-p}"
-}
-
-# The files of the current run, in whole lines. A process that was killed leaves a snapshot.
-logs() (
-    set +f
-    for sweep_file in "$sweep_folder"/*.log "$sweep_folder"/*.snapshot; do
-        [ ! -s "$sweep_file" ] || printf '%s\0' "$sweep_file"
-    done | xargs -0 -r grep -a -h ''
-)
-
-ompi_setting() {
-    printf '%s\n' "$(env)" "$sweep_ompi" |
-        sed -n -e "s/^OMPI_MCA_$1=//p" -e "s/^mca:.*:param:$1:value://p" | head -n 1 | tr -d '"'
-}
-
-# Whether the command, or a script that it names, holds this text.
-mentions() {
-    sweep_text=$1
-    shift
-    for sweep_word; do
-        case $sweep_word in *"$sweep_text"*) return ;; esac
-        if is_script "$sweep_word" && grep -qs "$sweep_text" -- "$sweep_word"; then return; fi
-    done
-    return 1
-}
-
-is_script() {
-    case $1 in
-    *.sh) [ -f "$1" ] ;;
-    *) [ -f "$1" ] && [ -x "$1" ] && [ "$(head -c 2 -- "$1" 2>/dev/null | tr -d '\0')" = '#!' ] ;;
-    esac
-}
-
-# Makes Open MPI pass these variables on to other hosts; collect/openmpi.py explains how.
-# What must be added to the command's own options is left in sweep_list_tail and sweep_tune_tail.
-forward_variables() {
-    sweep_names=$(env | sed -n -E 's/^(PERF_[A-Z]*)=.*/\1/p')
-    [ -z "$sweep_auto" ] || sweep_names="$sweep_names LD_PRELOAD"
-    [ -z "$sweep_threads" ] || sweep_names="$sweep_names OMP_NUM_THREADS OMP_PROC_BIND"
-    sweep_ompi=$(OMPI_MCA_mca_base_component_path=/dev/null \
-        ompi_info --parsable --level 9 --param mca base </dev/null 2>/dev/null)
-    sweep_delimiter=$(ompi_setting mca_base_env_list_delimiter)
-    sweep_list_tail='' sweep_tune_tail=''
-    export PMIX_MCA_pmdl_ompi_include_envars="${PMIX_MCA_pmdl_ompi_include_envars:-OMPI_*,OPAL_*}"
-    for sweep_name in $sweep_names; do
-        PMIX_MCA_pmdl_ompi_include_envars=$PMIX_MCA_pmdl_ompi_include_envars,$sweep_name
-        sweep_list_tail=$sweep_list_tail${sweep_delimiter:-;}$sweep_name
-        echo "-x $sweep_name"
-    done >"$sweep_folder/.open-mpi"
-
-    sweep_list=$(ompi_setting mca_base_env_list)
-    if [ "$sweep_list" ]; then
-        export OMPI_MCA_mca_base_env_list="$sweep_list$sweep_list_tail"
-    elif ! mentions mca_base_env_list "$@" && [ "$sweep_folder" = "${sweep_folder#*[,:]}" ]; then
-        sweep_files=$(ompi_setting mca_base_envar_file_prefix)
-        export OMPI_MCA_mca_base_envar_file_prefix="${sweep_files:+$sweep_files,}$sweep_folder/.open-mpi"
-        case $* in *mpirun* | *mpiexec* | *orterun*) sweep_tune_tail=,$sweep_folder/.open-mpi ;; esac
-    fi
-}
-
-# The running processes of the job, also those whose wrapper script has already ended.
-processes_of_run() (
-    set +f
-    grep -l -s -F "PERF_RUN=$PERF_RUN" /proc/[0-9]*/environ | cut -d / -f 3
-)
-
-children() (
-    set +f
-    grep -l -s -E "^PPid:.$1\$" /proc/[0-9]*/status | cut -d / -f 3
-)
-
-# usage: status_of PID FIELD
-status_of() {
-    sed -n "s/^$2:.//p" "/proc/$1/status" 2>/dev/null
-}
-
-is_running() {
-    grep -qs '^State:.[^Z]' "/proc/$1/status"
-}
-
-# usage: has_signal PID SigCgt|SigIgn NUMBER
-has_signal() {
-    sweep_mask=$(status_of "$1" "$2" | sed 's/.*\(........\)$/\1/')
-    [ $((0x${sweep_mask:-0} >> ($3 - 1) & 1)) -eq 1 ]
-}
-
-is_among() {
-    for sweep_each in $2; do
-        [ "$sweep_each" != "$1" ] || return 0
-    done
-    return 1
-}
-
-# It ends by a signal that was sent to our whole group. Many programs write a checkpoint on the
-# first signal and give up on a second, so that one must not be repeated.
-start_bystander() {
-    env -u PERF_RUN sh -c 'ulimit -c 0; exec sleep 9999999' >/dev/null 2>&1 &
-    sweep_bystander=$!
-}
-
-group_was_signalled() {
-    sleep 0.2 # A scheduler signals one process after another.
-    ! is_running "$sweep_bystander"
-}
-
-# The keys of a terminal signal the group in its foreground.
-is_in_foreground() {
-    sed 's/.*) //' /proc/$$/stat | {
-        read -r _ _ sweep_group _ _ sweep_foreground _
-        [ "$sweep_group" = "$sweep_foreground" ]
-    }
-}
-
-was_reached() {
-    [ "$sweep_group_got" ] && [ "$(status_of "$1" NSpgid)" = "$(status_of $$ NSpgid)" ] &&
-        ! has_signal "$1" SigIgn "$sweep_group_got"
-}
-
-# From process $1 down. One that has a handler, such as a launcher, is left to tell its children.
-recipients() {
-    if ! has_signal "$1" SigCgt "$sweep_signal"; then
-        for sweep_child in $(children "$1"); do recipients "$sweep_child"; done
-    fi
-    echo "$1"
-}
-
-signal_from() {
-    for sweep_recipient in $(recipients "$1"); do
-        sweep_signalled="$sweep_signalled $sweep_recipient"
-        was_reached "$sweep_recipient" || kill "-$sweep_signal" "$sweep_recipient" 2>/dev/null
-    done
-}
-
-# Passes signal number $1 on. A shell makes its background jobs ignore INT and QUIT, so for those
-# they get TERM.
-stop_job() {
-    sweep_stopped=$((128 + $1)) sweep_woken=1 sweep_signal=$1 sweep_group_got=
-    [ "$sweep_job" ] || return 0
-    say "stopping. Until the job has ended, its logs are in ${sweep_folder}."
-    case $1 in
-    2 | 3) sweep_signal=15 && is_in_foreground ;;
-    *) group_was_signalled ;;
-    esac && sweep_group_got=$1
-    signal_from "$sweep_job"
-}
-
-warn_job() {
-    sweep_woken=1
-    [ "$sweep_job" ] || return 0
-    if group_was_signalled; then start_bystander; else kill -s "$1" "$sweep_job"; fi
-}
-
-# A wrapper script dies at once, while its program is still writing its results.
-await_the_rest() {
-    sweep_deadline=$(($(date +%s) + 10))
-    while [ "$(date +%s)" -le $sweep_deadline ]; do
-        sweep_rest=
-        for sweep_pid in $(processes_of_run); do
-            ! is_running "$sweep_pid" || sweep_rest="$sweep_rest $sweep_pid"
-        done
-        [ "$sweep_rest" ] || break
-        for sweep_pid in $sweep_rest; do
-            is_among "$sweep_pid" "$sweep_signalled" ||
-                is_among "$(status_of "$sweep_pid" PPid)" "$sweep_rest" || signal_from "$sweep_pid"
-        done
-        sleep 0.1
-    done
-}
-
-# Leaves the status in sweep_status. In the background, since traps wait for the foreground.
-run_job() {
-    sweep_signalled=''
-    start_bystander
-    # Opening a redirected file again gives every run all of it.
-    if [ -f /proc/self/fd/0 ] && [ -r /proc/self/fd/0 ]; then
-        "$@" </proc/$$/fd/0 &
-    else
-        { "$@" <&7 7<&- & } 7<&0
-    fi
-    sweep_job=$! sweep_woken=1
-    while [ "$sweep_woken" ]; do
-        sweep_woken=
-        wait "$sweep_job" 2>/dev/null
-        sweep_status=$?
-    done
-    sweep_job=
-    kill -s KILL "$sweep_bystander" 2>/dev/null # Until it has started, it has our traps.
-    wait "$sweep_bystander" 2>/dev/null
-    [ -z "$sweep_stopped" ] || await_the_rest
-}
-
-explain_failure() {
-    for sweep_word; do
-        if is_script "$sweep_word" && head -n 1 -- "$sweep_word" | grep -q "$(printf '\r')\$"; then
-            say "$sweep_word has Windows line ends (CRLF). Convert it with dos2unix."
-        elif is_script "$sweep_word" && [ -x "$sweep_word" ] && ! grep -q '^#!' -- "$sweep_word"; then
-            say "$sweep_word has no #! line, which a launcher needs."
-        fi
-    done
-    sweep_signal=
-    [ "$sweep_status" -le 128 ] || sweep_signal=$(kill -l $((sweep_status - 128)) 2>/dev/null)
-    say "run $sweep_done ended with status $sweep_status${sweep_signal:+ (SIG$sweep_signal)}"
-}
-
-# Variables here start with sweep_, so that the program's own environment is left as it is.
-sweep_one_run='' sweep_threads='' sweep_auto='' sweep_job='' sweep_stopped=''
-if [ "${1-}" = --one-run ]; then
-    sweep_one_run=1
-    shift
-fi
-case ${1-} in
--h | --help)
-    usage
-    exit
-    ;;
---)
-    shift
-    [ $# -gt 0 ] || fail "give a command after --" 2
-    ;;
--*)
-    usage >&2
-    exit 2
-    ;;
-*)
-    sweep_program=${1:-./a.out}
-    case $sweep_program in
-    */*) ;;
-    *) [ ! -f "$sweep_program" ] || sweep_program=./$sweep_program ;;
-    esac
-    [ $# -eq 0 ] || shift
-    if [ $# -gt 0 ]; then
-        case $1 in
-        '' | 0* | *[!0-9]*) fail "THREADS is a number, not '$1'. Or use: sweep.sh -- COMMAND..." 2 ;;
-        esac
-        # The runtime spreads threads over the CPUs that the job was given, whichever they are.
-        export OMP_NUM_THREADS="$1" OMP_PROC_BIND="${OMP_PROC_BIND:-spread}"
-        sweep_threads=$1
-        shift
-    fi
-    set -- "$sweep_program" "$@"
-    ;;
-esac
-case $1 in
-*=*) [ -e "$1" ] || fail "$1 sets a variable. Set it before sweep.sh, or put env before it." 127 ;;
-esac
-command -v "$1" >/dev/null || fail "$1 is not a program that can be run" 127
-case ${LD_PRELOAD-} in *libperf_helper_auto*) sweep_auto=1 ;; esac
-
-# Launchers splice the ranks' output, so each process writes a file that other hosts can reach.
-sweep_folder=$(mktemp -d "$PWD/perf-helper-sweep-XXXXXX" 2>/dev/null || mktemp -d) ||
-    fail "cannot make a folder for the logs, here or in TMPDIR" 1
-sweep_own_output=${PERF_OUTPUT-}
-PERF_OUTPUT=${PERF_OUTPUT:-$(printf '%s' "$sweep_folder" | sed 's/%/%%/g')/%h-%p.log}
-PERF_RUN=$(od -A n -N 8 -t x8 /dev/urandom | tr -d ' ')
-export PERF_OUTPUT PERF_RUN PERF_FLUSH="${PERF_FLUSH-60}" PERF_EVENTS='' PERF_PASS=''
-set -f
-forward_variables "$@"
-sweep_before=
-for sweep_word; do
-    shift
-    case $sweep_before in
-    mca_base_env_list) set -- "$@" "$sweep_word$sweep_list_tail" ;;
-    --tune | -tune) set -- "$@" "$sweep_word$sweep_tune_tail" ;;
-    *) set -- "$@" "$sweep_word" ;;
-    esac
-    sweep_before=$sweep_word
-done
-
-trap 'stop_job 1' HUP
-trap 'stop_job 2' INT
-trap 'stop_job 3' QUIT
-trap 'stop_job 15' TERM
-trap 'stop_job 24' XCPU
-trap 'warn_job USR1' USR1
-trap 'warn_job USR2' USR2
-
-sweep_left=$(counter_sets)
-sweep_total=$(printf '%s\n' "$sweep_left" | grep -c .)
-sweep_done=0 sweep_status=0
-while [ "$sweep_left" ] && [ "${sweep_stopped:-$sweep_status}" -eq 0 ]; do
-    sweep_done=$((sweep_done + 1))
-    PERF_PASS=$sweep_done
-    if [ "$sweep_one_run" ]; then
-        sweep_hand=$(printf '%s\n' "$sweep_left" | head -n 32)
-        PERF_EVENTS=$(dealt "$sweep_hand")
-        [ $sweep_done -eq 1 ] || say "the program has too few threads for all sets in one run"
-        say "run $sweep_done, with sets dealt over the threads: $PERF_EVENTS"
-        run_job "$@"
-        sweep_left=$(printf '%s\n' "$sweep_left" | grep -v -x -F -e "$(counted_sets "$sweep_hand")")
-    else
-        PERF_EVENTS=$(printf '%s\n' "$sweep_left" | head -n 1)
-        say "run $sweep_done of $sweep_total: $PERF_EVENTS"
-        run_job "$@"
-        sweep_left=$(printf '%s\n' "$sweep_left" | sed 1d)
-    fi
-    if [ "$sweep_auto" ] && [ -z "$sweep_own_output$(logs | head -n 1)" ]; then
-        say "no OpenMP region or MPI call was seen. A statically linked program cannot be preloaded."
-    fi
-    logs || fail "cannot print the logs. They are kept in $sweep_folder." 1
-    find "$sweep_folder" -type f ! -name .open-mpi -exec rm -f {} +
-done
-rm -rf "$sweep_folder"
-sweep_status=${sweep_stopped:-$sweep_status}
-[ "$sweep_status" -eq 0 ] || explain_failure "$@"
-exit "$sweep_status"
+main "$@"

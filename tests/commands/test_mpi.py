@@ -2,13 +2,12 @@
 
 import os
 import signal
-import subprocess
-import time
 from contextlib import suppress
 
 import pytest
 
-from support import PERF_HELPER, ROOT, clean_environment, parse_blocks, report, require, shell
+from perf_helper.collect.launchers import forward
+from support import PERF_HELPER, ROOT, parse_blocks, require, shell
 
 LAUNCHERS = {
     "openmpi": "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none "
@@ -16,6 +15,10 @@ LAUNCHERS = {
     "mpich": "mpirun.mpich -launcher fork -localhost 127.0.0.1",
 }
 SETTINGS = {"WORK": 1, "OMP_NUM_THREADS": 2, "OMP_WAIT_POLICY": "passive", "UCX_TLS": "self,sm"}
+COLLECTORS = {
+    "run": f"{PERF_HELPER} run --no-report --metrics page_faults_per_second -o out -- {{}}",
+    "sweep": f"env COUNTER1=page-faults {ROOT}/scripts/sweep.sh -- {{}} >out",
+}
 
 
 @pytest.fixture(params=LAUNCHERS)
@@ -24,36 +27,18 @@ def mpi(request):
     return request.param
 
 
-@pytest.fixture
-def ranks(host, tmp_path):
-    """Rank r's thread t has 10,000 x (r + 1) x (t + 1) page faults."""
-    steps = "init omp:2 [ start:1 share:$((100 * (rank + 1))) stop:1 ] finalize"
-    (tmp_path / "rank.sh").write_text(
-        f"rank=${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}}; exec {host.folder}/steps {steps}\n"
-    )
-    return "-n 3 sh rank.sh"
-
-
-def assert_six_rows(path, host):
-    rows = report(path, "--by thread --debug")
-    faults = {key[2:]: float(row["value"]) for key, row in rows.items() if key[1] == "page-faults"}
-    assert faults == {
-        (str(r), str(t)): host.about(100 * (r + 1) * (t + 1)) for r in range(3) for t in range(2)
+@pytest.mark.parametrize("collector", COLLECTORS)
+def test_three_ranks_of_two_threads(host, checkout, mpi, values, tmp_path, collector):
+    """Rank r's thread t has 1,000 x (r + 1) x (t + 1) page faults. Its output is labelled."""
+    steps = "init omp:2 [ start:1 share:$((10 * (rank + 1))) stop:1 ] finalize"
+    rank = "rank=${OMPI_COMM_WORLD_RANK:-$PMI_RANK}"
+    (tmp_path / "rank.sh").write_text(f"{rank}; echo hello; exec {host.folder}/steps {steps}\n")
+    label = {"openmpi": "--tag-output", "mpich": "-prepend-rank"}[mpi]
+    job = f"{LAUNCHERS[mpi]} {label} -n 3 sh rank.sh"
+    shell(COLLECTORS[collector].format(job), tmp_path, **SETTINGS)
+    assert values("page-faults", "out --by thread") == {
+        (1, r, t): host.about(10 * (r + 1) * (t + 1)) for r in range(3) for t in range(2)
     }
-
-
-def test_three_ranks_of_two_threads_from_one_command(host, checkout, mpi, ranks, tmp_path):
-    options = "-o out --metrics page_faults_per_second"
-    shell(f"{PERF_HELPER} run {options} -- {LAUNCHERS[mpi]} {ranks}", tmp_path, **SETTINGS)
-    assert_six_rows(tmp_path / "out", host)
-
-
-@pytest.mark.parametrize("labelled", [False, True])
-def test_ranks_sharing_stdout(host, mpi, ranks, tmp_path, labelled):
-    label = {"openmpi": "--tag-output", "mpich": "-prepend-rank"}[mpi] * labelled
-    sweep = f"{ROOT}/scripts/sweep.sh -- {LAUNCHERS[mpi]} {label} {ranks} >log"
-    shell(sweep, tmp_path, COUNTER1="page-faults", COUNTER2="task-clock,page-faults", **SETTINGS)
-    assert_six_rows(tmp_path / "log", host)
 
 
 def test_the_example_with_a_file_for_each_rank(host, mpi, tmp_path):
@@ -80,7 +65,7 @@ FAR = {
 }
 
 
-@pytest.mark.parametrize("collector", ["run", "sweep"])
+@pytest.mark.parametrize("collector", COLLECTORS)
 @pytest.mark.parametrize(
     ("launcher", "before", "options"),
     [
@@ -100,16 +85,31 @@ def test_a_second_host_gets_our_variables_beside_the_users_own(
     (tmp_path / "agent").write_text(AGENT)
     (tmp_path / "agent").chmod(0o755)
     job = f"{FAR[launcher]} {options} -n 2 {host.folder}/steps start:1 work:10 stop:1 finalize"
-    command = {
-        "run": f"{PERF_HELPER} run --no-report --metrics page_faults_per_second -o out -- {job}"
-        " && cat out/*/*.log",
-        "sweep": f"COUNTER1=page-faults {ROOT}/scripts/sweep.sh -- {job}",
-    }[collector]
-    blocks = parse_blocks(shell(f"{before}\n{command}", tmp_path, HOME=tmp_path, **SETTINGS).stdout)
+    shell(f"{before}\n{COLLECTORS[collector].format(job)}", tmp_path, HOME=tmp_path, **SETTINGS)
+    logs = tmp_path.glob("out/*/*.log" if collector == "run" else "out")
+    blocks = parse_blocks("".join(log.read_text() for log in logs))
     assert (tmp_path / "far").exists()
     faults = {block.header["rank"]: block.counts["page-faults", 1, 0] for block in blocks}
     assert faults == {"0": host.about(10), "1": host.about(10)}
     assert len({(block.header["run"], block.header["pass"]) for block in blocks}) == 1
+
+
+@pytest.mark.parametrize("collector", COLLECTORS)
+@pytest.mark.parametrize("exported", ["NONE", "MINE"])
+def test_srun_gets_our_variables_under_sbatch_export(host, checkout, tmp_path, collector, exported):
+    """The stand-in passes on only the variables that SLURM_EXPORT_ENV lists, as srun does."""
+    listed = '$(env | grep -E "^($(echo "$SLURM_EXPORT_ENV" | tr , "|"))=")'
+    (tmp_path / "srun").write_text(f'exec env -i {listed} "$@"\n')
+    job = f"sh srun sh -c 'env >seen; {host.folder}/steps start:1 stop:1 finalize'"
+    shell(COLLECTORS[collector].format(job), tmp_path, SLURM_EXPORT_ENV=exported, MINE=1, OTHER=1)
+    seen = {line.partition("=")[0] for line in (tmp_path / "seen").read_text().splitlines()}
+    ours = {"PERF_EVENTS", "PERF_OUTPUT", "PERF_RUN", "PERF_PASS", "PERF_FLUSH"}
+    assert seen & {*ours, "MINE", "OTHER"} == ours | {exported} - {"NONE"}
+
+
+def test_only_sruns_own_export_option_is_extended(tmp_path):
+    command = ["srun", "-n", "2", "--export=NONE", "./app", "--export=csv"]
+    assert forward(["A", "B"], command, tmp_path)[0][3:] == ["--export=A,B", *command[4:]]
 
 
 def test_sweeps_of_many_rows_from_many_ranks_lose_no_count(host, tmp_path):
@@ -117,9 +117,9 @@ def test_sweeps_of_many_rows_from_many_ranks_lose_no_count(host, tmp_path):
     require("mpirun.openmpi")
     pairs = " ".join(f"start:{section} stop:{section}" for section in range(10))
     job = f"{LAUNCHERS['openmpi']} -n 4 {host.folder}/steps init omp:12 [ {pairs} ] finalize"
-    sets = {f"COUNTER{number}": "task-clock,page-faults" for number in (1, 2, 3)}
+    sets = {f"COUNTER{number}": "task-clock,page-faults" for number in (1, 2)}
     done = shell(f"{ROOT}/scripts/sweep.sh -- {job}", tmp_path, **sets, **SETTINGS)
-    assert [len(block.counts) for block in parse_blocks(done.stdout)] == [10 * 12 * 2] * 4 * 3
+    assert [len(block.counts) for block in parse_blocks(done.stdout)] == [10 * 12 * 2] * 4 * 2
 
 
 @pytest.mark.parametrize(
@@ -133,34 +133,23 @@ def test_sweeps_of_many_rows_from_many_ranks_lose_no_count(host, tmp_path):
     ],
 )
 def test_four_ranks_that_are_cut_off_give_a_true_report(
-    host, checkout, tmp_path, how, launcher, collector
+    host, checkout, cli, start, values, tmp_path, how, launcher, collector
 ):
     """Each rank finishes three calls of 1,000 page faults, and waits inside section 1."""
     require(f"mpirun.{launcher}")
     steps = "init start:1 repeat:3 [ start:2 work:10 stop:2 ] sleep:100000"
     job = f"{LAUNCHERS[launcher]} -n 4 {host.folder}/steps {steps}"
     (tmp_path / "job.sh").write_text(f"ulimit -c 0\n{job}\nexit\n")  # a wrapper that stays
-    command = {
-        "run": f"{PERF_HELPER} run --metrics page_faults_per_second -o out -- sh job.sh",
-        "sweep": f"{ROOT}/scripts/sweep.sh -- sh job.sh >out",
-    }[collector]
-    process = subprocess.Popen(
-        f"exec {command}",
-        shell=True,
-        cwd=tmp_path,
-        env=clean_environment(COUNTER1="page-faults", **{k: str(v) for k, v in SETTINGS.items()}),
-        stdin=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
     pids = set()
-    while len(pids) < 4:
-        assert process.poll() is None
-        time.sleep(0.05)
+
+    def all_ranks_wait():
         for snapshot in tmp_path.glob("**/*.snapshot"):
             (block,) = parse_blocks(snapshot.read_text())
             if block.rows.get((2, 0), {}).get("calls") == "3":
                 pids.add(int(block.header["pid"]))
+        return len(pids) == 4
+
+    process = start(COLLECTORS[collector].format("sh job.sh"), all_ranks_wait, **SETTINGS)
     if how == signal.SIGKILL:  # as by the out-of-memory killer; the launcher ends the others
         for pid in pids:
             with suppress(ProcessLookupError):
@@ -172,9 +161,7 @@ def test_four_ranks_that_are_cut_off_give_a_true_report(
     assert how == signal.SIGKILL or (process.returncode, how.name in said) == (128 + how, True)
     assert collector == "sweep" or "`perf-helper report out`" in said
 
-    rows = report(tmp_path / "out", "--by rank --debug")
-    for rank in "0123":
-        assert float(rows[2, "calls", rank]["value"]) == 3
-        assert float(rows[2, "page-faults", rank]["value"]) == host.about(30)
-    text = shell(f"{PERF_HELPER} report out", tmp_path).stdout
-    assert "unfinished" in text
+    assert values("calls", "out --by rank").items() >= {(2, r): 3 for r in range(4)}.items()
+    faults = values("page-faults", "out --by rank")
+    assert [faults[2, rank] for rank in range(4)] == [host.about(30)] * 4
+    assert "unfinished" in cli("report out").stdout

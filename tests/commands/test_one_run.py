@@ -1,24 +1,21 @@
-"""Dealing the sets over threads: `run --one-run`, `plan --one-run` and `sweep.sh --one-run`."""
+"""One event set for each thread: `run --one-run`, `plan --one-run` and `sweep.sh --one-run`."""
 
 import math
 import re
-import sys
 from functools import cache
 from pathlib import Path
 
 import pytest
 
-from perf_helper.cli import main
-from perf_helper.collect.dealing import Dealer, perf_events
+from perf_helper.collect.assign_sets import SetAssigner, perf_events
+from perf_helper.collect.logs import Thread
 from perf_helper.collect.machine import Machine, described_machine
-from perf_helper.collect.passlogs import Thread
 from perf_helper.collect.planner import make_plan
 from perf_helper.model.cpus import find_cpu
 from perf_helper.model.events import event_table
 from support import ROOT, parse_blocks, shell
 
 A64FX = find_cpu("a64fx")
-TEAM = f"{sys.executable} -S {ROOT}/tests/commands/synthetic_team.py"
 
 
 @cache
@@ -27,19 +24,19 @@ def planned(name, metrics):
 
 
 def executions(cpu, sets, ranks, team, node_threads):
-    """Deals until done, to threads that take their sets as deal_set in src/session.c does."""
-    dealer, taken = Dealer(cpu, sets), []
-    while dealer.left:
-        hand, threads = dealer.deal(), []
-        n = len(hand)
-        assert n <= 32 and len(perf_events(hand)) <= 4096
+    """The sets that each pass counts, on threads that choose theirs as the library does."""
+    assigner, taken = SetAssigner(cpu, sets), []
+    while assigner.remaining:
+        offered, threads = assigner.next_sets(), []
+        n = len(offered)
+        assert n <= 32 and len(perf_events(offered)) <= 4096
         for i in range(ranks * team):
             rank, t = divmod(i, team)
             j = rank * team + (t + rank) % team
             turn = j + j // n if team < n else t + t // n + rank + rank // n
             threads.append(Thread(Path(str(rank)), str(t), ("", str(i // node_threads)), turn % n))
-        dealer.settle(hand, threads)
-        taken.append({(thread.node, hand[thread.event_set]) for thread in threads})
+        assigner.remove_counted(offered, threads)
+        taken.append({(thread.node, offered[thread.event_set]) for thread in threads})
     return taken
 
 
@@ -97,21 +94,21 @@ def test_two_batches_of_a_memory_controller_never_share_a_run():
 
 
 @pytest.fixture
-def run_team(tmp_path, monkeypatch, capsys):
+def run_team(cli, synthetic_job, tmp_path):
     """Gives what `run` said, and how often it has started the program."""
-    monkeypatch.chdir(tmp_path)
 
     def run(options, threads):
-        command = f"run --no-report --cpu fugaku --counters 8 -o out {options} -- {TEAM} {threads}"
-        assert main(command.split()) == 0
-        return capsys.readouterr().err, len(list(tmp_path.glob("out/pass-*")))
+        job = f"{synthetic_job} threads={threads}"
+        done = cli(f"run --no-report --cpu fugaku --counters 8 -o out {options} -- {job}")
+        assert done.returncode == 0
+        return done.stderr, len(list(tmp_path.glob("out/pass-*")))
 
     return run
 
 
 def test_a_whole_node_counts_everything_in_one_run_for_each_repeat(run_team, tmp_path):
     assert run_team("--one-run --metrics all --repeat 2", 48)[1] == 2
-    log = (tmp_path / "out/pass-01-repeat-2/synthetic-1.log").read_text()
+    log = (tmp_path / "out/pass-01-repeat-2/n0-1.log").read_text()
     counted = set(re.findall(r"Measured counts for (\S+)", log))
     assert counted == set().union(*planned("a64fx", "all"))
 
@@ -120,7 +117,7 @@ def test_too_few_threads_are_reported_and_the_run_resumes(run_team):
     sets = len(planned("a64fx", "summary"))
     said, runs = run_team("--one-run", 2)
     assert runs == math.ceil(sets / 2)
-    assert f"With 2 thread(s) in sections, {sets - 2} of the {sets} sets are left" in said
+    assert f"{sets - 2} of the {sets} sets are left" in said
     assert run_team("--one-run --repeat 2", 2)[1] == 2 * runs
 
 
@@ -132,7 +129,7 @@ def test_one_run_is_offered_where_it_would_have_done(run_team, threads, offers):
 
 @pytest.mark.parametrize("shell_name", ["dash", "busybox sh"])
 @pytest.mark.parametrize(("threads", "runs"), [(3, 1), (2, 2), (1, 3)])
-def test_a_sweep_deals_again_what_no_thread_took(host, tmp_path, shell_name, threads, runs):
+def test_a_sweep_runs_again_what_no_thread_took(host, tmp_path, shell_name, threads, runs):
     sets = {"COUNTER1": "page-faults", "COUNTER2": "minor-faults", "COUNTER3": "task-clock"}
     steps = f"{host.folder}/steps init omp:{threads} [ start:1 stop:1 ] finalize"
     command = f"{shell_name} {ROOT}/scripts/sweep.sh --one-run -- {steps}"
@@ -142,11 +139,10 @@ def test_a_sweep_deals_again_what_no_thread_took(host, tmp_path, shell_name, thr
 
 
 @pytest.mark.parametrize("sets", ["built-in", "planned", "bare"])
-def test_six_emulated_threads_count_three_sets_in_one_run(emulated, capsys, sets):
-    main(["plan", "--cpu=graviton3", "--counters=6", "--one-run"])
+def test_six_emulated_threads_count_three_sets_in_one_run(emulated, cli, sets):
     lines = {
         "built-in": "",
-        "planned": capsys.readouterr().out,
+        "planned": cli("plan --cpu=graviton3 --counters=6 --one-run").stdout,
         "bare": "COUNTER1=LD_SPEC COUNTER2=ST_SPEC COUNTER3=DP_SPEC",
     }[sets]
     machine = emulated("graviton3", "user")

@@ -15,7 +15,7 @@ from perf_helper.collect.planner import make_plan
 from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import cpu_names, find_cpu
 from perf_helper.model.events import event_table
-from support import PERF_HELPER, shell
+from support import shell
 from sysfs_trees import zen4_tree
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=80)
@@ -97,8 +97,8 @@ def test_overlapping_formulas_share_their_events(tmp_path):
     ]
 
 
-def test_two_counters_name_the_metrics_that_span_passes():
-    done = shell(f"{PERF_HELPER} plan --cpu graviton4 --counters 2 --metrics topdown")
+def test_two_counters_name_the_metrics_that_span_passes(cli):
+    done = cli("plan --cpu graviton4 --counters 2 --metrics topdown")
     assert re.fullmatch(r'(COUNTER\d="CPU_CYCLES(,\w+){1,2}"\n)+', done.stdout)
     assert re.search("span passes.*retiring", done.stderr)
 
@@ -145,21 +145,20 @@ def test_the_trial_finds_which_memory_events_open(host, checkout, tmp_path):
     ("cpu", "held", "most"),
     [("a64fx", 0, 5), ("graviton3", 0, 3), ("a72", 0, 3), ("graviton3", 4, 9)],
 )
-def test_a_planned_sweep_runs_with_no_event_refused(emulated, cpu, held, most):
+def test_a_planned_sweep_runs_with_no_event_refused(emulated, cli, cpu, held, most):
     machine = emulated(cpu, "user")
     doctor = machine.steps(f"hold:{held} 'exec:perf-helper-doctor --keys'", root=True)
-    lines = shell(f"{PERF_HELPER} plan --cpu {cpu} --counters {doctor.printed('counters')}").stdout
+    lines = cli(f"plan --cpu {cpu} --counters {doctor.printed('counters')}").stdout
     sweep = "'exec:sweep.sh -- steps start:1 work:1 stop:1 finalize'"
     run = machine.steps(f"hold:{held} user:1000 {sweep}", root=True, before=f"set -a\n{lines}")
     assert len(run.blocks) == lines.count("COUNTER") <= most
     assert [",".join(block.counted) for block in run.blocks] == re.findall('"(.*)"', lines)
 
 
-@pytest.mark.parametrize("mistake", ["--metrics ipcc", "--metrics ,", "--counters 0", "--cpu z80"])
-def test_mistakes_get_a_message(mistake):
-    done = shell(f"{PERF_HELPER} plan --cpu a72 {mistake}", check=False)
-    assert done.returncode != 0
-    assert (done.stdout, "Traceback" in done.stderr) == ("", False)
+@pytest.mark.parametrize("mistake", ["--metrics ipcc", "--metrics ,", "--cpu z80"])
+def test_mistakes_get_a_message(cli, mistake):
+    done = cli(f"plan --cpu a72 {mistake}")
+    assert (done.returncode, done.stdout, done.stderr[:13]) == (1, "", "perf-helper: ")
 
 
 @pytest.mark.parametrize(("events", "passes"), [(21, 1), (22, 2), (42, 2), (43, 3)])

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 
 import pytest
@@ -10,13 +11,14 @@ SWEEP = ROOT / "scripts/sweep.sh"
 
 
 @pytest.fixture(params=["dash", "busybox sh"])
-def sweep(request, tmp_path):
+def sweep(request, tmp_path, tmp_path_factory):
     require(request.param.split()[0])
+    script = shutil.copy(SWEEP, tmp_path_factory.mktemp("alone"))
 
     def run(arguments, body="", before="", **settings):
         (tmp_path / "app").write_text(f"#!/bin/sh\n{body}\n")
         (tmp_path / "app").chmod(0o755)
-        command = f"{before} {request.param} {SWEEP} {arguments}"
+        command = f"{before} {request.param} {script} {arguments}"
         return shell(command, tmp_path, check=False, **settings)
 
     return run
@@ -40,6 +42,11 @@ def test_threads_and_binding(sweep):
     assert sweep("app 4", body, COUNTER1="a").stdout == "4 spread\n"
     assert sweep("app 4", body, COUNTER1="a", OMP_PROC_BIND="close").stdout == "4 close\n"
     assert sweep("app", body, COUNTER1="a").stdout == "unset unset\n"
+
+
+def test_snapshots_are_on_unless_the_user_says_otherwise(sweep):
+    assert sweep("app", 'echo "$PERF_FLUSH"', COUNTER1="a").stdout == "60\n"
+    assert sweep("app", 'echo "$PERF_FLUSH"', COUNTER1="a", PERF_FLUSH=0).stdout == "0\n"
 
 
 def test_it_stays_inside_its_cpus(sweep):

@@ -1,21 +1,18 @@
-"""What `run --auto` does beyond `run`. See docs/auto.md."""
+"""What `run --auto` does beyond `run`."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
-import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 
-from perf_helper import region_names
+from perf_helper.collect.logs import PassLogs, find_all
+from perf_helper.collect.programs import output_of
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.filenames import SNAPSHOT
 from perf_helper.native import native_file
-
-_CHUNK, _LONGEST_LINE = 1 << 20, 4096
+from perf_helper.readers.auto.names import keep_from_logs
 
 
 def environment() -> dict[str, str]:
@@ -26,23 +23,20 @@ def environment() -> dict[str, str]:
             f"{library}. Install perf-helper in another folder."
         )
     # Last, because tools such as AddressSanitizer must come first.
-    return {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".lstrip()}
+    preload = f"{os.environ.get('LD_PRELOAD', '')} {library}".lstrip()
+    return {"LD_PRELOAD": preload, "PERF_COMPACT": os.environ.get("PERF_COMPACT", "1")}
 
 
-def keep_names(folder: Path) -> None:
-    """Looks up the run's regions now, while the program is as it ran."""
-    logs = [path for path in folder.glob("*/*") if path.suffix in (".log", SNAPSHOT)]
-    region_names.keep_from_logs(folder, logs)
-
-
-def messages(output: Path) -> list[str]:
-    """What the preloaded library said about regions that it could not see."""
-    return list(dict.fromkeys(_find_all(r"perf_helper: \[auto-\w+\] ([ -~]+)", output)))
+def keep_names(folder: Path, logs: PassLogs) -> None:
+    """Looks up the regions now, while the program is as it ran. A report looks up any others."""
+    largest = sorted(logs.sizes, key=logs.sizes.__getitem__)[-8:]  # ranks with regions of their own
+    keep_from_logs(folder, {*logs.sample, *largest})
 
 
 def why_nothing(command: Sequence[str], output: Path) -> str:
     """Why a pass under --auto wrote no section."""
-    causes = [*messages(output), *filter(None, map(_cause_in_file, command))]
+    messages = [match[1] for match in find_all(r"perf_helper: \[auto-\w+\] ([ -~]+)", output)]
+    causes = [*messages, *filter(None, map(_cause_in_file, command))]
     usual = (
         "Check that the program was compiled with OpenMP or MPI, is linked dynamically, and gets "
         "LD_PRELOAD from its launcher or container."
@@ -51,12 +45,6 @@ def why_nothing(command: Sequence[str], output: Path) -> str:
         f"--auto saw no OpenMP region and no MPI call. {causes[0] if causes else usual} "
         f"The program's output is in {output}."
     )
-
-
-def _find_all(pattern: str, path: Path) -> Iterator[str]:
-    with path.open(errors="replace") as file:
-        while text := file.read(_CHUNK) + file.readline(_LONGEST_LINE):
-            yield from re.findall(pattern, text)
 
 
 def _cause_in_file(word: str) -> str:
@@ -80,7 +68,4 @@ def _cause_in_file(word: str) -> str:
 
 
 def _read_elf(path: str, option: str) -> str:
-    with suppress(OSError):
-        command = ["readelf", "--wide", option, os.path.abspath(path)]
-        return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
-    return ""
+    return output_of(["readelf", "--wide", option, os.path.abspath(path)]) or ""

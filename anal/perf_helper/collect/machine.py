@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from perf_helper.collect.programs import output_of
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.cpus import Cpu, find_cpu
 from perf_helper.model.events import event_table
@@ -20,11 +20,16 @@ class Machine:
     counters: int  # programmable, beside the cycle counter
     no_counters: str = ""  # why even cycles cannot be counted
     refused: Mapping[str, str] = field(default_factory=dict)  # event: reason
-    tried: bool = False
+    tried: bool = False  # it is this machine, and the doctor has opened the events
 
 
 def described_machine(cpu: Cpu, counters: int | None = None) -> Machine:
     return Machine(cpu, counters or cpu.counters or _FEWEST_X86_COUNTERS)
+
+
+def cpu_from_keys(keys: Mapping[str, str]) -> Cpu:
+    """From the doctor's answer, or from a log's `begin` line."""
+    return find_cpu(keys["cpu"], int(keys["midr"], 16) if "midr" in keys else None)
 
 
 def find_machine(cpu_name: str | None, counters: int | None) -> Machine:
@@ -36,7 +41,7 @@ def find_machine(cpu_name: str | None, counters: int | None) -> Machine:
         if named is None:
             raise
         return described_machine(named, counters)
-    cpu = find_cpu(keys["cpu"], int(keys["midr"], 16) if "midr" in keys else None)
+    cpu = cpu_from_keys(keys)
     if named and not named.agrees_with(cpu):
         return described_machine(named, counters)
     if "no_counters" in keys and (named or counters):  # a login node
@@ -48,7 +53,7 @@ def find_machine(cpu_name: str | None, counters: int | None) -> Machine:
 
 
 def _refused_events(cpu: Cpu) -> dict[str, str]:
-    """Tries what the tables cannot promise. A batch of memory events must open together."""
+    """Tries the events that depend on the kernel. A batch of memory events must open together."""
     trials: dict[object, list[str]] = {}
     for event in event_table(cpu).events.values():
         if event.kind != "core":
@@ -65,10 +70,9 @@ def _refused_events(cpu: Cpu) -> dict[str, str]:
 
 def _ask_doctor(event_lists: Sequence[str]) -> dict[str, str]:
     doctor = native_file("perf-helper-doctor")
-    try:
-        answer = subprocess.check_output([str(doctor), "--keys", *event_lists], text=True)
-    except (OSError, subprocess.CalledProcessError):
+    answer = output_of([str(doctor), "--keys", *event_lists])
+    if answer is None:
         raise PerfHelperError(
             f"{doctor} does not run here, as after a cross build. Give --cpu and --counters."
-        ) from None
-    return {key: value for key, _, value in (line.partition("=") for line in answer.splitlines())}
+        )
+    return dict(line.split("=", 1) for line in answer.splitlines())

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import os
 import shlex
+import socket
 import stat
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from perf_helper.collect import auto, openmpi, passlogs
-from perf_helper.collect.dealing import Dealer, EventSet, perf_events
-from perf_helper.collect.planner import SOFTWARE_PASS
+from perf_helper.collect import auto, checks, launchers
+from perf_helper.collect.assign_sets import EventSet, SetAssigner, perf_events
+from perf_helper.collect.logs import PassLogs
+from perf_helper.collect.planner import Planner
 from perf_helper.collect.programs import likely_faults
-from perf_helper.collect.runfolder import RunFolder
-from perf_helper.collect.runner import describe_end, execute, last_output
-from perf_helper.errors import PerfHelperError
-from perf_helper.model.cpus import Cpu
+from perf_helper.collect.runfolder import HOST_FOLDERS_FORMAT, RunFolder, begin_pass, finish_pass
+from perf_helper.collect.runner import describe_end, execute, last_output, printable
 from perf_helper.model.filenames import OUTPUT
 
-# The library writes its first snapshots sooner, so short jobs are covered too.
 FLUSH_SECONDS = "60"
+_MAX_TEXTS_OF_A_CODE = 3  # each of 10,000 ranks may word a message differently
 
 
 def say(message: str) -> None:
@@ -31,7 +32,7 @@ def say(message: str) -> None:
 
 
 class PassFailed(Exception):
-    """The command failed, and the user has been told."""
+    """The user has been told why."""
 
     def __init__(self, status: int) -> None:
         self.status = 128 - status if status < 0 else status
@@ -42,75 +43,107 @@ class Job:
     command: Sequence[str]
     variables: Mapping[str, str]  # set for it beside the library's own
     input_offset: int | None  # where a redirected file stood when we started
+    repeats: int
     show_output: bool
     auto: bool
 
 
-def input_offset() -> int | None:
-    return os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(os.fstat(0).st_mode) else None
-
-
 class Passes:
-    def __init__(self, job: Job, folder: RunFolder, repeats: int) -> None:
-        self._job, self._folder, self._repeats = job, folder, repeats
+    def __init__(self, job: Job, folder: RunFolder, planner: Planner) -> None:
+        self._job, self._folder, self._planner = job, folder, planner
+        self._messages_shown: dict[str, set[str]] = defaultdict(set)
+        self._library_makes_folders = True
         self.seconds: list[float] = []  # of each pass that ran now
 
-    def run_each(self, hands: Sequence[Sequence[EventSet]]) -> None:
-        """One pass for each hand of sets, as often as was asked."""
-        self._run(1, 1, hands[0], len(hands))
-        if self._counts_nothing():
-            say("No parallel region ran, so one pass has all there is: times and calls.")
-            hands = hands[:1]
-        for repeat in range(1, self._repeats + 1):
-            for number, hand in enumerate(hands, 1):
-                self._run(number, repeat, hand, len(hands))
+    def run_all(self) -> None:
+        first = self._folder.pass_path(1, 1)
+        if launchers.is_multi_node_allocation():
+            self._folder.save(format=HOST_FOLDERS_FORMAT)
+        if first.exists():
+            self._planner.adapt(PassLogs(first), ())
+        else:
+            self._make_plan()
+        while not first.exists():  # an attempt can show that the plan is for the wrong machine
+            schedule = self._schedule()
+            self._attempt(1, 1, schedule[0], len(schedule))
 
-    def _counts_nothing(self) -> bool:
-        return self._job.auto and passlogs.is_time_only(self._folder.pass_path(1, 1))
+        schedule = self._schedule()
+        if reason := checks.why_one_pass_is_enough(PassLogs(first), self._job.auto):
+            say(f"{reason}, so one pass has all there is: times and calls.")
+            schedule = schedule[:1]
+        elif self._planner.one_run:
+            schedule = self._run_until_all_sets_are_counted()
+        for repeat in range(1, self._job.repeats + 1):
+            for number, sets in enumerate(schedule, 1):
+                self._run(number, repeat, sets, len(schedule))
 
-    def run_dealt(self, cpu: Cpu, sets: Sequence[EventSet]) -> None:
-        """As few passes as the program's threads allow."""
-        dealer, hands = Dealer(cpu, sets), []
-        while dealer.left:
-            hands.append(dealer.deal())
-            ran = self._run(len(hands), 1, hands[-1], len(hands))
-            if self._counts_nothing():
-                break
-            threads = passlogs.threads(self._folder.pass_path(len(hands), 1))
-            dealer.settle(hands[-1], threads)
-            if ran and dealer.left:
-                say(
-                    f"One run will not do. With {len(threads)} thread(s) in sections, "
-                    f"{len(dealer.left)} of the {len(sets)} sets are left for another."
-                )
-        if self.seconds and len(hands) > 1:
-            say(f"The {len(sets)} sets took {len(hands)} runs.")
-        self.run_each(hands)
+    def _make_plan(self) -> None:
+        plan = self._planner.plan()
+        self._folder.save(passes=plan.passes, notes=plan.notes)
+        # The job may run elsewhere, so say which machine the notes are about.
+        where = f"On this machine ({socket.gethostname()}): " if self._planner.machine.tried else ""
+        for note in plan.notes:
+            say(where + note)
 
-    def _run(self, number: int, repeat: int, hand: Sequence[EventSet], hands: int) -> bool:
-        """Runs a pass unless it has finished before, and says whether it did."""
-        path = self._folder.pass_path(number, repeat)
-        if path.exists():
-            return False
-        position, total = (repeat - 1) * hands + number, hands * self._repeats
+    def _set_assigner(self) -> SetAssigner:
+        return SetAssigner(self._planner.machine.cpu, self._folder.record["passes"])
+
+    def _schedule(self) -> list[list[EventSet]]:
+        """The event sets of each pass. Under --one-run only the first pass is known beforehand."""
+        if self._planner.one_run:
+            return [self._set_assigner().next_sets()]
+        return [[events] for events in self._folder.record["passes"]]
+
+    def _run_until_all_sets_are_counted(self) -> list[list[EventSet]]:
+        assigner, schedule = self._set_assigner(), []
+        while assigner.remaining:
+            schedule.append(assigner.next_sets())
+            self._run(len(schedule), 1, schedule[-1], len(schedule))
+            logs = PassLogs(self._folder.pass_path(len(schedule), 1))
+            assigner.remove_counted(schedule[-1], set(logs.threads()))
+            if assigner.remaining and not self._folder.pass_path(len(schedule) + 1, 1).exists():
+                left = f"{len(assigner.remaining)} of the {len(self._folder.record['passes'])}"
+                say(f"Too few threads entered sections: {left} sets are left for another pass.")
+        return schedule
+
+    def _run(self, number: int, repeat: int, sets: Sequence[EventSet], passes: int) -> None:
+        while not self._folder.pass_path(number, repeat).exists():
+            self._attempt(number, repeat, sets, passes)
+
+    def _attempt(self, number: int, repeat: int, sets: Sequence[EventSet], passes: int) -> None:
+        """Runs the command. The pass stays unfinished if it must be run again in another way."""
+        position, total = (repeat - 1) * passes + number, passes * self._job.repeats
         name = f"Pass {position} of {total}"
-        events = perf_events(hand) if len(hand) == 1 else f"{len(set(hand))} sets over the threads"
+        events = perf_events(sets) if len(sets) == 1 else f"{len(set(sets))} sets over the threads"
         say(f"{name}{self._time_left(total - position + 1)}: {events}")
         if not self.seconds and total > position and stat.S_ISFIFO(os.fstat(0).st_mode):
             say("Piped input reaches only the first pass. Redirect a file to give it to all.")
 
-        began = time.monotonic()
-        attempt, token = self._folder.begin_pass(path)
-        status = self._execute(perf_events(hand), f"{number}.{repeat}.{token}", attempt)
-        if self._job.auto:
-            auto.keep_names(self._folder.path)
-        if status:
-            self._explain_failure(f"{name} {describe_end(status)}.", attempt)
-            raise PassFailed(status)
-        self._check(attempt, hand if position == 1 else ())
-        self._folder.finish_pass(attempt, path)
+        began, path = time.monotonic(), self._folder.pass_path(number, repeat)
+        attempt, token = begin_pass(path)
+        status = self._execute(perf_events(sets), f"{number}.{repeat}.{token}", attempt)
+        logs = PassLogs(attempt)
+        plan_changed = position == 1 and self._plan_again(logs, sets)
+        if plan_changed and not status:
+            return
+        if not status and self._uses_host_folders() and checks.has_released_library(logs):
+            say("The program's library is too old to make a folder for each host. Running again.")
+            self._library_makes_folders = False
+            return
+
+        self._show_messages(logs)
+        disk_problem = checks.disk_problem(attempt, logs)
+        if self._job.auto and not disk_problem:
+            auto.keep_names(self._folder.path, logs)
+        if status or disk_problem:
+            self._explain_failure(name, status, disk_problem, logs)
+            raise PassFailed(status or 1)
+        checks.require_results(logs, self._job.command, self._job.auto)
+        if position == 1:
+            checks.require_counts(logs, self._planner.machine.cpu)
+        self._sort_into_host_folders(attempt, logs)
+        finish_pass(attempt, path)
         self.seconds.append(time.monotonic() - began)
-        return True
 
     def _time_left(self, passes: int) -> str:
         if not self.seconds:
@@ -120,52 +153,59 @@ class Passes:
 
     def _execute(self, events: str, pass_id: str, attempt: Path) -> int:
         job = self._job
+        log = "%h/%h-%p.log" if self._uses_host_folders() else "%h-%p.log"
         variables = {
+            "PERF_FLUSH": FLUSH_SECONDS,
+            **{name: value for name, value in os.environ.items() if name.startswith("PERF_")},
             **job.variables,
             "PERF_EVENTS": events,
-            "PERF_OUTPUT": str(attempt.resolve()).replace("%", "%%") + "/%h-%p.log",
-            "PERF_RUN": self._folder.run_id(),
+            "PERF_OUTPUT": str(attempt.resolve()).replace("%", "%%") + f"/{log}",
+            "PERF_RUN": str(self._folder.record["run"]),
             "PERF_PASS": pass_id,
-            "PERF_FLUSH": os.environ.get("PERF_FLUSH", FLUSH_SECONDS),
         }
-        names = [*variables, *(name for name in ("PERF_READ", "PERF_STRICT") if name in os.environ)]
-        command, forwarding = openmpi.forward(names, job.command, attempt)
+        command, forwarding = launchers.forward(list(variables), job.command, attempt)
         if job.input_offset is not None:
             os.lseek(0, job.input_offset, os.SEEK_SET)
         environment = {**os.environ, **variables, **forwarding}
-        try:
-            return execute(command, environment, attempt / OUTPUT, job.show_output)
-        finally:
-            (attempt / openmpi.TUNE_FILE).unlink(missing_ok=True)
+        return execute(command, environment, attempt / OUTPUT, job.show_output)
 
-    def _explain_failure(self, ending: str, attempt: Path) -> None:
-        if not self._job.show_output:
-            sys.stderr.write(last_output(attempt / OUTPUT))
-        say(f"{ending} Its output is in {attempt / OUTPUT}.")
-        for fault in likely_faults(self._job.command):
-            say(fault)
-        if self._folder.finished_passes() or passlogs.has_sections(attempt):
+    def _plan_again(self, logs: PassLogs, sets: Sequence[EventSet]) -> bool:
+        """Corrects a plan for the wrong machine, and says whether the first pass has changed."""
+        difference = self._planner.adapt(logs, sets)
+        if not difference:
+            return False
+        say(f"{difference} Planning again. Give that option to start with the right plan.")
+        self._make_plan()
+        return self._schedule()[0] != sets
+
+    def _uses_host_folders(self) -> bool:
+        return self._folder.record["format"] == HOST_FOLDERS_FORMAT and self._library_makes_folders
+
+    def _sort_into_host_folders(self, attempt: Path, logs: PassLogs) -> None:
+        """For a job that turns out to have several hosts. Later passes write straight to these."""
+        if len(logs.by_host) > 1 and not self._uses_host_folders():
+            self._folder.save(format=HOST_FOLDERS_FORMAT)
+            self._library_makes_folders = logs.header().get("format") != "1"
+            for host, files in logs.by_host.items():
+                (attempt / host).mkdir(exist_ok=True)
+                for file in files:
+                    file.rename(attempt / host / file.name)
+
+    def _show_messages(self, logs: PassLogs) -> None:
+        for code, text in logs.messages():
+            shown = self._messages_shown[code]
+            if text not in shown and len(shown) < _MAX_TEXTS_OF_A_CODE:
+                shown.add(text)
+                say(printable(f"[{code}] {text}"))
+
+    def _explain_failure(self, name: str, status: int, disk_problem: str, logs: PassLogs) -> None:
+        if status and not self._job.show_output:
+            sys.stderr.write(last_output(logs.output))
+        ending = describe_end(status) if status else "could not save its results"
+        say(f"{name} {ending}. Its output is in {logs.output}.")
+        for cause in [disk_problem] if disk_problem else likely_faults(self._job.command):
+            say(cause)
+        if self._folder.finished_passes() or logs.has_sections() or checks.printed_results(logs):
             report = shlex.join(["perf-helper", "report", str(self._folder.path)])
             say(f"To see what was measured until then, run `{report}`.")
         say("Finished passes are kept: run the same command again to go on.")
-
-    def _check(self, attempt: Path, first_hand: Sequence[EventSet]) -> None:
-        passlogs.require_own_logs(attempt)
-        output = attempt / OUTPUT
-        if not passlogs.has_sections(attempt):
-            for fault in likely_faults(self._job.command):
-                say(fault)
-            if self._job.auto:
-                raise PerfHelperError(auto.why_nothing(self._job.command, output))
-            raise PerfHelperError(
-                "the program wrote no sections. Add --auto to measure its OpenMP regions and MPI "
-                "calls as it is, or link it with -lperf_helper and call perf_start_section and "
-                f"perf_stop_section. Its output is in {output}."
-            )
-        if first_hand:
-            for message in auto.messages(output) if self._job.auto else ():
-                say(message)
-        if first_hand and not passlogs.is_time_only(attempt):
-            # Software events would count even where the PMU refuses everything.
-            events = set().union(*first_hand)
-            passlogs.require_counts(attempt, events.difference(SOFTWARE_PASS) or events)

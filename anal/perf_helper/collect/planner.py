@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from perf_helper.collect.machine import Machine
+from perf_helper.collect.logs import PassLogs
+from perf_helper.collect.machine import Machine, cpu_from_keys, described_machine, find_machine
 from perf_helper.collect.packing import pack, size
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.catalog import Metric, load_catalog, split_names
@@ -24,6 +25,47 @@ class Plan:
     notes: tuple[str, ...] = ()
 
 
+class Planner:
+    """Plans for this machine at first, and again if the logs show that the job ran on another."""
+
+    def __init__(
+        self,
+        cpu: str | None,
+        counters: int | None,
+        metrics: str,
+        formulas: Sequence[str],
+        one_run: bool,
+    ) -> None:
+        self._cpu_is_settled, self._counters = cpu is not None, counters
+        self.metrics, self.formulas, self.one_run = metrics, formulas, one_run
+        self.machine = find_machine(cpu, counters)
+
+    def plan(self) -> Plan:
+        return make_plan(self.machine, self.metrics, self.formulas, one_run=self.one_run)
+
+    def adapt(self, logs: PassLogs, sets: Sequence[Sequence[str]]) -> str:
+        """Corrects the machine from a pass that asked for these sets. Says what was wrong."""
+        header, machine = logs.header(), self.machine
+        if "cpu" not in header:
+            return ""
+        cpu, host = cpu_from_keys(header), header.get("host")
+        is_other_cpu = (cpu.name, cpu.core) != (machine.cpu.name, machine.cpu.core)
+        may_have_counters = machine.no_counters and not logs.ran_here
+        if (is_other_cpu or may_have_counters) and not self._cpu_is_settled:
+            self.machine, self._cpu_is_settled = described_machine(cpu, self._counters), True
+            return f"The job ran on {host}, which is another machine (--cpu {cpu.name})."
+
+        statuses = logs.event_statuses()
+        surplus = {name for name in statuses if statuses[name] == "no-counter"}
+        takes_counter = _Layout(machine).takes_counter
+        fitting = [set(events) - surplus for events in sets if surplus.intersection(events)]
+        counters = min((sum(map(takes_counter, events)) for events in fitting), default=0)
+        if 0 < counters < machine.counters:
+            self.machine = replace(machine, counters=counters)
+            return f"{host} has fewer free counters than planned (--counters {counters})."
+        return ""
+
+
 def make_plan(
     machine: Machine,
     wanted: str = DEFAULT_METRICS,
@@ -31,7 +73,7 @@ def make_plan(
     *,
     one_run: bool = False,
 ) -> Plan:
-    """With `one_run`, the passes are sets to deal over threads, and each has instructions."""
+    """With `one_run`, the passes are sets for different threads, and each has instructions."""
     catalog = load_catalog(machine.cpu, formula_files)
     names = split_names(wanted)
     if not names:
@@ -54,13 +96,13 @@ def make_plan(
 
     passes = layout.passes(needs.values(), [layout.table.cycles])
     if one_run and len(passes) > 1:
-        passes = layout.sets_to_deal(needs.values())
+        passes = layout.one_run_sets(needs.values())
     spanning = tuple(
         name for name, events in needs.items() if not any(events <= set(one) for one in passes)
     )
     notes = [*catalog.warnings]
     notes += [f"Left out: {', '.join(names)}. {reason}" for reason, names in left_out.items()]
-    if spanning and not one_run:  # where every count is carried over from other threads anyway
+    if spanning and not one_run:  # where every count is an estimate anyway
         notes.append(
             f"These metrics span passes, since their events do not fit in one "
             f"({machine.counters} counters): {', '.join(spanning)}."
@@ -101,17 +143,18 @@ class _Layout:
             return "No counter is free beside cycles; see `perf-helper doctor`."
         return self.machine.refused.get(name, "")
 
-    def sets_to_deal(self, needs: Collection[frozenset[str]]) -> tuple[tuple[str, ...], ...]:
+    def one_run_sets(self, needs: Collection[frozenset[str]]) -> tuple[tuple[str, ...], ...]:
         """Events shared by a CMG are kept together, since their sets take a thread of every CMG."""
         if self.machine.counters < 2:
             raise PerfHelperError("--one-run needs two counters, since instructions take one.")
-        witnesses = (self.table.cycles, self.table.canonical("INST_RETIRED"))
+        # Cycles and instructions show whether the threads did similar work.
+        common = (self.table.cycles, self.table.canonical("INST_RETIRED"))
         shared = {event.name for event in self.table.events.values() if event.scope == "node"}
         sets = (
-            *self.passes([events - shared for events in needs], witnesses),
-            *self.passes([events & shared for events in needs], witnesses),
+            *self.passes([events - shared for events in needs], common),
+            *self.passes([events & shared for events in needs], common),
         )
-        return tuple(events for events in sets if events != witnesses)
+        return tuple(events for events in sets if events != common)
 
     def passes(
         self, needs: Iterable[frozenset[str]], in_every_pass: Sequence[str]

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +15,14 @@ from pathlib import Path
 from perf_helper.errors import PerfHelperError
 
 _SCRIPT_BYTES = 1 << 20
+
+
+def output_of(command: Sequence[str]) -> str | None:
+    """None if the tool is missing or fails."""
+    with suppress(OSError, subprocess.CalledProcessError):
+        quiet = subprocess.DEVNULL
+        return subprocess.check_output(command, stdin=quiet, stderr=quiet, errors="replace")
+    return None
 
 
 def named_programs(command: Sequence[str]) -> list[Path]:

@@ -8,12 +8,12 @@ import select
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from perf_helper.collect.signals import Job
+from perf_helper.collect.signals import SignalForwarder
 from perf_helper.errors import PerfHelperError
 
 _POLL_SECONDS = 0.05
@@ -25,13 +25,12 @@ def execute(command: Sequence[str], environment: Mapping[str, str], file: Path, 
     with ExitStack() as stack:
         output = stack.enter_context(file.open("wb", buffering=0))
         # Programs hold their output back unless it goes to a terminal.
-        reader, writer = stack.enter_context(_terminal()) if show else (None, output.fileno())
-        job = Job(_start(command, environment, writer), environment["PERF_RUN"])
-        stack.enter_context(job.taking_signals())
-        if reader is not None:
-            while _copy(reader, output) or job.process.poll() is None:
-                pass
-        status = job.wait()
+        reader, writer = _open_terminal(stack) if show else (None, output.fileno())
+        process = _start(command, environment, writer)
+        forwarder = stack.enter_context(SignalForwarder(process, environment["PERF_RUN"]))
+        while reader is not None and process.poll() is None:
+            _copy(reader, output)
+        status = forwarder.wait()
         while reader is not None and _copy(reader, output):
             pass
     return status
@@ -52,17 +51,14 @@ def _start(
         raise
 
 
-@contextmanager
-def _terminal() -> Iterator[tuple[int, int]]:
+def _open_terminal(stack: ExitStack) -> tuple[int, int]:
     import tty  # not on Windows, where only the analyzer runs
 
     reader, writer = os.openpty()
-    try:
-        tty.setraw(writer)  # so that the bytes arrive unchanged
-        yield reader, writer
-    finally:
-        os.close(reader)
-        os.close(writer)
+    stack.callback(os.close, reader)
+    stack.callback(os.close, writer)
+    tty.setraw(writer)  # so that the bytes arrive unchanged
+    return reader, writer
 
 
 def _copy(reader: int, output: BinaryIO) -> bool:
@@ -89,21 +85,18 @@ def describe_end(status: int) -> str:
 def _signal_name(number: int) -> str:
     if number not in set(signal.Signals):
         return f"signal {number}"
-    sender = {
-        "SIGKILL": "the out-of-memory killer, or a scheduler",
-        "SIGXCPU": "a time limit",
-    }
+    sender = {"SIGKILL": "the out-of-memory killer, or a scheduler", "SIGXCPU": "a time limit"}
     name = signal.Signals(number).name
     return f"{name} ({sender.get(name) or signal.strsignal(number)})"
 
 
 def last_output(file: Path) -> str:
-    """The end of the file in whole lines, without what would steer a terminal."""
     with file.open("rb") as output:
         output.seek(max(0, file.stat().st_size - _TAIL_BYTES))
         lines = output.read(_TAIL_BYTES).decode(errors="replace").expandtabs().splitlines()
-    return "".join("".join(map(_escaped, line)) + "\n" for line in lines[-30:])
+    return "".join(printable(line) + "\n" for line in lines[-30:])
 
 
-def _escaped(character: str) -> str:
-    return character if character.isprintable() else ascii(character)[1:-1]
+def printable(text: str) -> str:
+    """With control characters escaped, so that they cannot affect the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import sys
 
-from perf_helper.collect.dealing import Dealer
+from perf_helper.collect.assign_sets import SetAssigner
 from perf_helper.collect.machine import find_machine
-from perf_helper.collect.planner import DEFAULT_METRICS, Plan, make_plan
+from perf_helper.collect.planner import DEFAULT_METRICS, make_plan
 from perf_helper.commands.options import add_formulas_option
 from perf_helper.errors import PerfHelperError
 
@@ -35,25 +35,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--one-run",
         action="store_true",
-        help="deal the sets over threads and ranks, for estimates from a single run",
+        help="give each thread and rank one of the sets, for estimates from a single run",
     )
     add_formulas_option(parser)
-
-
-def print_notes(plan: Plan) -> None:
-    for note in plan.notes:
-        print(f"perf-helper: {note}", file=sys.stderr)
 
 
 def run(args: argparse.Namespace) -> int:
     machine = find_machine(args.cpu, args.counters)
     plan = make_plan(machine, args.metrics, args.formulas, one_run=args.one_run)
-    sets = Dealer(machine.cpu, plan.passes).deal() if args.one_run else plan.passes
+    sets = SetAssigner(machine.cpu, plan.passes).next_sets() if args.one_run else plan.passes
     if set(sets) != set(plan.passes):
         raise PerfHelperError(
             "these metrics cannot share one run. Ask for fewer, or use `perf-helper run --one-run`."
         )
     for number, events in enumerate(sets, 1):
         print(f'COUNTER{number}="{",".join(events)}"')
-    print_notes(plan)
+    for note in plan.notes:
+        print(f"perf-helper: {note}", file=sys.stderr)
     return 0

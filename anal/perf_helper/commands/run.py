@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import os
 import shlex
+import stat
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from perf_helper.collect import auto, passlogs
-from perf_helper.collect.dealing import Dealer
-from perf_helper.collect.machine import Machine, find_machine
-from perf_helper.collect.passes import Job, Passes, PassFailed, input_offset, say
-from perf_helper.collect.planner import DEFAULT_METRICS, Plan, make_plan
+from perf_helper.collect import auto
+from perf_helper.collect.assign_sets import SetAssigner
+from perf_helper.collect.logs import PassLogs
+from perf_helper.collect.passes import Job, Passes, PassFailed, say
+from perf_helper.collect.planner import DEFAULT_METRICS, Planner, make_plan
 from perf_helper.collect.programs import require_runnable
-from perf_helper.collect.runfolder import Identity, RunFolder, digest, identify
+from perf_helper.collect.runfolder import Identity, RunFolder, digest, identify, open_run
 from perf_helper.commands import plan
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.catalog import split_names
@@ -55,23 +57,29 @@ def run(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     require_runnable(command)
     variables = auto.environment() if args.auto else {}
-    job = Job(command, variables, input_offset(), args.show_output, args.auto)
-    study = _Study(args, find_machine(args.cpu, args.counters))
+    offset = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(os.fstat(0).st_mode) else None
+    job = Job(command, variables, offset, args.repeat, args.show_output, args.auto)
+    runs = _Runs(args)
     try:
-        folders = study.collect_series(job) if args.threads else [study.collect(job, args.output)]
+        folders = runs.collect_series(job) if args.threads else [runs.collect(job, args.output)]
     except PassFailed as failure:
         return failure.status
-    return _report(args, folders, study.old_results)
+    return _report(args, folders, runs.old_results)
 
 
-class _Study:
+class _Runs:
     """The runs of one command line: one, or one for each thread count."""
 
-    def __init__(self, args: argparse.Namespace, machine: Machine) -> None:
-        self._args, self._machine = args, machine
-        self._plan = make_plan(machine, args.metrics, args.formulas, one_run=args.one_run)
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args = args
+        self._planner = Planner(args.cpu, args.counters, args.metrics, args.formulas, args.one_run)
+        self._first_cpu = self._planner.machine.cpu.name
         self.old_results: list[str] = []
-        plan.print_notes(self._plan)
+        try:
+            self._planner.plan()  # to refuse wrong options before a folder is made
+        except PerfHelperError as error:
+            hint = "" if args.cpu else " If the job runs on another machine, give its --cpu."
+            raise PerfHelperError(f"{error}{hint}") from None
 
     def _identity(self, job: Job) -> Identity:
         args = self._args
@@ -80,7 +88,7 @@ class _Study:
         return identify(
             job.command,
             job.variables,
-            cpu=self._machine.cpu.name,
+            cpu=self._first_cpu,
             counters=args.counters,
             metrics=sorted(split_names(args.metrics.lower())),
             formulas=[digest(Path(file)) for file in args.formulas],
@@ -88,60 +96,48 @@ class _Study:
         )
 
     def collect_series(self, job: Job) -> list[Path]:
-        identity = {**self._identity(_on_threads(job, "series")), "series": True}
-        series = RunFolder.choose(identity, self._args.output)
+        identity = {**self._identity(_with_threads(job, "series")), "series": True}
         folders = []
-        with series.claimed(identity, self._args.overwrite):
-            series.save(identity, Plan(()), finished=False)
+        with open_run(identity, self._args.output, self._args.overwrite) as series:
             for count in self._args.threads:
                 say(f"OMP_NUM_THREADS={count}")
-                folder = str(series.member_path(count))
-                folders.append(self.collect(_on_threads(job, str(count)), folder))
-            series.save(identity, Plan(()), finished=True)
+                folder = str(series.path / f"threads-{count}")
+                folders.append(self.collect(_with_threads(job, str(count)), folder))
+            series.save(finished=True)
         return folders
 
     def collect(self, job: Job, named_folder: str | None) -> Path:
-        args, identity = self._args, self._identity(job)
-        folder = RunFolder.choose(identity, named_folder)
-        with folder.claimed(identity, args.overwrite):
-            earlier = folder.finished_passes()
-            age = f"from {folder.began()}"
-            if earlier:
+        with open_run(self._identity(job), named_folder, self._args.overwrite) as folder:
+            began = folder.record["began"]
+            if earlier := folder.finished_passes():
                 say(
-                    f"{folder.path} already has {len(earlier)} pass(es), {age}. They are kept; "
-                    "add --overwrite to measure afresh."
+                    f"{folder.path} already has {len(earlier)} pass(es), from {began}. They are "
+                    "kept; add --overwrite to measure afresh."
                 )
-            chosen = folder.started_plan() or self._plan
-            folder.save(identity, chosen, finished=False)
-            passes = Passes(job, folder, args.repeat)
-            if args.one_run:
-                passes.run_dealt(self._machine.cpu, chosen.passes)
-            else:
-                passes.run_each([[events] for events in chosen.passes])
-            folder.save(identity, chosen, finished=True)
+            passes = Passes(job, folder, self._planner)
+            passes.run_all()
+            folder.save(finished=True)
         if not passes.seconds:
             self.old_results.append(
-                f"Nothing was run: {folder.path} holds an old result, {age}. "
+                f"Nothing was run: {folder.path} holds an old result, from {began}. "
                 "Add --overwrite to measure again."
             )
-        elif len(chosen.passes) > 1 and not (args.one_run or args.threads):
-            self._offer_one_run(folder, len(chosen.passes))
+        elif folder.pass_path(2, 1).exists() and not (self._args.one_run or self._args.threads):
+            self._suggest_one_run(folder)
         return folder.path
 
-    def _offer_one_run(self, folder: RunFolder, passes: int) -> None:
-        threads = passlogs.threads(folder.pass_path(1, 1))
+    def _suggest_one_run(self, folder: RunFolder) -> None:
+        threads = set(PassLogs(folder.pass_path(1, 1)).threads())
+        machine, passes = self._planner.machine, len(folder.record["passes"])
         if len(threads) < passes:
             return
         with suppress(PerfHelperError):  # too few counters
-            sets = make_plan(self._machine, self._args.metrics, self._args.formulas, one_run=True)
-            if Dealer(self._machine.cpu, sets.passes).would_do(threads):
-                say(
-                    f"With --one-run, these {len(threads)} threads would have given estimates of "
-                    f"the same metrics in one run instead of {passes}."
-                )
+            sets = make_plan(machine, self._args.metrics, self._args.formulas, one_run=True).passes
+            if SetAssigner(machine.cpu, sets).fits_one_pass(threads):
+                say(f"With --one-run, one pass instead of {passes} would estimate these metrics.")
 
 
-def _on_threads(job: Job, count: str) -> Job:
+def _with_threads(job: Job, count: str) -> Job:
     return replace(job, variables={**job.variables, "OMP_NUM_THREADS": count})
 
 
