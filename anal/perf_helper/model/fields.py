@@ -65,6 +65,7 @@ PATH_FIELDS: Fields = {
     "barrier_seconds": AMOUNT,
     "overlap_seconds": AMOUNT,
     "lock_seconds": AMOUNT,
+    "longest_work_seconds": AMOUNT,
     "bytes": AMOUNT,
     "sized_calls": AMOUNT,
     "tasks": AMOUNT,
@@ -118,6 +119,8 @@ PROCESS_FIELDS: Fields = {
     **dict.fromkeys(["snapshot_seconds", "read_bytes", "written_bytes"], OPTIONAL_AMOUNT),
     "peak_rss_bytes": GREATEST,
     **dict.fromkeys(["auto", "concurrent"], FLAG),
+    "other_threads_cpu_seconds": OPTIONAL_AMOUNT,
+    "mpi": Field(str, "last", ""),
 }
 
 # From `thread` lines.

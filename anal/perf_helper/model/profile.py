@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -22,6 +22,8 @@ TIME_ONLY = "time-only"  # the `gap` of a row that was timed without reading cou
 FIRST_NAMED_ID = 100
 _NAMED_IDS = 999_999_900
 
+Tables = dict[str, pd.DataFrame]
+
 SECTION_KEYS = ["pass", "rank", "thread", "section"]
 
 
@@ -38,6 +40,7 @@ class Pass:
     # in the profile only if no complete one has its events.
     ended_early: str = ""
     label: str = ""  # as the user would look it up: `pass 2, repeat 3` or `pa16.csv`
+    kinds: frozenset[str] = frozenset()  # of the sections in its input
     damaged_ranks: tuple[int, ...] = ()  # those whose own input is cut off or damaged
 
 
@@ -80,6 +83,13 @@ class Profile:
     guessed_sve: bool = False  # the input gives no SVE length, so `cpu` has its usual one
     tool: str = OWN_TOOL  # or fapp, perf stat, likwid-perfctr
     notices: list[Notice] = field(default_factory=list)
+    # A large job has no rows, but only what the reader's `reduce` made of them.
+    reduced: Tables | None = None
+    read_again: Callable[[Profile], Iterator[Profile]] | None = None
+
+    def batches(self) -> Iterator[Profile]:
+        """This profile with the rows of a few whole ranks at a time, in the order of the ranks."""
+        return self.read_again(self) if self.read_again else iter([self])
 
     @cached_property
     def events(self) -> list[str]:

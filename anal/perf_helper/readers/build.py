@@ -67,6 +67,13 @@ def _with_agreed_ids(lines: pd.DataFrame) -> pd.DataFrame:
     return lines.assign(section=sections, path=pd.Categorical(list(map(paths.get, places))))
 
 
+def have_ids_collided(blocks: list[Block]) -> bool:
+    """Whether blocks that were read apart disagree on the id of a named section."""
+    sections = set().union(*{block.sections for block in blocks})
+    named = [each for each in sections if each.id >= FIRST_NAMED_ID and each.name]
+    return len({each.id for each in named}) < len(named)
+
+
 def _summarise(lines: pd.DataFrame, blocks: list[Block]) -> None:
     numbers, size = lines["block"].to_numpy(), len(blocks)
     is_section = (lines["section"] != NONE).to_numpy()
@@ -123,7 +130,7 @@ def describe(executions: list[Execution], cpu: Cpu, raw: RawInput) -> Profile:
         threads=pd.DataFrame(),
         absent=pd.DataFrame(),
         kinds={each.id: each.kind for each in sorted(sections)},
-        descriptions=list(raw.descriptions.values()),
+        descriptions=[dict(items) for items in sorted(raw.descriptions)],
         event_keys=event_keys,
         refusals=refusals,
         messages=sorted({message for block in blocks for message in block.messages}),
@@ -217,6 +224,7 @@ def _passes(executions: list[Execution]) -> list[Pass]:
                 bare=any(block.bare for block in each.blocks),
                 ended_early=each.ended_early,
                 label=each.label or f"pass {numbers[each]}",
+                kinds=each.kinds,
                 damaged_ranks=tuple(damaged),
             )
         )

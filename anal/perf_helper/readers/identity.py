@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import combinations
 
 from perf_helper.errors import OtherCpuError, PerfHelperError
@@ -10,7 +10,7 @@ from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import GENERIC, Cpu, core_of_midr, find_cpu
 from perf_helper.model.events import is_arm_event, is_raw_code
 from perf_helper.model.notices import Notice, notice
-from perf_helper.readers.raw_input import whole_number
+from perf_helper.readers.raw_input import Block, whole_number
 
 _MIDR_CORE_BITS = 0xFF00FFF0
 
@@ -37,15 +37,11 @@ def cpu_of_header(keys: Mapping[str, str]) -> Cpu | None:
     return cpu
 
 
-def choose_cpu(
-    headers: Iterable[Mapping[str, str]],
-    requested: str | None,
-    event_names: Iterable[str],
-    notices: list[Notice],
-) -> Cpu:
+def choose_cpu(blocks: list[Block], requested: str | None, notices: list[Notice]) -> Cpu:
+    """Raises if the blocks, or the user's choice, contradict each other."""
     distinct = {
-        tuple((key, keys[key]) for key in ("cpu", "midr", "sve_bits") if key in keys)
-        for keys in headers
+        tuple((key, block.keys[key]) for key in ("cpu", "midr", "sve_bits") if key in block.keys)
+        for block in blocks
     }
     stated = [dict(items) for items in sorted(distinct)]
     sve_bits = _common_sve_bits(stated)
@@ -57,6 +53,7 @@ def choose_cpu(
                 "Report them separately."
             )
     if not logged:
+        event_names = set().union(*{block.counted for block in blocks})
         arm = any(is_arm_event(name) or is_raw_code(name) for name in event_names)
         if not requested:
             notices.append(notice("no-cpu"))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
+from perf_helper.errors import PerfHelperError
 from perf_helper.model.events import EventTable
 from perf_helper.model.fields import NONE
 from perf_helper.model.notices import Notice, notice, some_of
@@ -31,6 +32,7 @@ class Execution:
     blocks: list[Block]
     events: frozenset[str]
     ended_early: str
+    kinds: frozenset[str]  # of its sections
 
     @property
     def label(self) -> str:
@@ -101,9 +103,24 @@ def group_into_passes(all_blocks: list[Block], table: EventTable) -> list[Execut
     for block in events_of:
         if not (block.keys or block.bare):
             _place_headless(block, passes, events_of)
-    passes = [each for each in passes if any(block.sections for block in each)]
-    executions = [Execution(each, _events(each, events_of), _early_end(each)) for each in passes]
+    executions = []
+    for blocks in passes:
+        sections = set().union(*{block.sections for block in blocks})
+        if kinds := frozenset(section.kind for section in sections):
+            events = _events(blocks, events_of)
+            executions.append(Execution(blocks, events, _early_end(blocks), kinds))
     return sorted(executions, key=lambda each: (sorted(each.events), span_of(each.blocks)[0]))
+
+
+def with_blocks_of(executions: Iterable[Execution], blocks: list[Block]) -> list[Execution]:
+    """The same passes, made of blocks from a second reading of their files."""
+    by_place = {block.place: block for block in blocks}
+    try:
+        return [
+            replace(each, blocks=[by_place[b.place] for b in each.blocks]) for each in executions
+        ]
+    except KeyError as error:
+        raise PerfHelperError(f"{error.args[0][0]} has changed while it was read.") from None
 
 
 def span_of(blocks: list[Block]) -> tuple[float, float]:

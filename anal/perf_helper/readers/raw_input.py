@@ -14,7 +14,7 @@ import pandas as pd
 
 from perf_helper.model.arrays import Floats, Ints
 from perf_helper.model.fields import COUNT, COVERAGE, KINDS, NONE, concat
-from perf_helper.model.notices import Notice
+from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.profile import OWN_TOOL, Message, section_ids
 
 Item = TypeVar("Item")
@@ -50,6 +50,11 @@ class Block:
     has_open_call: bool = False
     checksum: Hashable = None  # the same for copies of a block
 
+    @property
+    def place(self) -> Hashable:
+        """What finds the block again when its file is read a second time."""
+        return str(self.path), self.position, self.keys.get("block"), self.bare
+
     def value(self, key: str, default: float = math.nan) -> float:
         """A key's number."""
         try:
@@ -78,12 +83,13 @@ class RawInput:
     A line whose section is NONE describes a call path alone.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, notices: list[Notice]) -> None:
         self.blocks: list[Block] = []
         self.lines: list[pd.DataFrame] = []
         self.threads: list[pd.DataFrame] = []  # with the column block and any of THREAD_FIELDS
-        self.descriptions: dict[Hashable, dict[str, str]] = {}  # see Profile; each one once
-        self.notices: list[Notice] = []
+        self.descriptions: set[tuple[tuple[str, str], ...]] = set()  # see Profile
+        self.notices = list(notices)
+        self.faults: dict[str, list[Path]] = defaultdict(list)  # files, by the key of a notice
         self.with_kernel: set[str] = set()
         self.tool = OWN_TOOL
         self._foreign_lines: list[dict[str, Any]] = []
@@ -92,6 +98,18 @@ class RawInput:
         block.number = len(self.blocks)
         self.blocks.append(block)
         return block
+
+    def extend(self, other: RawInput) -> None:
+        """Takes over all but the lines of what was gathered from later files."""
+        for block in other.blocks:
+            self.add_block(block)
+        self.descriptions |= other.descriptions
+        self.notices += other.notices
+        for key, paths in other.faults.items():
+            self.faults[key] += paths
+
+    def fault_notices(self) -> list[Notice]:
+        return [notice(key, some_of(paths)) for key, paths in sorted(self.faults.items())]
 
     def add_foreign_block(
         self, path: Path, content: Hashable, label: str, rank: int, keys: Mapping[str, str]

@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from perf_helper.errors import PerfHelperError
+from perf_helper.model.calltree import CallTree
 from perf_helper.model.cpus import Cpu
 from perf_helper.model.events import event_table
 from perf_helper.model.filenames import SNAPSHOT
-from perf_helper.model.notices import notice, some_of
-from perf_helper.model.profile import Profile
-from perf_helper.readers import build, jobs, nesting, other_tools, passes, sources
+from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.profile import OWN_TOOL, Profile
+from perf_helper.readers import (
+    batches,
+    build,
+    executors,
+    job_checks,
+    nesting,
+    other_tools,
+    passes,
+    sources,
+)
 from perf_helper.readers.auto import step as auto
+from perf_helper.readers.batches import Batch, Part
 from perf_helper.readers.identity import choose_cpu
 from perf_helper.readers.log.reader import LogReader, is_log
 from perf_helper.readers.passes import Execution
@@ -31,29 +47,126 @@ STEPS = (
 
 
 def read_profile(
-    paths: Sequence[Path], cpu_name: str | None = None, progress: bool = False
+    paths: Sequence[Path],
+    cpu_name: str | None = None,
+    progress: bool = False,
+    reduce: batches.Reducer | None = None,
+    jobs: executors.Jobs = None,
 ) -> Profile:
-    """`paths` are files and folders. `cpu_name` is the user's choice, if any."""
-    raw = RawInput()
-    files = sources.find_files(paths, raw.notices)
-    with sources.progress_bar(files, progress) as advance:
-        _read_files(files, raw, advance)
-    if not raw.has_lines:
-        raise PerfHelperError(_explain_emptiness(paths, raw))
-    lines = build.prepare_lines(raw)
-    cpu = _choose_cpu(raw, cpu_name)
-    executions = _choose_passes(raw, cpu, paths)
-    profile = build.build_profile(executions, cpu, raw, lines)
-    notices = [*raw.notices, *profile.notices]
-    jobs.note_shared_ranks(executions, notices)
-    absent = jobs.find_absent(executions, notices)
-    profile = replace(profile, absent=absent, notices=list(dict.fromkeys(notices)))
-    for step in STEPS:
-        profile = step(profile)
+    """`paths` are files and folders, and `cpu_name` is the user's choice, if any.
+
+    With `reduce`, a large input is read in batches by `jobs` processes, and the profile has
+    `reduced` in place of rows. Each frame that `reduce` gives must have the columns pass and rank.
+    """
+    executors.check_jobs(jobs)
+    notices: list[Notice] = []
+    files = sources.find_files(paths, notices)
+    is_repeatable = all(file != sources.STDIN and not file.is_fifo() for file in paths)
+    weights = {file: batches.weight(file) for file in files if is_repeatable}
+    profile = None
+    if reduce and len(weights) > 1 and sum(weights.values()) > 2 * batches.BATCH_BYTES:
+        read = partial(_reduce_batch, cpu_name=cpu_name, reduce=reduce)
+        profile = _read_batches(weights, read, jobs, progress, RawInput(notices), cpu_name, paths)
+    if profile is None:
+        raw = RawInput(notices)
+        with sources.progress_bar(sum(weights.values()), progress) as advance:
+            _read_files(files, raw, advance)
+        if not raw.has_lines:
+            raise PerfHelperError(_explain_emptiness(paths, raw))
+        lines = build.prepare_lines(raw)
+        cpu, executions = _choose_job(raw, cpu_name, paths)
+        profile = _with_job_notices(_make_profile(executions, cpu, raw, lines), executions, raw)
     return auto.name_sections(profile, paths)
 
 
-def _read_files(files: Sequence[Path], raw: RawInput, advance: sources.Advance) -> None:
+def _read_batches(
+    weights: dict[Path, int],
+    read: Callable[[Batch], Part],
+    jobs: executors.Jobs,
+    progress: bool,
+    raw: RawInput,
+    cpu_name: str | None,
+    paths: Sequence[Path],
+) -> Profile | None:
+    """None for an input that can only be read in one piece."""
+    files = list(weights)
+    numbers = batches.split(([file] for file in files), weights)
+    tasks = [Batch([files[number] for number in own]) for own in numbers]
+    collector = batches.Collector()
+    with ExitStack() as stack:
+        parts = stack.enter_context(executors.mapped(read, tasks, jobs))
+        advance = stack.enter_context(sources.progress_bar(sum(weights.values()), progress))
+        for task, part in zip(tasks, parts):
+            if part.raw.tool != OWN_TOOL:
+                return None
+            raw.extend(part.raw)
+            collector.add(part)
+            advance(sum(weights[file] for file in task.files))
+    if not any(block.sections for block in raw.blocks):
+        raise PerfHelperError(_explain_emptiness(paths, raw))
+    if build.have_ids_collided(raw.blocks):
+        return None
+
+    cpu, executions = _choose_job(raw, cpu_name, paths)
+    tasks = batches.batches_for(collector.lacking(executions, cpu), executions, cpu, weights)
+    with executors.mapped(read, tasks, jobs) as parts:
+        for part in parts:
+            collector.add(part)
+    profile = collector.finish(build.describe(executions, cpu, raw), executions)
+    read_again = partial(_read_ranks, executions, weights)
+    return replace(_with_job_notices(profile, executions, raw), read_again=read_again)
+
+
+def _read_batch(batch: Batch, cpu_name: str | None) -> Part:
+    raw = RawInput([])
+    _read_files(batch.files, raw, None)
+    if not raw.has_lines or raw.tool != OWN_TOOL:
+        return Part(raw, [])
+    lines = build.prepare_lines(raw)
+    cpu = batch.cpu or choose_cpu(raw.blocks, cpu_name, [])
+    if batch.passes is None:
+        executions = passes.group_into_passes(raw.blocks, event_table(cpu))
+    else:
+        executions = passes.with_blocks_of(batch.passes.values(), raw.blocks)
+    is_empty = not any(block.sections for each in executions for block in each.blocks)
+    return Part(raw, executions, None if is_empty else _make_profile(executions, cpu, raw, lines))
+
+
+def _reduce_batch(batch: Batch, cpu_name: str | None, reduce: batches.Reducer) -> Part:
+    part = _read_batch(batch, cpu_name)
+    part.raw.lines, part.raw.threads = [], []
+    if part.profile:
+        nothing = pd.DataFrame()
+        reduced = reduce(part.profile)
+        part.profile = replace(part.profile, reduced=reduced, rows=nothing, processes=nothing)
+    return part
+
+
+def _read_ranks(
+    executions: list[Execution], weights: dict[Path, int], job: Profile
+) -> Iterator[Profile]:
+    """See `Profile.batches`."""
+    for batch in batches.batches_for(batches.units_of(executions), executions, job.cpu, weights):
+        own = _read_batch(batch, None).profile
+        if own and batch.passes:
+            numbers = np.array(list(batch.passes), np.int32)
+            tree = CallTree([*job.tree.paths, *own.tree.paths])
+            rows = own.rows[own.rows["section"].isin(job.kinds)].reset_index(drop=True)
+            rows["path"] = tree.numbers(own.tree.paths)[rows["path"]]
+            rows["pass"] = numbers[rows["pass"]]
+            yield replace(job, tree=tree, rows=rows, reduced=None, read_again=None)
+
+
+def _make_profile(
+    executions: list[Execution], cpu: Cpu, raw: RawInput, lines: pd.DataFrame
+) -> Profile:
+    profile = build.build_profile(executions, cpu, raw, lines)
+    for step in STEPS:
+        profile = step(profile)
+    return profile
+
+
+def _read_files(files: Sequence[Path], raw: RawInput, advance: sources.Advance | None) -> None:
     logs = LogReader(raw)
     foreign: dict[str, dict[Path, str]] = defaultdict(dict)  # texts, by tool and file
     for path in files:
@@ -73,21 +186,29 @@ def _read_files(files: Sequence[Path], raw: RawInput, advance: sources.Advance) 
         else:
             if tool:
                 foreign[tool][path] = "".join(pieces)
-    raw.notices += [notice(key, some_of(faulty)) for key, faulty in sorted(logs.finish().items())]
+    logs.finish()
     raw.tool = other_tools.read(foreign, raw, raw.has_lines)
 
 
-def _choose_cpu(raw: RawInput, cpu_name: str | None) -> Cpu:
-    events = set().union(*{block.counted for block in raw.blocks})
-    return choose_cpu((block.keys for block in raw.blocks), cpu_name, events, raw.notices)
-
-
-def _choose_passes(raw: RawInput, cpu: Cpu, paths: Sequence[Path]) -> list[Execution]:
+def _choose_job(
+    raw: RawInput, cpu_name: str | None, paths: Sequence[Path]
+) -> tuple[Cpu, list[Execution]]:
+    """The CPU, and the passes that the profile is to have."""
+    notices = raw.notices
+    notices += raw.fault_notices()
+    cpu = choose_cpu(raw.blocks, cpu_name, notices)
     executions = passes.group_into_passes(raw.blocks, event_table(cpu))
     if not executions:
-        raise PerfHelperError(" ".join(["no pass is complete enough.", *map(str, raw.notices)]))
-    executions = jobs.keep_one_job(executions, paths, raw.notices)
-    return passes.without_failed_attempts(executions, raw.notices)
+        raise PerfHelperError(" ".join(["no pass is complete enough.", *map(str, notices)]))
+    executions = job_checks.keep_one_job(executions, paths, notices)
+    return cpu, passes.without_failed_attempts(executions, notices)
+
+
+def _with_job_notices(profile: Profile, executions: list[Execution], raw: RawInput) -> Profile:
+    notices = list(raw.notices)
+    job_checks.note_shared_ranks(executions, notices)
+    absent = job_checks.find_absent(executions, notices)
+    return replace(profile, absent=absent, notices=list(dict.fromkeys(notices + profile.notices)))
 
 
 def _explain_emptiness(paths: Sequence[Path], raw: RawInput) -> str:
@@ -105,4 +226,6 @@ def _explain_emptiness(paths: Sequence[Path], raw: RawInput) -> str:
     else:
         advice = "The program called perf_finalize, but measured no section."
     names = some_of("standard input" if path == sources.STDIN else path for path in paths)
-    return " ".join([f"no counts in {names}.", advice, *map(str, raw.notices)])
+    return " ".join(
+        [f"no counts in {names}.", advice, *map(str, raw.notices + raw.fault_notices())]
+    )

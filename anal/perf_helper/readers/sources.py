@@ -99,9 +99,8 @@ def _is_mere_output(path: Path) -> bool:
 
 
 @contextmanager
-def progress_bar(files: Sequence[Path], wanted: bool) -> Iterator[Advance]:
-    """Shown on a terminal, for logs that take long enough to need it."""
-    total = sum(file.stat().st_size for file in files if file != STDIN)
+def progress_bar(total: int, wanted: bool) -> Iterator[Advance]:
+    """Counts bytes. Shown on a terminal, for logs that take long enough to need it."""
     if not (wanted and total >= PROGRESS_FROM_BYTES and sys.stderr.isatty()):
         yield lambda size: None
         return
@@ -123,16 +122,18 @@ def read_chunks(
         stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MAGIC else file
         rest, position = b"", 0
         for block in _read_blocks(stream, path, notices):
-            cut = _last_boundary(block)
-            if cut:
-                yield b"".join([rest, memoryview(block)[:cut]])
-            # A longer line is the program's own output, which may be binary and endless.
-            rest = block[cut:] if cut else (rest + block)[-CHUNK_BYTES:]
             if advance and file.seekable():
                 advance(file.tell() - position)
                 position = file.tell()
-        cut = max(rest.rfind(b"\n"), rest.rfind(b"\r")) + 1
-        yield from filter(bytes.strip, (rest[:cut], rest[cut:]))
+            if len(block) < CHUNK_BYTES // 2:  # the last one
+                rest += block
+            elif cut := _last_boundary(block):
+                yield b"".join([rest, memoryview(block)[:cut]])
+                rest = block[cut:]
+            else:  # So long a line is the program's own output, which may be binary and endless.
+                rest = (rest + block)[-CHUNK_BYTES:]
+        cut = 1 + max(rest.rfind(b"\n"), rest.rfind(b"\r", max(rest.rfind(b"\n"), 0)))
+        yield from (chunk for chunk in (rest[:cut], rest[cut:]) if chunk and not chunk.isspace())
 
 
 def _last_boundary(data: bytes) -> int:

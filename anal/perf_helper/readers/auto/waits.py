@@ -31,15 +31,16 @@ def add_waits(profile: Profile) -> Profile:
     # A wait inside an unfinished call is no part of its section's seconds.
     is_finished = ~(rows["open"] | (rows["missed"] > 0)).to_numpy() | is_mpi
 
-    def where_measured(values: Floats, evidence: Mask) -> Floats:
-        passes = rows["pass"].to_numpy()
-        return np.where(is_finished & np.isin(passes, np.unique(passes[evidence])), values, np.nan)
+    def where_measured(values: Floats, kind: str) -> Floats:
+        has_kind = np.array([kind in each.kinds for each in profile.passes])
+        return np.where(is_finished & has_kind[rows["pass"]], values, np.nan)
 
     at_barriers = _inclusive(profile, _at_barriers(profile))
     after_leaving, extremes = _after_leaving(rows, is_region)
-    has_waits = is_region & ~profile.processes["concurrent"].any()
-    waits = where_measured(at_barriers + _inclusive(profile, after_leaving), has_waits)
-    mpi = {key: where_measured(values, is_mpi) for key, values in _in_mpi(profile, is_mpi).items()}
+    waits = where_measured(at_barriers + _inclusive(profile, after_leaving), "region")
+    if profile.processes["concurrent"].any():
+        waits[:] = np.nan
+    mpi = {key: where_measured(values, "mpi") for key, values in _in_mpi(profile, is_mpi).items()}
     # Threads leave a region together, so where its waits are unknown it is like a team section.
     hides_waits = rows["section"].isin(rows.loc[is_region & np.isnan(waits), "section"])
     new_rows = rows.assign(
@@ -104,9 +105,9 @@ def _in_mpi(profile: Profile, is_mpi: Mask) -> dict[str, Floats]:
     Calls that began while another thread was in MPI add no time to the rank's, but a rank was in
     MPI for at least as long as any of its threads.
     """
-    if not is_mpi.any():
-        return {}
     rows = profile.rows
+    if not is_mpi.any():
+        return dict.fromkeys(WAIT_COLUMNS[1:], np.zeros(len(rows)))
     seconds = rows["seconds"].fillna(0).to_numpy()
     own = {
         "seconds": seconds,

@@ -7,7 +7,6 @@ logs, from logs that a user has edited, and from bare count lines.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -56,8 +55,10 @@ class LogReader:
     """Call `add` for each file, and then `finish`."""
 
     def __init__(self, raw: RawInput) -> None:
+        # Once glibc has freed a block this large, it keeps the heap between chunks. Otherwise it
+        # returns the heap after each, and a quarter of the time goes to page faults.
+        np.empty(31 << 20, np.uint8)
         self._raw = raw
-        self._faults: dict[str, list[Path]] = defaultdict(list)
         self._small_files: list[tuple[Path, bytes]] = []
         self._small_bytes = 0
 
@@ -68,17 +69,13 @@ class LogReader:
             self._small_files.append((path, first))
             self._small_bytes += len(first)
             if self._small_bytes >= sources.CHUNK_BYTES:
-                self._flush()
+                self.finish()
         else:
-            self._flush()
+            self.finish()
             self._read_file(path, filter(None, chain([first, second], rest)))
 
-    def finish(self) -> dict[str, list[Path]]:
-        """Gives the faulty files, by the key of the notice that describes the fault."""
-        self._flush()
-        return self._faults
-
-    def _flush(self) -> None:
+    def finish(self) -> None:
+        """Reads the small files that are waiting."""
         files, self._small_files, self._small_bytes = self._small_files, [], 0
         self._read_small(files)
 
@@ -122,7 +119,7 @@ class LogReader:
         if is_spliced:
             faults = {"spliced"} | (faults - {"cut-off", "damaged"})
         for key in faults:
-            self._faults[key].append(path)
+            self._raw.faults[key].append(path)
 
     def _add_verified(self, path: Path, parsed: Parsed, verifier: crc.Verifier) -> bool:
         """Gives whether records are lost other than by the file's ending early."""
@@ -173,9 +170,11 @@ class LogReader:
             frame = frame.drop(columns=["position", "stream", "rank", "is_typed"], errors="ignore")
             frame["block"] = owners + first
             target.append(frame if is_kept.all() else frame[is_kept])
+        described = {}
         for header in parsed.headers:
             if header.type in ("module", "region"):
-                self._raw.descriptions[id(header.keys)] = header.keys
+                described[id(header.keys)] = header.keys
+        self._raw.descriptions.update(tuple(keys.items()) for keys in described.values())
 
 
 def _parse_file(

@@ -34,8 +34,7 @@ def convert_auto(lines: pd.DataFrame, raw: RawInput) -> pd.DataFrame:
     for number in np.flatnonzero(is_old):
         if raw.blocks[number].keys:
             raw.blocks[number].keys.update(auto="1", concurrent=str(int(is_concurrent)))
-    for keys in made_up.descriptions(marks.values()):
-        raw.descriptions[tuple(keys.items())] = keys
+    raw.descriptions.update(tuple(keys.items()) for keys in made_up.descriptions(marks.values()))
 
     # A line that describes a path alone has no section or name, so the path's last id says.
     paths = lines["path"].cat
