@@ -1,153 +1,143 @@
 #!/usr/bin/env python3
-"""Time and memory of `perf-helper report` on synthetic logs, beside pandas.read_csv."""
+"""Time and memory of the analyzer on synthetic run folders of many ranks, beside their targets."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-import zlib
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-ANAL = Path(__file__).resolve().parent.parent / "anal" / "anal.py"
-THREADS, SECTIONS = 48, 10
-EVENTS = (
-    *("CPU_CYCLES", "INST_RETIRED", "FP_SCALE_OPS_SPEC", "FP_FIXED_OPS_SPEC"),
-    *("L2D_CACHE_WB", "EA_MEMORY"),
+from synthetic_run import PASSES, Job
+
+ANALYZER = Path(__file__).resolve().parents[1] / "anal"
+# By log format, the quickest call that keeps every count. In format 1 it can skip the `#` lines.
+READ_CSV_OPTIONS = {1: "comment='#'", 2: "names=range(24)"}
+READ_CSV = (
+    "import sys, pandas\n"
+    "for _ in pandas.read_csv(sys.argv[1], sep=' ', header=None, chunksize=100_000, {}): pass"
 )
-# The quickest call that keeps every count: C parser, comment lines skipped.
-READ_CSV = "import sys, pandas; pandas.read_csv(sys.argv[1], sep=' ', header=None, comment='#')"
-MAX_RATIO, MAX_MEGABYTES = 1.5, 1000.0
-BY_THREAD_RANKS, BY_THREAD_RATIO, BY_THREAD_MEGABYTES = 250, 4.0, 600.0
-FORMATS = ("text", "csv", "json", "html")
-
-Target = tuple[str, float, float]  # what, its value and its limit
+PARTS = ("new", "released", "files")
 
 
-def write_log(path: Path, ranks: int) -> None:
-    """As the library writes it under MPI, with nine sections nested in the first."""
-    numbers = random.Random(1)
-    with path.open("wb") as log:
-        for rank in range(ranks):
-            records = [
-                [
-                    "begin format=1 version=0.1.0 cpu=a64fx midr=0x461f0010 sve_bits=512 "
-                    f"host=synthetic{rank} pid=1 run=synthetic process={rank:016x} phase=1 pass=1 "
-                    f"ranks={ranks} began=1798267145.120000000 wall_seconds=7.000000000 "
-                    "cpu_seconds=330.000000000 read=syscall pair_ns=2100 wait=passive"
-                ],
-                *([f"event={event} status=counted"] for event in EVENTS),
-            ]
-            for thread in range(THREADS):
-                records += [_row(section, thread, numbers) for section in range(SECTIONS)]
-            records.append([f"end records={len(records)}"])
-            log.writelines(_checked(lines, rank) for lines in records)
+class Cost(NamedTuple):
+    seconds: float  # wall time
+    megabytes: float  # the peak of the largest process
 
 
-def _row(section: int, thread: int, numbers: random.Random) -> list[str]:
-    scale = 1 if section else SECTIONS
-    counts = {event: scale * (10**9 + numbers.getrandbits(27)) for event in EVENTS}
-    seconds = counts["CPU_CYCLES"] / 2e9
-    calls = f"shortest={seconds / 101:.9f} longest={seconds / 99:.9f}"
-    nesting = f"parent=0 self=all path=0/{section} {calls}"
-    if section == 0:
-        own = ";".join(f"{event}:{count // 10}" for event, count in counts.items())
-        nesting = (
-            f"self=part self_seconds={seconds / 10:.9f} self_counts={own} path=0 {calls} "
-            f"first=0.100000000 last={seconds + 0.2:.9f}"
-        )
-    return [
-        f"section={section} thread={thread} calls=100 seconds={seconds:.9f} "
-        f"node={4 + thread // 12} {nesting} name=kernel{section}",
-        *(
-            f"Measured counts for {event} {count} section {section} thread {thread}"
-            for event, count in counts.items()
-        ),
-    ]
+class Result(NamedTuple):
+    what: str
+    value: float
+    limit: float
 
 
-def _checked(lines: list[str], rank: int) -> bytes:
-    keys, *counts = lines
-    keys, *name = keys.partition(" name=")
-    text = f"# perf_helper {keys} block={rank:08x} check=00000000{''.join(name)} rank={rank}\n"
-    record = (text + "".join(f"{line} rank {rank}\n" for line in counts)).encode()
-    return record.replace(b"check=00000000", b"check=%08x" % zlib.crc32(record))
+def measure(label: str, *arguments: object) -> Cost:
+    """Runs Python in a fresh process."""
+    began = time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {' '.join(command)}")
+    cost = Cost(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6)
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    print(f"{label:<44}{cost.seconds:8.1f}{cpu_seconds:8.1f}{cost.megabytes:9.0f}", flush=True)
+    return cost
 
 
-def measure(arguments: list[str], runs: int) -> tuple[float, float]:
-    """The least wall seconds of a fresh Python process, and its greatest resident megabytes."""
-    seconds, megabytes = [], []
-    for _ in range(runs):
-        start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"failed: {' '.join(arguments)}")
-        seconds.append(time.perf_counter() - start)
-        megabytes.append(usage.ru_maxrss * 1024 / 1e6)
-    return min(seconds), max(megabytes)
+def measure_read_csv(job: Job, run: Path) -> Cost:
+    """On all of the run's logs, joined into one file."""
+    joined = run.with_suffix(".joined")
+    with joined.open("wb") as out:
+        for log in run.rglob("*.log"):
+            out.write(log.read_bytes())
+    label = f"  read_csv of {joined.stat().st_size / 1e6:.0f} MB"
+    cost = measure(label, "-c", READ_CSV.format(READ_CSV_OPTIONS[job.log_format]), joined)
+    joined.unlink()
+    return cost
 
 
-def compare(ranks: int, runs: int) -> tuple[float, float, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "synthetic.log"
-        write_log(path, ranks)
-        size = path.stat().st_size / 1e6
-        reference, _ = measure(["-c", READ_CSV, str(path)], runs)
-        seconds, megabytes = measure([str(ANAL), str(path)], runs)
-    counts = ranks * THREADS * SECTIONS * len(EVENTS)
-    print(
-        f"{counts:>10} {size:>7.0f} {reference:>10.2f} {seconds:>9.2f} "
-        f"{seconds / reference:>6.2f} {megabytes:>8.0f}",
-        flush=True,
-    )
-    return seconds / reference, seconds, megabytes
+def measure_commands(job: Job, scratch: Path) -> dict[str, Cost]:
+    print(f"{job.ranks} ranks in log format {job.log_format}", flush=True)
+    before = job.write(scratch / "before")
+    after = replace(job, seed=job.seed + 1).write(scratch / "after")
+    commands = {
+        "report": ["report", before],
+        "page": ["report", before, "--format", "html"],
+        "diff": ["diff", before, after],
+    }
+    costs = {
+        name: measure(f"  {name}", "-m", "perf_helper", *words) for name, words in commands.items()
+    }
+    costs["read_csv"] = measure_read_csv(job, before)
+    shutil.rmtree(before)
+    shutil.rmtree(after)
+    return costs
 
 
-def by_thread() -> list[Target]:
-    """Each format by thread, against the summary of the same log in the terminal."""
-    print(f"--by thread for {BY_THREAD_RANKS * THREADS} threads")
-    print("    format  report s  ratio  peak MB", flush=True)
-    targets = []
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "synthetic.log"
-        write_log(path, BY_THREAD_RANKS)
-        summary, megabytes = measure([str(ANAL), str(path)], runs=3)
-        print(f"{'summary':>10} {summary:>9.2f} {1:>6.2f} {megabytes:>8.0f}", flush=True)
-        for form in FORMATS:
-            options = ["--by", "thread", "--format", form]
-            seconds, megabytes = measure([str(ANAL), *options, str(path)], runs=1)
-            ratio = seconds / summary
-            print(f"{form:>10} {seconds:>9.2f} {ratio:>6.2f} {megabytes:>8.0f}", flush=True)
-            targets.append((f"{form} by thread, time over the summary", ratio, BY_THREAD_RATIO))
-            targets.append((f"{form} by thread, peak MB", megabytes, BY_THREAD_MEGABYTES))
-    return targets
+def many_ranks(job: Job, scratch: Path) -> Iterator[Result]:
+    tenth = replace(job, ranks=job.ranks // 10)
+    small, large = measure_commands(tenth, scratch), measure_commands(job, scratch)
+    prefix = f"format {job.log_format}:"
+    for name in ("report", "page", "diff"):
+        growth = (large[name].megabytes - small[name].megabytes) / (job.ranks - tenth.ranks)
+        yield Result(f"{prefix} MB for each further rank, {name}", growth, 0.1)
+    report = large["report"].seconds
+    yield Result(f"{prefix} report over read_csv", report / large["read_csv"].seconds, 2)
+    if job.log_format > 1:
+        yield Result(f"{prefix} page over report", large["page"].seconds / report, 1.5)
+        yield Result(f"{prefix} diff over report", large["diff"].seconds / report, 2.5)
+        yield Result(f"{prefix} ten times the ranks", report / small["report"].seconds, 10.5)
 
 
-def main() -> int:
+def small_files(files: int, scratch: Path) -> Result:
+    job = Job(files // len(PASSES), threads=1, regions=3)
+    print(f"{job.ranks} ranks of one thread and {job.regions} regions", flush=True)
+    report = ("-m", "perf_helper", "report")
+    many = measure(f"  report of {files} files", *report, job.write(scratch / "many"))
+    joined = job.write(scratch / "few", one_file_a_pass=True)
+    few = measure(f"  report of {len(PASSES)} files", *report, joined)
+    return Result(f"{files} small files over {len(PASSES)}", many.seconds / few.seconds, 1.5)
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ranks", type=int, default=700)
-    parser.add_argument("--quick", action="store_true", help="skip the log ten times as large")
+    parser.add_argument("--ranks", type=int, default=1000, help="of the larger job; at least 10")
+    parser.add_argument("--threads", type=int, default=Job.threads)
+    parser.add_argument("--regions", type=int, default=Job.regions)
+    parser.add_argument("--files", type=int, default=30_000)
+    parser.add_argument(
+        "--only",
+        choices=PARTS,
+        nargs="+",
+        default=PARTS,
+        help="today's run folders, those of release 1b24ad6, or many small files",
+    )
     args = parser.parse_args()
+    os.environ["PYTHONPATH"] = str(ANALYZER)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled, like pandas
 
-    print(f"Analyzer on synthetic logs of {THREADS} threads, {SECTIONS} sections, 6 events")
-    print("    counts  log MB read_csv s  report s  ratio  peak MB", flush=True)
-    ratio, seconds, megabytes = compare(args.ranks, runs=3)
-    targets = [("time over read_csv", ratio, MAX_RATIO), ("peak MB", megabytes, MAX_MEGABYTES)]
-    if not args.quick:
-        _, large_seconds, large_megabytes = compare(10 * args.ranks, runs=1)
-        targets.append(("growth of time at 10x", large_seconds / seconds, 10))
-        targets.append(("growth of memory at 10x", large_megabytes / megabytes, 10))
-    targets += by_thread()
-    for what, value, limit in targets:
+    job = Job(args.ranks, args.threads, args.regions)
+    print(f"Synthetic --auto runs: {job.threads} threads, {job.regions} regions, 3 passes")
+    print(f"{'':<44}{'wall s':>8}{'CPU s':>8}{'peak MB':>9}")
+    results: list[Result] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        if "new" in args.only:
+            results += many_ranks(job, Path(scratch))
+        if "released" in args.only:
+            results += many_ranks(replace(job, log_format=1), Path(scratch))
+        if "files" in args.only:
+            results.append(small_files(args.files, Path(scratch)))
+    for what, value, limit in results:
         print(f"{'met' if value <= limit else 'MISSED':<7}{what}: {value:.2f}, at most {limit:g}")
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
