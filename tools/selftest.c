@@ -17,6 +17,7 @@
 #define ARM "arm:*"
 #define NOT_ARM "!(arm:*)"
 #define A64FX "arm:a64fx"
+#define FUJITSU "arm:@(a64fx|monaka)"
 #define NOT_A64FX "arm:!(a64fx)"
 
 enum basis { PER_UNIT, PER_CYCLE, NEARLY_NONE, NO_ANSWER };

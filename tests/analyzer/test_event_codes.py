@@ -12,6 +12,7 @@ from perf_helper.model.events import event_table
 PMUS = {
     "a64fx": "arm_a64fx",
     "cortex-a72": "arm_ac57",  # libpfm4 4.13 has no A72, which kept its predecessor's events
+    "kunpeng920": "arm_kunpeng",
     **{f"neoverse-{core}": f"arm_{core}" for core in ("n1", "n2", "v1", "v2")},
 }
 

@@ -135,6 +135,12 @@ def test_a_machine_is_listed_by_its_platform(host, checkout, tmp_path, monkeypat
     assert "nvidia_scf_pmu/cmem_rd_data/" in command("events", "scf")[1]
 
 
+def test_platforms_by_their_everyday_names():
+    names = {"Axion": "neoverse-v2", "altra": "neoverse-n1", "cobalt100": "neoverse-n2"}
+    names.update({"rpi5": "cortex-a76", "neoverse-v3ae": "neoverse-v3"})
+    assert {name: find_cpu(name).core for name in names} == names
+
+
 def test_a_metric_of_other_cpus_names_them(command):
     status, _, error = command("metrics", "--cpu", "neoverse-v2", "mem_read_gbs")
     assert status != 0

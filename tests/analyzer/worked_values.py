@@ -64,6 +64,8 @@ BUS_WRITE_TOTAL_CMG0=0.25 BUS_WRITE_TOTAL_CMG1=0.01 BUS_WRITE_TOTAL_CMG2=0.02
 BUS_WRITE_TOTAL_CMG3=0.03 IMP_STALL_BACKEND_IQ_LS=0.08 IMP_STALL_BACKEND_IQ_SX=0.03
 IMP_STALL_BACKEND_IQ_MX=0.02 IMP_STALL_BACKEND_IQ_VX=0.06
 amd_umc/event=0xa,rdwrmask=1/=0.5 amd_umc/event=0xa,rdwrmask=2/=0.125
+FLA_VAL_FOR_PRD=1 FLB_VAL_FOR_PRD=0.625 FETCH_BUBBLE=2 MEM_STALL_L1MISS=1.4 MEM_STALL_L2MISS=1
+CPU_SLOT=32 STALL_SLOT_FRONTEND_WITHOUT_MISPRED=4
 """)
 
 # What each kind of CPU must give, and nothing else. Lines have 64 bytes, and SVE 128 bits, unless
@@ -83,10 +85,12 @@ scalar_fp_percentage=4 simd_percentage=6 branch_percentage=11 crypto_percentage=
 barrier_percentage=1.6
 """
 _STALLS = " frontend_stalled_cycles=25 backend_stalled_cycles=50 "
-_ARM_8_2 = f"""{_ARM} {_STALLS}
-l1d_cache_miss_ratio=0.1 ll_cache_read_mpki=6 ll_cache_read_miss_ratio=0.3
-ll_cache_read_hit_ratio=0.7 l1d_tlb_miss_ratio=0.02 l1i_tlb_miss_ratio=0.005 l2_tlb_mpki=1.8
+_WITH_TLBS = f"""{_ARM}
+l1d_cache_miss_ratio=0.1 l1d_tlb_miss_ratio=0.02 l1i_tlb_miss_ratio=0.005 l2_tlb_mpki=1.8
 l2_tlb_miss_ratio=0.15 dtlb_mpki=1.5 dtlb_walk_ratio=0.003 itlb_mpki=0.4 itlb_walk_ratio=0.0025
+"""
+_ARM_8_2 = f"""{_WITH_TLBS} {_STALLS}
+ll_cache_read_mpki=6 ll_cache_read_miss_ratio=0.3 ll_cache_read_hit_ratio=0.7
 """
 _TRAFFIC = " l1d_refill_gbs=6.4 l1d_writeback_gbs=2.24 l2_refill_gbs=4 l2_writeback_gbs=0.8 "
 _FLOPS = """
@@ -95,28 +99,40 @@ gflops=5 sve_flop_percentage=60 fp_ops_per_cycle=2.5 sve_fp_ops_per_cycle=1.5
 _PAPI = " PAPI_TOT_CYC=4e6 PAPI_TOT_INS=5e6 PAPI_BR_MSP=4e4 PAPI_L1_ICA=1e6 PAPI_L1_ICM=15e3 "
 _A76 = _ARM_8_2 + _TRAFFIC + "l3_refill_gbs=1.12 "
 _N1 = _ARM_8_2 + _TRAFFIC + "ll_demand_read_gbs=0.96 "
-_SVE_NEOVERSE = f"""{_N1} {_FLOPS}
+_SVE = f"""{_FLOPS}
 memory_stalled_cycles=24 nonsve_fp_ops_per_cycle=1 sve_predicate_percentage=25
 sve_predicate_full_percentage=75 sve_predicate_partial_percentage=20
 sve_predicate_empty_percentage=5 neon_all_percentage=9 sve_all_percentage=17
 """
-_ARM_9 = _SVE_NEOVERSE + "fp16_percentage=0.7 fp32_percentage=7 fp64_percentage=14 "
-_THIRD_NEOVERSE = f"""{_ARM_9}
+_PRECISIONS = " fp16_percentage=0.7 fp32_percentage=7 fp64_percentage=14 "
+_ARM_9 = _N1 + _SVE + _PRECISIONS
+_STALL_DETAIL = """
 frontend_core_bound=40 frontend_core_flush_bound=25 frontend_core_flow_bound=55
 frontend_mem_bound=50 frontend_mem_cache_bound=80 frontend_cache_l1i_bound=75
 frontend_cache_l2i_bound=25 frontend_mem_tlb_bound=12 backend_core_bound=15
 backend_core_rename_bound=70 backend_busy_bound=9 backend_mem_bound=80 backend_mem_cache_bound=75
 backend_cache_l1d_bound=20 backend_cache_l2d_bound=80 backend_mem_tlb_bound=5
-backend_mem_store_bound=20 l2_stalled_cycles=6 load_store_queue_stalled_cycles=2
-integer_queue_stalled_cycles=1.25 vector_queue_stalled_cycles=1.5
+backend_mem_store_bound=20 l2_stalled_cycles=6
 branch_direct_ratio=0.8 branch_indirect_ratio=0.18 branch_return_ratio=0.06
+"""
+_THIRD_NEOVERSE = f"""{_ARM_9} {_STALL_DETAIL}
+load_store_queue_stalled_cycles=2 integer_queue_stalled_cycles=1.25 vector_queue_stalled_cycles=1.5
+"""
+_CYCLE_ACCOUNTING = """
+memory_stalled_cycles=13 commit_full=9 commit_3=5 commit_2=11 commit_1=15 commit_0=60
+wait_load=30 wait_memory=13 wait_memory_integer=3 wait_memory_fp=10 wait_l2=7
+wait_l2_integer=2 wait_l2_fp=5 wait_l1=6 wait_l1_integer=1.5 wait_l1_fp=4.5
+wait_prefetch_port=4 wait_prefetch_port_integer=1 wait_prefetch_port_software=0.5
+wait_prefetch_port_fp=2.5 wait_execution=12 wait_execution_fp=8.5
+wait_execution_integer=3.5 wait_branch=2.5 wait_empty=8 wait_store_queue=4.5
+wait_synchronisation=0.3 wait_fetch=3.2 commit_uop_only=1.7 commit_movprfx_only=0.7 wait_other=5.1
 """
 _NOT_ARM = f"""{_ANY}
 frontend_stalled_cycles=5 backend_stalled_cycles=35 cache_mpki=12 cache_miss_ratio=0.15
 branch_mpki=2.8 branch_misprediction_ratio=0.02
 """
 # Of 32 M slots, 48.75% are used; 1% of cycles see a misprediction; 90% of operations retire.
-_V1 = f"""{_SVE_NEOVERSE}
+_V1 = f"""{_N1} {_SVE}
 retiring=43.875 bad_speculation=8.875 frontend_bound=14.75 backend_bound=31.25
 gflops=8 sve_flop_percentage=75 fp_ops_per_cycle=4 sve_fp_ops_per_cycle=3
 """
@@ -161,17 +177,29 @@ EXPECTED = {
         PAPI_VEC_INS=48e4 PAPI_LD_INS=21e5 PAPI_SR_INS=99e4 PAPI_BR_INS=104e4 PAPI_L1_DCM=19e4
         PAPI_L1_DCR=13e5 PAPI_L1_DCW=6e5 PAPI_L1_DCA=19e5 PAPI_L2_DCM=125e3 PAPI_L2_DCH=375e3
         PAPI_L2_DCR=33e4 PAPI_L2_DCW=17e4 PAPI_L2_LDM=11e4 PAPI_L2_STM=14e3""",
+    # Of 16 M slots, 9 M retire, 1 M are thrown away and 10 M stall, which is more than there are.
+    ("ampereone", None): f"""{_WITH_TLBS} backend_stalled_cycles=50 memory_stalled_cycles=24
+        retiring=56.25 bad_speculation=6.25 backend_bound=62.5 frontend_bound=-25
+        branch_direct_ratio=0.8 branch_return_ratio=0.06""",
+    # Of 16 M slots, 5 M retire, 3 M are thrown away and 2 M are empty.
+    ("kunpeng920", None): f"""{_ARM_8_2} memory_stalled_cycles=25 l2_stalled_cycles=10
+        retiring=31.25 bad_speculation=18.75 frontend_bound=12.5 backend_bound=37.5
+        branch_return_ratio=0.06""",
+    # Of 32 M slots, 48.75% are used, and 90% of operations retire.
+    ("vera", None): f"""{_ARM_8_2} {_SVE} {_PRECISIONS} {_STALL_DETAIL}
+        retiring=43.875 bad_speculation=12.375 frontend_bound=12.5 backend_bound=31.25""",
+    # 16 M FLOP at 256 bits. Of 32 M lanes in pipe A and 20 M in pipe B, 24 M and 10 M are active.
+    ("monaka", None): f"""{_WITH_TLBS} {_STALLS} {_CYCLE_ACCOUNTING} {_PRECISIONS}
+        gflops=8 dp_gflops=4.25 sp_gflops=2.55 hp_gflops=1.2 sve_flop_percentage=75
+        fp_ops_per_cycle=4 sve_fp_ops_per_cycle=3 nonsve_fp_ops_per_cycle=1
+        sve_predicate_percentage=25 neon_all_percentage=9 sve_all_percentage=17 vector_percentage=26
+        fla_busy_percentage=50 flb_busy_percentage=25 fla_active_lanes_percentage=75
+        flb_active_lanes_percentage=50 active_lanes_percentage=65.3846153846
+        active_gflops=5.23076923077 l1d_demand_mpki=18""",
     # 28 M FLOP; 0.1 M corrected L2 misses; a million 256-byte lines are 128 GB/s.
-    ("a64fx", None): f"""{_ARM} {_STALLS} {_PAPI}
+    ("a64fx", None): f"""{_ARM} {_STALLS} {_PAPI} {_CYCLE_ACCOUNTING}
         l2_tlb_mpki=1.8 l2_tlb_miss_ratio=0.15 nonsve_fp_ops_per_cycle=1 sve_predicate_percentage=25
-        memory_stalled_cycles=13 commit_full=9 commit_3=5 commit_2=11 commit_1=15 commit_0=60
-        wait_load=30 wait_memory=13 wait_memory_integer=3 wait_memory_fp=10 wait_l2=7
-        wait_l2_integer=2 wait_l2_fp=5 wait_l1=6 wait_l1_integer=1.5 wait_l1_fp=4.5
-        wait_prefetch_port=4 wait_prefetch_port_integer=1 wait_prefetch_port_software=0.5
-        wait_prefetch_port_fp=2.5 wait_execution=12 wait_execution_fp=8.5
-        wait_execution_integer=3.5 wait_branch=2.5 wait_empty=8 wait_store_queue=4.5
-        wait_synchronisation=0.3 wait_fetch=3.2 commit_uop_only=1.7 commit_movprfx_only=0.7
-        wait_other=5.1 gflops=14 dp_gflops=7.25 sp_gflops=4.55 hp_gflops=2.2
+        gflops=14 dp_gflops=7.25 sp_gflops=4.55 hp_gflops=2.2
         sve_flop_percentage=85.7142857143 fp_ops_per_cycle=7 sve_fp_ops_per_cycle=6
         fla_busy_percentage=50 flb_busy_percentage=25 fla_active_lanes_percentage=75
         flb_active_lanes_percentage=62.5 mem_gbs=16 mem_read_gbs=12.8 mem_write_gbs=3.2

@@ -158,6 +158,10 @@ PRODUCT = "class/dmi/id/product_name"
         (0x410FD421, {}, "cortex-a78"),
         (0x6D0FD490, {}, "neoverse-n2"),
         (0x410FD8E0, {}, "neoverse-n3"),
+        (0x460F0030, {}, "monaka"),
+        (0xC00FAC30, {}, "ampereone"),
+        (0x481FD010, {}, "kunpeng920"),
+        (0x4E0F0100, {}, "vera"),
         (0x410FD840, {}, "neoverse-v3"),
         (0x480FD400, {}, "generic"),  # V1's part number, from another implementer
     ],

@@ -18,6 +18,7 @@ ROWS = {"a64fx": 177, "cortex-a72": 54, "cortex-a76": 47, "cortex-a78": 48, "gen
 ROWS.update({"neoverse-n1": 47, "neoverse-n2": 66, "neoverse-n3": 86, "neoverse-v1": 63})
 ROWS.update({"neoverse-v2": 66, "neoverse-v3": 86, "grace": 70, "zen4": 20})
 ROWS.update(graviton2=47, graviton3=65, graviton3e=65, graviton4=68)
+ROWS.update(dict.fromkeys(["monaka", "ampereone", "kunpeng920", "vera"], 46))  # as any other Arm
 
 
 @pytest.mark.parametrize(
