@@ -15,23 +15,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis import Analysis
-from perf_helper.analysis.carry import kind_of
-from perf_helper.analysis.groups import per_row
-from perf_helper.analysis.paths import find_paths
+from perf_helper.analysis.analysis import Analysis, Settings
+from perf_helper.analysis.one_run import EstimatedTotals
+from perf_helper.analysis.one_run.extrapolate import kind_of
 from perf_helper.model.arrays import Floats, known
+from perf_helper.model.calltree import CallTree
 from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import find_cpu
-from perf_helper.model.record import (
-    PROCESS_COLUMNS,
-    ROW_COLUMNS,
-    Pass,
-    Readings,
-    Record,
-    frame,
-    section_ids,
-)
-from perf_helper.readers.inputs import read_record
+from perf_helper.model.fields import COUNT, PROCESS_FIELDS, ROW_FIELDS, THREAD_FIELDS, make_frame
+from perf_helper.model.profile import Pass, Profile, section_ids
+from perf_helper.readers.read import read_profile
 
 SETS = (3, 4, 5, 12)
 CYCLES, INSTRUCTIONS, FAPP_INSTRUCTIONS = "CPU_CYCLES", "INST_RETIRED", "EFFECTIVE_INST_SPEC"
@@ -47,28 +40,31 @@ ROUNDING = 1e-9
 SHUFFLES = 50
 
 
-def one_pass(counts: Mapping[str, Floats]) -> Record:
+def one_pass(counts: Mapping[str, Floats]) -> Profile:
     """On A64FX, from the counts of each thread. Each further 48 are another section."""
     places = np.arange(len(counts[CYCLES]))
     sections, threads = np.divmod(places, THREADS)
     rows = {
-        **dict.fromkeys(["pass", "rank"], 0 * places),
-        "section": sections,
+        **dict.fromkeys(["pass", "rank"], 0),
+        **dict.fromkeys(["section", "path"], sections),
         "thread": threads,
         "node": threads // NODE_THREADS,
-        "calls": np.ones(len(places)),
+        "calls": 1,
         "seconds": counts[CYCLES] / 2.2e9,
+        **{COUNT + name: values for name, values in counts.items()},
     }
-    return Record(
-        find_cpu("a64fx"),
-        [Pass(frozenset(counts), 0, (0,))],
-        frame(ROW_COLUMNS, rows),
-        frame(PROCESS_COLUMNS, {"pass": [0], "rank": [0], "wait": ["passive"]}),
-        {name: Readings(places, values) for name, values in counts.items()},
+    return Profile(
+        cpu=find_cpu("a64fx"),
+        passes=[Pass(frozenset(counts), 0, (0,))],
+        tree=CallTree((section,) for section in sections.tolist()),
+        rows=make_frame(ROW_FIELDS, rows, len(places)),
+        processes=make_frame(PROCESS_FIELDS, {"pass": 0, "rank": 0, "wait": "passive"}, 1),
+        threads=make_frame(THREAD_FIELDS, {}, 0),
+        absent=pd.DataFrame(),
     )
 
 
-def skews() -> dict[str, Record]:
+def skews() -> dict[str, Profile]:
     """Synthetic. Each thread runs some amount of a kernel, and perhaps of other code."""
     random, thread = np.random.default_rng(1), np.arange(THREADS)
     events = (CYCLES, INSTRUCTIONS, FLOPS, REFILLS, STALLS)
@@ -78,7 +74,7 @@ def skews() -> dict[str, Record]:
     lookalike = np.array([1, 1, 0, 0.03, 0.3])  # the kernel's IPC, and none of its arithmetic
     even, first, slope = np.ones(THREADS), 1.0 * (thread == 0), (thread + 0.5) / THREADS
 
-    def mix(amount: Floats, other_amount: Floats = 0 * even, other: Floats = kernel) -> Record:
+    def mix(amount: Floats, other_amount: Floats = 0 * even, other: Floats = kernel) -> Profile:
         counts = 1e9 * (np.outer(amount, kernel) + np.outer(other_amount, other))
         counts *= random.normal(1, 0.003, counts.shape)
         return one_pass(dict(zip(events, counts.T)))
@@ -106,59 +102,48 @@ def skews() -> dict[str, Record]:
     }
 
 
-def real_runs(folder: Path) -> Iterator[tuple[str, str, Record]]:
-    """The kind of work, the name and the record of each."""
+def real_runs(folder: Path) -> Iterator[tuple[str, str, Profile]]:
+    """The kind of work, the name and the profile of each."""
     for path in sorted(folder.glob("kernels/*.log.gz")):
-        yield "even, 12 threads", path.name, _with_instructions(read_record([path], None, False))
+        yield "even, 12 threads", path.name, _with_instructions(read_profile([path]))
     for path in sorted(folder.glob("fapp/axhelm-*")):
-        yield (
-            "even, 4 x 12 threads",
-            path.name,
-            _with_instructions(read_record([path], None, False)),
-        )
+        yield "even, 4 x 12 threads", path.name, _with_instructions(read_profile([path]))
     for path in sorted(folder.glob("spmv/*.csv")):
         table = pd.read_csv(path).query("region != 'total'").filter(regex="^[A-Z0-9_]+$")
         work = "even SpMV" if path.stem in EVEN_MATRICES else "uneven SpMV"
-        # One order of the threads gives too few deals to show how often a rule is unlucky.
+        # One order of the threads gives too few assignments to show how often a rule is unlucky.
         shuffled = pd.concat(table.sample(frac=1, random_state=seed) for seed in range(SHUFFLES))
         for label, rows in ((work, table), (f"shuffled {work}", shuffled)):
             counts = {str(name): values.to_numpy(float) for name, values in rows.items()}
             yield label, path.name, _with_instructions(one_pass(counts))
 
 
-def _with_instructions(record: Record) -> Record:
+def _with_instructions(profile: Profile) -> Profile:
     """Few of fapp's passes have instructions, so the others borrow each thread's mean."""
-    own = pd.Series(per_row(record.counts[FAPP_INSTRUCTIONS], len(record.rows)))
-    places = [record.rows[key] for key in ("section", "rank", "thread")]
-    filled = own.fillna(own.groupby(places).transform("mean")).to_numpy()
-    counts = {**record.counts, INSTRUCTIONS: Readings(np.arange(len(filled)), filled)}
-    del counts[FAPP_INSTRUCTIONS]
-    return replace(record, counts=counts)
+    rows = profile.rows.rename(columns={COUNT + FAPP_INSTRUCTIONS: "borrowed"})
+    own = rows.pop("borrowed")
+    means = own.groupby([rows["path"], rows["rank"], rows["thread"]]).transform("mean")
+    return replace(profile, rows=rows.assign(**{COUNT + INSTRUCTIONS: own.fillna(means)}))
 
 
-def hide(record: Record, sets: int, shift: int) -> Record:
-    """Deals as the library does. Over all shifts, each event is once in every set."""
-    thread, rank = (record.rows[key].to_numpy() for key in ("thread", "rank"))
-    dealt = (thread + thread // sets + rank + rank // sets) % sets
-    counts = dict(record.counts)
-    for number, name in enumerate(sorted({*counts} - {CYCLES, INSTRUCTIONS})):
-        kept = dealt[counts[name].rows] == (number + shift) % sets
-        counts[name] = Readings(counts[name].rows[kept], counts[name].values[kept])
-    return replace(record, rows=record.rows.assign(set=dealt), counts=counts)
+def hide(profile: Profile, sets: int, shift: int) -> Profile:
+    """Assigns sets as the library does. Over all shifts, each event is once in every set."""
+    rows = profile.rows.copy()
+    thread, rank = rows["thread"], rows["rank"]
+    rows["set"] = (thread + thread // sets + rank + rank // sets) % sets
+    for number, name in enumerate(sorted({*profile.events} - {CYCLES, INSTRUCTIONS})):
+        rows[COUNT + name] = rows[COUNT + name].where(rows["set"] == (number + shift) % sets)
+    return replace(profile, rows=rows)
 
 
-def trials(record: Record, all_sets: tuple[int, ...] = SETS) -> pd.DataFrame:
-    """A row for each deal, and each total or metric that hiding touches."""
-    catalog = load_catalog(record.cpu)
-
-    def analyse(record: Record) -> Analysis:
-        return Analysis(find_paths(record), catalog, "section", None, None, (None, None))
-
-    whole, tables = analyse(record), []
+def trials(profile: Profile, all_sets: tuple[int, ...] = SETS) -> pd.DataFrame:
+    """A row for each assignment of sets, and each total or metric that hiding touches."""
+    settings = Settings(load_catalog(profile.cpu))
+    whole, tables = Analysis(profile, settings), []
     for sets in all_sets:
         for shift in range(sets):
-            dealt = analyse(hide(record, sets, shift))
-            own = pd.concat([_totals(whole, dealt), _metrics(whole, dealt)])
+            hidden = Analysis(hide(profile, sets, shift), settings)
+            own = pd.concat([_totals(whole, hidden), _metrics(whole, hidden)])
             tables.append(own.assign(sets=sets))
     table = pd.concat(tables, ignore_index=True)
     return table.assign(
@@ -170,28 +155,30 @@ def trials(record: Record, all_sets: tuple[int, ...] = SETS) -> pd.DataFrame:
     )
 
 
-def _totals(whole: Analysis, dealt: Analysis) -> pd.DataFrame:
+def _totals(whole: Analysis, hidden: Analysis) -> pd.DataFrame:
     """Of each pass alone, beside what the plainer estimators give."""
-    truth, totals = whole.doubts.totals, dealt.doubts.totals
-    groups, size = totals.groups, len(dealt.log.rows)
-    carriers = {
-        "threads": np.ones(size),
-        "cycles": per_row(dealt.log.counts[CYCLES], size),
-        "instructions": per_row(dealt.log.counts[INSTRUCTIONS], size),
+    truth, totals = whole.engine.totals, hidden.engine.totals
+    assert isinstance(totals, EstimatedTotals)
+    groups = totals.groups
+    rows, cells = groups.tables["one-run"], groups.cells("one-run")
+    measures: dict[str, Floats] = {
+        "threads": np.ones(len(rows)),
+        "cycles": rows[COUNT + CYCLES].to_numpy(),
+        "instructions": rows[COUNT + INSTRUCTIONS].to_numpy(),
     }
-    assert totals.estimates
     cases: dict[str, list[object]] = defaultdict(list)
-    for name, true in truth.counts.items():
-        if name in (CYCLES, INSTRUCTIONS) or whole.log.event(name).scope != "thread":
+    for name in sorted(truth.events - {CYCLES, INSTRUCTIONS}):
+        if whole.profile.event(name).scope != "thread":
             continue
-        carried = totals.estimates.carried.get(name)
-        value, low, high = carried.bounded if carried else [true * np.nan] * 3
+        true, estimate = truth.count(name), totals.estimates.get(name)
+        value, low, high = estimate.bounded if estimate else [true * np.nan] * 3
         columns = {"true": true, "value": value, "low": low, "high": high}
-        columns["common"] = true >= COMMON * truth.counts[CYCLES]
-        counts = per_row(dealt.log.counts[name], size)
-        for carrier, work in carriers.items():
-            rate = groups.sum(counts, known(counts)) / groups.sum(work, known(counts))
-            columns[carrier] = rate * groups.sum(work, groups.used)
+        columns["common"] = true >= COMMON * truth.count(CYCLES)
+        counted = np.where(rows[COUNT + name].notna(), cells, -1)
+        part = groups.combine(rows[COUNT + name], counted, "sum")
+        for measure, work in measures.items():
+            share = groups.combine(work, counted, "sum") / groups.combine(work, cells, "sum")
+            columns[measure] = part / share
         labels = {
             "section": groups.keys[["section"]].to_numpy(),
             "kind": kind_of(name).name,
@@ -202,8 +189,8 @@ def _totals(whole: Analysis, dealt: Analysis) -> pd.DataFrame:
     return pd.DataFrame(cases)
 
 
-def _metrics(whole: Analysis, dealt: Analysis) -> pd.DataFrame:
-    true, table = whole.select(METRICS)["value"], dealt.select(METRICS)
+def _metrics(whole: Analysis, hidden: Analysis) -> pd.DataFrame:
+    true, table = whole.select(METRICS)["value"], hidden.select(METRICS)
     touched = true.notna() & (table["value"].isna() | table["low"].notna())
     # Noise can put a value from several passes outside its range, where no bound goes.
     metrics = [whole.catalog.metrics[name] for name in table["metric"]]
@@ -230,7 +217,7 @@ def summary(table: pd.DataFrame, keys: list[str]) -> str:
 
 
 def estimators(table: pd.DataFrame) -> str:
-    """The error in percent of each way to carry a common event, where it gives a value."""
+    """The error in percent of each way to extrapolate a common event, where it gives a value."""
     common = table[table["common"]].rename(columns={"value": "ours"})
     ways = common[["threads", "cycles", "instructions", "ours"]]
     errors = 100 * (ways.div(common["true"], axis=0) - 1).abs()
@@ -248,16 +235,17 @@ def main() -> None:
     if not folder:
         return
     runs = [
-        trials(record).assign(
+        trials(profile).assign(
             work=work, run=name, part="fit" if name.startswith(FITTED) else "check"
         )
-        for work, name, record in real_runs(folder)
+        for work, name, profile in real_runs(folder)
     ]
     if not runs:
         parser.error(f"{folder} holds none of the real runs")
     table = pd.concat(runs, ignore_index=True)
     # fapp's section `all` is the whole program, much of which is serial.
-    table.loc[table["section"] == section_ids(["all"])["all"], "work"] = "axhelm with set-up"
+    (whole_program,) = section_ids([("all", "section")]).values()
+    table.loc[table["section"] == whole_program, "work"] = "axhelm with set-up"
     totals = table[table["kind"] != "metrics"]
     even = totals[totals["work"].str.startswith("even")]
     print("\nReal runs: totals", summary(totals, ["work", "sets"]), sep="\n")

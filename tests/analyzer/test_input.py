@@ -91,7 +91,7 @@ def test_forked_children_join_their_parents_pass(analyse):
         return block(measured, pid=8, forked_from=7, host="n") + block(measured, pid=7, host="n")
 
     analysis = analyse(family(1) + family(1.01))
-    assert len(analysis.log.passes) == 2
+    assert len(analysis.profile.passes) == 2
     assert count(analysis, "CPU_CYCLES").value == 2000
     assert set(analysis.regroup("thread").counts["thread"]) == {0, 1}
 
@@ -131,7 +131,7 @@ def test_bare_lines(analyse):
     ]
     log = "".join(bare(counts, thread=thread) for counts in passes for thread in (0, 1))
     analysis = analyse(log, cpu="Fugaku")
-    assert len(analysis.log.passes) == 3
+    assert len(analysis.profile.passes) == 3
     assert (metric(analysis, "ipc").value, metric(analysis, "ipc").note) == (3, "")
     assert metric(analysis, "gflops").value == 10
     assert "from cycles at 2 GHz" in metric(analysis, "gflops").note

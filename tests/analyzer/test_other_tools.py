@@ -65,9 +65,9 @@ def test_fapp_folder(save, tmp_path):
     expected = {"gflops": 36, "ghz": 2, "seconds": 0.501, "calls": 1, "l2_energy_j": 6.4}
     found = {name: metric(analysis, name, section=solve).value for name in expected}
     assert found == pytest.approx(expected, rel=0.003)
-    record = analysis.log
+    record = analysis.profile
     assert [each.ranks for each in record.passes] == [(0, 1), (0, 1)]
-    names = [[record.names[section][0] for section in path] for path in record.call_paths]
+    names = [[record.names[section][0] for section in path] for path in analysis.call_paths]
     assert (names, record.notices) == ([["all"], ["all", "solve 1"]], [])
 
 

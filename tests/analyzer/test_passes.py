@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from analyzer.synthetic import block, codes, metric, process, row
-from perf_helper.analysis.agreement import disturbed_passes
+from perf_helper.analysis.totals import disturbed_passes
 from perf_helper.model.bounds import Bounded, compute, compute_bounded
 from perf_helper.model.formula import parse
 

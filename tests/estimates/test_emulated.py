@@ -53,18 +53,19 @@ def test_known_page_faults_are_carried_to_all_threads(one_run, step, units):
 
 
 @pytest.mark.parametrize(
-    "steps",
+    ("steps", "status"),
     [
-        "omp:6 [ start:2 stop:2 only:0 [ start:1 work:50 stop:1 ] ]",
-        "omp:6 [ start:1 only:0 [ work:50 ] stop:1 ]",
-        "team-start:1 work:50 team-stop:1",
+        ("omp:6 [ start:2 stop:2 only:0 [ start:1 work:50 stop:1 ] ]", "ok"),
+        ("omp:6 [ start:1 only:0 [ work:50 ] stop:1 ]", "estimate"),
+        ("team-start:1 work:50 team-stop:1", "estimate"),
     ],
 )
-def test_a_master_only_section_gives_no_false_estimate(one_run, steps):
+def test_a_master_only_section_gives_no_false_estimate(one_run, steps, status):
     analysis = one_run(steps, WORK="faults")
     masters, others = (count(analysis, event, section=1) for event in FAULTS)
-    assert math.isnan(others.value)
-    if masters.status == "estimate":
-        assert masters.low <= 5010 and masters.high >= 5000  # a few pages of stack and code
-    else:
-        assert masters.status == "missing" or masters.value == pytest.approx(5000, abs=10)
+    assert (others.status, math.isnan(others.value)) == ("missing", True)
+    assert masters.status == status
+    if status == "ok":
+        assert masters.value == pytest.approx(5000, abs=10)  # a few pages of stack and code
+    else:  # The workers' markers are instructions too, which raise no faults.
+        assert 5000 <= masters.low <= 5010 <= masters.value <= min(masters.high, 6500)

@@ -12,10 +12,17 @@ ALIKE = ["even", "triangular", "random amounts", "one thread does thrice the wor
 UNSEEN = "one thread differs at one IPC and amount"
 
 
-@pytest.mark.parametrize("name", [name for name in SKEWS if name != UNSEEN])
-def test_bounds_hold_the_true_totals_and_metrics(name):
+@pytest.mark.parametrize("name", SKEWS)
+def test_estimates_are_near_the_true_totals_or_withheld(name):
     trials = BENCH["trials"](SKEWS[name], (4,))
-    assert len(trials) >= 12
-    assert not trials["outside"].any()
+    totals = trials[trials["kind"] != "metrics"]
+    assert len(totals) == 12
     if name in ALIKE:
-        assert (trials.loc[trials["kind"] != "metrics", "error"] < 1).all()
+        assert (totals["error"] < 1).all()
+    if name != UNSEEN:
+        assert not trials["outside"].any()
+        return
+    # The known limit: nothing shows the odd thread, unless it counted the event itself. It lacks
+    # 1 in 48 of the FLOPs, and adds 2 to the 48 refills, in the three sets that do not see it.
+    wrong = totals[totals["outside"]]
+    assert sorted(wrong["error"]) == pytest.approx([100 / 47] * 3 + [100 * 2 / 50] * 3, abs=0.3)

@@ -38,7 +38,7 @@ class Bench:
 
     def tree(self):
         analysis = load(self.log)
-        names = {key: first_word(names[0]) for key, names in analysis.log.names.items()}
+        names = {key: first_word(names[0]) for key, names in analysis.profile.names.items()}
         paths = analysis.tree["path"]
         return {"/".join(names.get(key, str(key)) for key in path) for path in paths}
 

@@ -41,7 +41,7 @@ def test_the_late_rank_is_told_from_the_one_that_waits(bench, mpi):
     (finding,) = (
         each
         for each in find_findings(analysis)
-        if analysis.log.names[each.section] == ("MPI_Allreduce",)
+        if analysis.profile.names[each.section] == ("MPI_Allreduce",)
     )
     assert finding.rule == "late_rank" and "for rank 1," in finding.text
 

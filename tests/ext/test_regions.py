@@ -67,7 +67,7 @@ def test_spinning_is_noticed_unless_threads_sleep(bench):
     bench.auto("./a.out", OMP_WAIT_POLICY="active")
     analysis = load(bench.log)
     (notice,) = (each for each in analysis.notices if each.code == "spinning")
-    assert analysis.log.names[notice.sections[0]][0].startswith("take_turns (waits.c:")
+    assert analysis.profile.names[notice.sections[0]][0].startswith("take_turns (waits.c:")
 
 
 def test_many_entries_make_no_more_rows_and_a_warning(bench):

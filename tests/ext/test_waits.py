@@ -42,7 +42,7 @@ def values(analysis, name):
 
 def findings(analysis):
     found = find_findings(analysis)
-    return {(analysis.log.names[each.section][0], each.rule): each.text for each in found}
+    return {(analysis.profile.names[each.section][0], each.rule): each.text for each in found}
 
 
 def test_waits_show_imbalance_although_threads_leave_together(analyse):
@@ -153,7 +153,7 @@ def test_a_region_with_two_callers_has_its_waits_under_each(analyse):
         )
     )
     assert values(analysis, "wait_seconds") == {"step": 3, SHOWN: 3.5, SERIAL: 0}
-    paths = analysis.log.paths
+    paths = analysis.profile.rows
     assert sorted(paths.loc[paths["section"] == ids[REGION], "wait_seconds"]) == [0.5, 3]
 
 
@@ -191,7 +191,7 @@ def test_the_cost_of_measuring_is_a_row_where_it_matters(analyse, cost, shown):
     assert values(analysis, "seconds") == {SHOWN: 1, SERIAL: 9 - cost, **shown}
     assert ((SERIAL, "serial_code") in findings(analysis)) == (not shown)
     wins = {
-        analysis.log.names[each.section][0]: each.seconds
+        analysis.profile.names[each.section][0]: each.seconds
         for each in find_findings(analysis)
         if each.rule == "mostly_overhead"
     }

@@ -56,7 +56,7 @@ def test_a_team_section_around_a_larger_team(profile):
 def test_a_section_of_nothing_but_markers(profile):
     analysis = profile("start:1 pairs:2000 stop:1")
     outer, inner = analysis.tree["seconds"]
-    cost = 2000 * analysis.log.processes["pair_ns"].max() / 1e9
+    cost = 2000 * analysis.profile.processes["pair_ns"].max() / 1e9
     expected = [min(100, 100 * cost / seconds) for seconds in (outer, inner)]
     assert list(analysis.select("overhead_percentage")["value"]) == pytest.approx(
         expected, rel=0.01
@@ -65,7 +65,7 @@ def test_a_section_of_nothing_but_markers(profile):
 
 def test_two_phases_are_one_pass(profile):
     analysis = profile("start:1 sleep:10 stop:1 finalize init start:1 sleep:30 stop:1 finalize")
-    assert (len(analysis.log.passes), metric(analysis, "calls").value) == (1, 2)
+    assert (len(analysis.profile.passes), metric(analysis, "calls").value) == (1, 2)
     assert analysis.wall_seconds >= metric(analysis, "seconds").value >= 0.04
 
 

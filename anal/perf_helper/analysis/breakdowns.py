@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis.tables import Analysis
+from perf_helper.analysis.analysis import Analysis
 from perf_helper.model import formula
 from perf_helper.model.datafiles import DATA, read_ini
 from perf_helper.model.flags import MISSING, OK

@@ -11,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 
+from perf_helper.analysis.analysis import Analysis
 from perf_helper.analysis.matching import given_pairs, listed, match_sections
-from perf_helper.analysis.tables import Analysis
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import known
 from perf_helper.model.events import event_table

@@ -1,177 +1,289 @@
-"""Applies formulas to totals, for all groups at once."""
+"""Applies formulas to the totals, for all groups at once.
+
+A formula takes its inputs from the passes that hold all of them. Where no pass does, it takes
+each from the passes that have it, scaled to a common length. Every matrix is groups by passes.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from perf_helper.analysis.combine import LEAST_NOISE, Combination, across_passes, within_passes
-from perf_helper.analysis.estimates import TOO_VAGUE, within_range
-from perf_helper.analysis.times import TIME_VARIABLES
-from perf_helper.analysis.totals import Totals
-from perf_helper.analysis.trust import Doubts
-from perf_helper.model.arrays import Floats, Mask, known, mean_where
-from perf_helper.model.bounds import Bounded
-from perf_helper.model.catalog import Formula, Metric
+from perf_helper.analysis.flagging import Flagger
+from perf_helper.analysis.totals import TIME_VARIABLES, Totals, disagreement
+from perf_helper.model.arrays import Floats, Mask, in_any_pass, known, mean_where
+from perf_helper.model.bounds import Bounded, compute, compute_bounded
+from perf_helper.model.catalog import Catalog, Formula, Metric
 from perf_helper.model.events import is_raw_code
+from perf_helper.model.fields import SELF_COUNT
+from perf_helper.model.flags import Flag
 from perf_helper.model.formula import names
-from perf_helper.model.notes import Causes, Notes
-from perf_helper.model.reasons import Reason
+from perf_helper.model.notices import Notice
+from perf_helper.model.values import Flagged, Values
 
+# Even passes of equal length differ a little, and so do the moments at which counters are read.
+_LEAST_NOISE = 0.001
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True)
-class Result:
-    """One metric or count, in every group."""
-
-    bounded: Bounded
-    samples: Floats  # groups by passes: the value from each pass or repeat alone
-    notes: Notes
-
-    @property
-    def values(self) -> Floats:
-        return self.bounded.values
-
-
-@dataclass(frozen=True)
-class _Origin:
-    """How some groups came by their values."""
+@dataclass
+class Derivation:
+    """How some groups came by a metric's values."""
 
     formula: Formula
     groups: Mask
-    combination: Combination
-    is_combined: bool
+    passes: Mask  # that the values rest on
+    is_combined: bool  # from passes that each hold a part of the inputs
+    result: Bounded
+    samples: Floats  # the value from each pass or repeat alone
+    noise: Floats  # the share by which each count may be off
 
 
-def derive(metric: Metric, totals: Totals, doubts: Doubts) -> Result:
-    origins, waiting = _choose_origins(metric, totals)
-    notes = Notes(totals.shape[0])
-    _explain_missing(metric, totals, waiting, notes)
-    withheld = waiting
-    for groups, reason in _unsound(metric, totals, origins):
-        notes.add(groups & ~withheld, reason, "missing")
-        withheld = withheld | groups
+class Engine:
+    metric_numbers: tuple[str, ...] = ()  # that a subclass adds to each metric's Values
+    count_numbers: tuple[str, ...] = ()
 
-    bounded = Bounded.exact(np.full(totals.shape[0], np.nan))
-    samples = np.full(totals.shape, np.nan)
-    for origin in origins:
-        groups, combination = origin.groups & ~withheld, origin.combination
-        bounded = combination.result.where(groups, bounded)
-        samples[groups] = combination.samples[groups]
-        doubts.annotate(notes, origin.formula, groups, combination.passes, origin.is_combined)
-        for remark in origin.formula.remarks:
-            notes.add(groups, Reason("remark", remark))
-        _check_range(metric, combination, groups, notes)
-    if totals.estimates:
-        totals.estimates.offer_exact_run(notes, metric.group)
-        bounded = within_range(metric, bounded)
-    return Result(bounded, samples, notes)
+    def __init__(self, totals: Totals) -> None:
+        self.totals, self.groups = totals, totals.groups
+
+    @cached_property
+    def flagger(self) -> Flagger:
+        return Flagger(self.totals)
+
+    @property
+    def has_bounds(self) -> bool:
+        """Whether some value has the numbers `low` and `high`."""
+        return False
+
+    def notices(self, catalog: Catalog) -> list[Notice]:
+        """What a subclass has to say about its method."""
+        return []
+
+    def metric(self, metric: Metric) -> Values:
+        return self.finish(metric, self.derive(metric))
+
+    def derive(self, metric: Metric) -> list[Derivation]:
+        """Any alternative that one pass holds whole beats the best one pieced together."""
+        derivations, waiting = [], self.groups.everywhere
+        for method in (self._within_passes, self._across_passes):
+            for formula in metric.formulas:
+                if waiting.any() and formula.events <= self.totals.events:
+                    derivation = method(formula)
+                    derivation.groups = derivation.groups & waiting
+                    if derivation.groups.any():
+                        derivations.append(derivation)
+                        waiting = waiting & ~derivation.groups
+        return derivations
+
+    def finish(self, metric: Metric, derivations: list[Derivation]) -> Values:
+        missing = self.groups.everywhere
+        for derivation in derivations:
+            missing = missing & ~derivation.groups
+        flagged = self._explain_missing(metric, missing)
+        bounded = Bounded.exact(np.broadcast_to(np.nan, missing.shape))
+        samples = np.broadcast_to(np.nan, self.totals.shape)
+        for derivation in derivations:
+            groups = derivation.groups
+            for holds, flag in self.meaningless(metric, derivation):
+                flagged.append((groups & holds, flag))
+                groups = groups & ~holds
+            bounded = derivation.result.where(groups, bounded)
+            samples = np.where(groups[:, None], derivation.samples, samples)
+            flags = self.flagger.of_formula(
+                derivation.formula, derivation.passes, derivation.is_combined
+            )
+            flagged += [(groups & holds, flag) for holds, flag in flags]
+            flagged += [(groups & holds, flag) for holds, flag in _check_range(metric, derivation)]
+        numbers = {"value": bounded.values, **_spread(bounded.values, samples)}
+        bounds = None if bounded.is_exact else (bounded.low, bounded.high)
+        return Values(metric.name, numbers, metric.group, metric.unit, bounds, flagged)
+
+    def count(self, name: str) -> Values:
+        """An event's raw count, averaged over the passes that have it."""
+        totals, profile = self.totals, self.totals.profile
+        samples, own = totals.count(name), self.groups.total(name, SELF_COUNT)
+        passes = totals.best(known(samples))
+        values = mean_where(samples, passes)
+        counted = known(values)
+        flagged = [(~self.groups.finished, Flag("never-completed"))]
+        flagged += _first_that_holds(~counted & self.groups.finished, totals.why_missing(name))
+
+        flags = [
+            (in_any_pass(cells & known(samples)), flag._replace(key=f"{flag.key} count"))
+            for cells, flag in totals.unfit.get(name, [])
+        ]
+        keys = profile.event_keys.get(name, {})
+        if is_raw_code(name) or not profile.event(name).verified:
+            flags.append((counted, Flag("undocumented", profile.cpu.core or "this CPU")))
+        if "scale" in keys:
+            flags.append((counted, Flag("scale", f"{keys['scale']} {keys.get('unit', 'units')}")))
+        flags += self.flagger.of_inputs([name], passes)
+        flagged += [(counted & holds, flag) for holds, flag in flags]
+        numbers = {"value": values, "self_value": mean_where(own, totals.best(known(own)))}
+        numbers.update(_spread(values, samples))
+        return Values(profile.spellings.get(name, name), numbers, flagged=flagged)
+
+    def meaningless(self, metric: Metric, derivation: Derivation) -> Iterator[tuple[Mask, Flag]]:
+        """Where every input is there, and still the result means nothing."""
+        formula = derivation.formula
+        if formula.events == {self.totals.cycles} and formula.variables & TIME_VARIABLES:
+            yield self.groups.from_cycles, Flag("no-measured-time")
+        if formula.events == {"task-clock"} and "thread_seconds" in formula.variables:
+            # In another tool's total for all threads, the first stands in for the second.
+            yield self.groups.having("summed"), Flag("summed")
+        if metric.guard:
+            guard = self._within_passes(metric.guard).result.values
+            yield guard == 0, Flag("guard", metric.guard_note)
+        yield ~known(derivation.result.values), Flag("zero-divisor")
+
+    def _explain_missing(self, metric: Metric, missing: Mask) -> Flagged:
+        totals, profile = self.totals, self.totals.profile
+        flagged = [(missing & ~self.groups.finished, Flag("never-completed"))]
+        missing = missing & self.groups.finished
+        if not missing.any():
+            return flagged
+
+        def distance(formula: Formula) -> tuple[bool, bool]:
+            was_asked = formula.events <= {*totals.events, *profile.event_keys}
+            return not was_asked, formula.events != metric.events
+
+        # Of the alternatives, explain the one that the run tried for.
+        formula = min(metric.formulas, key=distance)
+        lacks_event = ~self.groups.everywhere
+        for name in sorted(names(formula.expression), key=lambda name: name in formula.variables):
+            lacking = missing & ~in_any_pass(known(totals.input(name)))
+            if name in formula.events:
+                label = profile.event(name).label or name
+                flagged += _first_that_holds(lacking, totals.why_missing(name), label)
+                lacks_event = lacks_event | lacking
+            else:
+                flagged += _first_that_holds(lacking & ~lacks_event, totals.why_missing(name))
+        return flagged
+
+    def _within_passes(self, formula: Formula) -> Derivation:
+        totals = self.totals
+        inputs = {name: totals.input(name) for name in names(formula.expression)}
+        complete = np.logical_and.reduce([totals.present, *map(known, inputs.values())])
+        passes = totals.best(complete)
+        means = {name: mean_where(matrix, passes) for name, matrix in inputs.items()}
+        # The spread keeps the disturbed passes, or a busy machine would look steady.
+        sampled = passes | (complete & totals.disturbed)
+        samples = np.where(sampled, compute(formula.expression, inputs), np.nan)
+        only_disturbed = in_any_pass(passes & totals.disturbed)
+        noise = np.zeros(totals.shape[0])
+        if only_disturbed.any():
+            noise = np.where(only_disturbed, self._noise(formula, passes), 0)
+        result = self._compute(formula, means, passes, noise)
+        return Derivation(formula, in_any_pass(passes), passes, False, result, samples, noise)
+
+    def _across_passes(self, formula: Formula) -> Derivation:
+        totals = self.totals
+        inputs, passes = self._scaled_inputs(formula, totals.present)
+        groups = np.logical_and.reduce([self.groups.everywhere, *map(known, inputs.values())])
+        samples = np.full(totals.shape, np.nan)
+        repeats = np.array([each.repeat for each in totals.profile.passes])
+        for repeat in range(repeats.max() + 1):
+            own, _ = self._scaled_inputs(formula, totals.present & (repeats == repeat))
+            samples[:, repeat] = compute(formula.expression, own)
+        noise = np.maximum(self._noise(formula, passes), _LEAST_NOISE)
+        result = self._compute(formula, inputs, passes, noise)
+        return Derivation(formula, groups, passes, True, result, samples, noise)
+
+    def _scaled_inputs(self, formula: Formula, passes: Mask) -> tuple[dict[str, Floats], Mask]:
+        """Scales each event from its own pass's length to the mean length of the passes involved.
+
+        Also gives the passes involved.
+        """
+        totals = self.totals
+        events = formula.events - {totals.cycles}
+        sources = {name: totals.best(passes & known(totals.input(name))) for name in events}
+        involved = np.logical_or.reduce([np.zeros(totals.shape, bool), *sources.values()])
+        sound = totals.best(involved)
+
+        def passes_for(name: str) -> Mask:
+            """The passes involved that have this input, or else any that do."""
+            having = passes & known(totals.input(name))
+            near = having & sound
+            return np.where(in_any_pass(near)[:, None], near, totals.best(having))
+
+        inputs = {}
+        for name in (formula.events | formula.variables) - events:
+            inputs[name] = mean_where(totals.input(name), passes_for(name))
+            involved = involved | passes_for(name)
+        for name, own in sources.items():
+            # A host's count follows its own timer, where the formula divides by that.
+            is_host = totals.profile.event(name).scope == "host"
+            length = "host_seconds" if is_host and "host_seconds" in inputs else totals.cycles
+            lengths = totals.input(length)
+            with np.errstate(all="ignore"):
+                scale = mean_where(lengths, passes_for(length))[:, None] / lengths
+            scale = np.where(np.isfinite(scale), scale, 1)
+            inputs[name] = mean_where(totals.input(name) * scale, own)
+        return inputs, involved
+
+    def _noise(self, formula: Formula, passes: Mask) -> Floats:
+        """How far these passes differ in length: among them or, if disturbed, from sound ones."""
+        totals = self.totals
+        is_disturbed = in_any_pass(passes & totals.disturbed)[:, None]
+        compared = passes | (totals.best(totals.present) & is_disturbed)
+        cycles = disagreement(totals.input(totals.cycles), compared)
+        seconds = disagreement(totals.input("seconds"), compared)
+        if formula.variables & TIME_VARIABLES:
+            return np.asarray(np.fmax(cycles, seconds))
+        return np.where(known(cycles), cycles, seconds)
+
+    def _compute(
+        self, formula: Formula, inputs: Mapping[str, Floats], passes: Mask, noise: Floats
+    ) -> Bounded:
+        bounded = {name: Bounded.exact(values) for name, values in inputs.items()}
+        for name in formula.events:
+            bounded[name] = self.bound_count(name, inputs[name], passes, noise)
+        return compute_bounded(formula.expression, bounded)
+
+    def bound_count(self, name: str, count: Floats, passes: Mask, noise: Floats) -> Bounded:
+        """The bounds of `count`, which is an event's mean over `passes`."""
+        if name == self.totals.cycles or not noise.any():
+            return Bounded.exact(count)
+        return Bounded(count, count / (1 + noise), count * (1 + noise))
 
 
-def _choose_origins(metric: Metric, totals: Totals) -> tuple[list[_Origin], Mask]:
-    """Also gives the groups that no formula serves."""
-    origins, waiting = [], totals.everywhere
-    # Any alternative that one pass holds whole beats the best one pieced together.
-    for is_combined, method in ((False, within_passes), (True, across_passes)):
-        for formula in metric.formulas:
-            if waiting.any() and all(name in totals.inputs for name in names(formula.expression)):
-                combination = method(formula, totals)
-                groups = waiting & combination.possible
-                if groups.any():
-                    origins.append(_Origin(formula, groups, combination, is_combined))
-                    waiting = waiting & ~groups
-    return origins, waiting
+def _first_that_holds(groups: Mask, candidates: Flagged, subject: str = "") -> Flagged:
+    flagged = []
+    for holds, flag in candidates:
+        flagged.append((groups & holds, flag._replace(subject=subject)))
+        groups = groups & ~holds
+    return flagged
 
 
-def _check_range(metric: Metric, combination: Combination, groups: Mask, notes: Notes) -> None:
+def _check_range(metric: Metric, derivation: Derivation) -> Flagged:
     """Only a value that noise cannot have put outside its range is suspect."""
-    values, low, high = combination.result
+    values, low, high = derivation.result
     excess = np.maximum(metric.low - values, values - metric.high)
-    outside = groups & (excess > _ROUNDING)
-    if not outside.any():
-        return
     excused = (high >= metric.low) & (low <= metric.high)
     if np.isfinite(metric.high - metric.low):
         # Rare events vary far more than passes do, but not by more than that share of the whole.
-        excused |= excess <= np.fmax(combination.noise, LEAST_NOISE) * (metric.high - metric.low)
-    limits = f"{metric.low:g} to {metric.high:g}"
-    notes.add(outside & excused, Reason("noise", limits))
-    notes.add(outside & ~excused, Reason("out-of-range", limits), "suspect")
+        excused |= excess <= np.fmax(derivation.noise, _LEAST_NOISE) * (metric.high - metric.low)
+    outside, limits = excess > _ROUNDING, f"{metric.low:g} to {metric.high:g}"
+    return [
+        (outside & excused, Flag("noise", limits)),
+        (outside & ~excused, Flag("out-of-range", limits)),
+    ]
 
 
-def average_count(name: str, totals: Totals, doubts: Doubts) -> Result:
-    """An event's raw count, averaged over the passes that have it."""
-    samples = totals.counts.get(name, totals.input(name))
-    passes = totals.best(known(samples))
-    values = mean_where(samples, passes)
-    counted, notes = known(values), Notes(len(values))
-    notes.add_first(_after_unfinished(totals, ~counted, notes), totals.reasons(name), "")
-    unusable = counted & (known(samples) & ~known(totals.input(name))).any(axis=1)
-    for groups, reason in totals.unfit.get(name, []):
-        notes.add(unusable & groups, reason, "suspect")
-
-    event, keys = totals.log.event(name), totals.log.event_keys.get(name, {})
-    if is_raw_code(name) or not event.verified:
-        notes.add(counted, Reason("undocumented", totals.log.cpu.core or "this CPU"), "suspect")
-    if "scale" in keys:
-        notes.add(counted, Reason("scale", f"{keys['scale']} {keys.get('unit', 'units')}"))
-    doubts.annotate_inputs(notes, counted, [name], passes)
-    bounded = Bounded.exact(values)
-    if totals.estimates:
-        bounded = totals.estimates.widen(name, bounded, passes)
-    return Result(bounded, samples, notes)
-
-
-def _unsound(metric: Metric, totals: Totals, origins: list[_Origin]) -> Causes:
-    """Where every input is there, and still the result means nothing."""
-    unsound = []
-    for origin in origins:
-        formula = origin.formula
-        if formula.events == {totals.cycles_name} and formula.variables & TIME_VARIABLES:
-            unsound.append((origin.groups & totals.times.from_cycles, Reason("no-measured-time")))
-        if formula.events == {"task-clock"} and "thread_seconds" in formula.variables:
-            # In one total for all threads, the first stands in for the second.
-            summed = totals.groups.any_row(totals.groups.column("summed") == 1)
-            unsound.append((origin.groups & summed, Reason("summed")))
-    if metric.guard and origins:
-        guard = within_passes(metric.guard, totals).result.values
-        unsound.append((guard == 0, Reason("guard", metric.guard_note)))
-    for origin in origins:
-        undefined = ~known(origin.combination.result.values)
-        unsound.append((origin.groups & undefined, Reason("zero-divisor")))
-        if totals.estimates:
-            combination = origin.combination
-            vague = totals.estimates.too_vague(
-                metric, origin.formula, combination.result, combination.passes
-            )
-            unsound.append((origin.groups & vague, TOO_VAGUE))
-    return unsound
-
-
-def _after_unfinished(totals: Totals, groups: Mask, notes: Notes) -> Mask:
-    """Note the groups that never completed a call, and give the rest."""
-    notes.add(groups & ~totals.finished, Reason("never-completed"), "missing")
-    return groups & totals.finished
-
-
-def _explain_missing(metric: Metric, totals: Totals, groups: Mask, notes: Notes) -> None:
-    groups = _after_unfinished(totals, groups, notes)
-    if not groups.any():
-        return
-
-    def distance(formula: Formula) -> tuple[bool, bool]:
-        asked = formula.events <= {*totals.log.counts, *totals.log.event_keys}
-        return not asked, formula.events != metric.events
-
-    # Of the alternatives, explain the one that the run tried for.
-    formula = min(metric.formulas, key=distance)
-    lacks_event = ~totals.everywhere
-    for name in sorted(names(formula.expression), key=lambda name: name in formula.variables):
-        lacking = groups & ~known(totals.input(name)).any(axis=1)
-        if name in formula.events:
-            notes.add_first(lacking, totals.reasons(name), totals.log.event(name).label or name)
-            lacks_event = lacks_event | lacking
-        else:
-            notes.add_first(lacking & ~lacks_event, totals.reasons(name), "")
+def _spread(values: Floats, samples: Floats) -> dict[str, Floats]:
+    """The number of samples and, where there are two or more, their min, max and stdev."""
+    gap = np.broadcast_to(np.nan, values.shape)  # Most metrics have no value, and need no memory.
+    spread = {"samples": np.broadcast_to(0, values.shape), "min": gap, "max": gap, "stdev": gap}
+    if not known(values).any():
+        return spread
+    sizes = spread["samples"] = known(samples).sum(axis=1)
+    if samples.shape[1] > 1:
+        deviations = samples - mean_where(samples, known(samples))[:, None]
+        variance = np.nansum(deviations**2, axis=1) / np.maximum(sizes - 1, 1)
+        spread["min"] = np.where(sizes > 1, np.fmin.reduce(samples, axis=1), np.nan)
+        spread["max"] = np.where(sizes > 1, np.fmax.reduce(samples, axis=1), np.nan)
+        spread["stdev"] = np.where(sizes > 1, np.sqrt(variance), np.nan)
+    return spread

@@ -1,18 +1,21 @@
-"""Sorts a record's rows into groups, and chooses the rows that count.
+"""Adds up the reduced rows into groups: sections, or their call paths, ranks or threads.
 
 A cell is one group in one pass. Every matrix is groups by passes, with NaN for a gap.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from perf_helper.model.arrays import Floats, Ints, Mask, known, max_by, number_groups, sum_by
-from perf_helper.model.record import Readings, Record
+from perf_helper.analysis.reduce import ALL, FIGURES, FINISHED, STARTED
+from perf_helper.model.arrays import Floats, Ints, Mask, combine, group_numbers, in_any_pass, known
+from perf_helper.model.fields import COUNT, NONE, SELF_COUNT
+from perf_helper.model.profile import Profile, Tables
 
 LEVELS = {
     "section": ["section"],
@@ -20,85 +23,178 @@ LEVELS = {
     "rank": ["section", "rank"],
     "thread": ["section", "rank", "thread"],
 }
+# The figures that hold cycles where the log has no times.
+_FROM_CYCLES = (
+    *("seconds", "thread_seconds", "elapsed_seconds", "self_seconds"),
+    *("busy_seconds", "thread_busy_seconds", "most_busy_seconds", "total_busy_seconds"),
+)
 
 
-@dataclass(frozen=True)
 class Groups:
-    record: Record
-    by: str
-    keys: pd.DataFrame  # one row for each group, sorted
-    group: Ints  # of each row
-    cell: Ints  # of each row
-    used: Mask  # rows that have finished calls, in a pass that is not left out
-    timed: Mask  # those, and rows that have only an unfinished call
-    left_out: Mask  # cells whose pass lost threads
+    def __init__(self, profile: Profile, tables: Tables, by: str, ghz: float | None) -> None:
+        """`ghz` is the clock that turns cycles into time, where the log has none."""
+        self.profile, self.tables, self.by, self.ghz = profile, tables, by, ghz
+        self.rows = rows = tables["figures"]
+        self.keys = group_numbers(rows.loc[self._of_level(rows), LEVELS[by]])[1]
+        self.shape = len(self.keys), len(profile.passes)
+        self.everywhere: Mask = np.ones(len(self.keys), bool)
+        self._row_cells = np.where(self._of_level(rows), self.locate(rows), NONE)
+        self._cells: dict[str, Ints] = {}
+        self._figures: dict[str, Floats] = {}
+
+        # A pass that lost threads is left out, as its sums would pass for the whole section's.
+        threads = self.combine(rows[STARTED], self._row_cells, "sum")
+        ranks = np.array([len(each.ranks) for each in profile.passes])
+        may_lack = np.array([each.lost_rows or each.bare for each in profile.passes])
+        fewer = (threads > 0) & (threads < threads.max(axis=1, keepdims=True))
+        self.left_out: Mask = (may_lack | (ranks < ranks.max())) & fewer
+
+    def _of_level(self, table: pd.DataFrame) -> Mask:
+        chosen = table["path"] != NONE if self.by == "path" else table["is_section"]
+        return chosen.to_numpy()
+
+    @property
+    def finest(self) -> tuple[str, list[str]]:
+        """The table that tells most about single threads' times, and what its rows are of."""
+        return (
+            ("threads", ["rank", "thread"]) if "threads" in self.tables else ("figures", ["rank"])
+        )
 
     @cached_property
-    def shape(self) -> tuple[int, int]:
-        return len(self.keys), len(self.record.passes)
+    def _index(self) -> pd.MultiIndex:
+        return pd.MultiIndex.from_frame(self.keys)
 
-    @property
-    def size(self) -> int:
-        return self.shape[0] * self.shape[1]
+    def locate(self, table: pd.DataFrame) -> Ints:
+        """The cell that each row's keys and pass lead to, or NONE."""
+        if self.by == "section":
+            groups = pd.Index(self.keys["section"]).get_indexer(pd.Index(table["section"]))
+        else:
+            groups = self._index.get_indexer(pd.MultiIndex.from_frame(table[LEVELS[self.by]]))
+        return np.where(groups == NONE, NONE, groups * self.shape[1] + table["pass"].to_numpy())
 
-    @property
-    def everywhere(self) -> Mask:
-        return np.ones(self.shape[0], bool)
+    def cells(self, name: str) -> Ints:
+        """For each row of this table, the cell to which it adds, or NONE."""
+        if name not in self._cells:
+            table = self.tables[name]
+            cells = self.locate(table)
+            counts = self._of_level(table) & ~self.left_out.ravel()[cells]
+            self._cells[name] = np.where(counts, cells, NONE).astype(np.int32)
+        return self._cells[name]
 
-    def column(self, key: str) -> Floats:
-        values: Floats = self.record.rows[key].to_numpy()
-        return values
+    def combine(self, values: ArrayLike, cells: Ints, rule: str) -> Floats:
+        return combine(values, cells, self.shape[0] * self.shape[1], rule).reshape(self.shape)
 
-    def has(self, key: str, *texts: str) -> Mask:
-        """The rows in which this text column is one of `texts`."""
-        column = self.record.rows[key].cat
-        rows: Mask = column.categories.isin(texts)[column.codes.to_numpy()]
-        return rows
+    def tally(self, cells: Ints) -> Ints:
+        """How often each cell is among these."""
+        return np.bincount(cells[cells != NONE], minlength=self.left_out.size).reshape(self.shape)
 
-    def any_row(self, rows: Mask | Ints) -> Mask:
-        """The groups that hold any of these rows."""
-        return np.bincount(self.group[rows], minlength=self.shape[0]) > 0
+    def over_ranks(self, values: Floats, rule: str, having: str = FINISHED) -> Floats:
+        """Combines a value of each row, over the rows that have such threads."""
+        if having == ALL:
+            return self.combine(values, self._row_cells, rule)
+        cells = np.where(self.column(having) > 0, self.cells("figures"), NONE)
+        return self.combine(values, cells, rule)
 
-    def tally(self, rows: Mask | Ints) -> Ints:
-        return np.bincount(self.cell[rows], minlength=self.size).reshape(self.shape)
+    def figure(self, name: str) -> Floats:
+        if name not in self._figures:
+            self._figures[name] = self.over_ranks(self.column(name), *FIGURES[name])
+        return self._figures[name]
 
-    def sum(self, values: Floats, rows: Mask) -> Floats:
-        return sum_by(self.cell[rows], values[rows], self.size).reshape(self.shape)
+    def column(self, name: str, table: str = "figures") -> Floats:
+        """A figure of each row."""
+        rows = self.tables[table]
+        values = rows[name].to_numpy()
+        if name not in _FROM_CYCLES or not rows["from_cycles"].any():
+            return values
+        # A group's times come either all from the log, or all from cycles.
+        ghz = np.where(self.from_cycles, self.ghz or np.nan, np.nan)
+        by_row = ghz[self.locate(rows) // self.shape[1]]
+        return np.where(rows["from_cycles"], values / by_row, values)
 
-    def max(self, values: Floats, rows: Mask) -> Floats:
-        return max_by(self.cell[rows], values[rows], self.size).reshape(self.shape)
+    def holds(self, condition: str | ArrayLike) -> Mask:
+        """The cells in which a condition holds for any row."""
+        rows = self.rows[condition] if isinstance(condition, str) else condition
+        return self.combine(rows, self._row_cells, "any")
+
+    def having(self, condition: str | ArrayLike) -> Mask:
+        """The groups in which it holds in any pass."""
+        return in_any_pass(self.holds(condition))
 
     @cached_property
     def threads(self) -> Ints:
-        """How many rows of each cell are used."""
-        return self.tally(self.used)
+        """How many threads of each cell finished a call."""
+        return self.over_ranks(self.column(FINISHED), "sum")
+
+    @cached_property
+    def ranks(self) -> Ints:
+        """How many ranks of each cell finished a call."""
+        return self.tally(self.cells("figures")[self.column(FINISHED) > 0])
+
+    @cached_property
+    def started_threads(self) -> Ints:
+        return self.over_ranks(self.column(STARTED), "sum", STARTED)
+
+    @cached_property
+    def finished(self) -> Mask:
+        """The groups that have a finished call."""
+        return in_any_pass(self.threads > 0)
+
+    @cached_property
+    def from_cycles(self) -> Mask:
+        """The groups whose log has no times."""
+        return self.finished & ~self.having("has_time") & ~self.having("summed")
 
     @cached_property
     def passes_with_times(self) -> Mask:
-        passes = self.column("pass")[known(self.column("seconds"))]
-        return np.bincount(passes, minlength=self.shape[1]) > 0
+        return in_any_pass(self.holds("has_time").T)
 
+    def count_places(self, *keys: str) -> Ints:
+        """On how many hosts, or hosts and nodes, the threads of each cell ran."""
+        places = self.tables["places"][list(keys)].assign(cell=self.cells("places"))
+        return self.tally(places.drop_duplicates()["cell"].to_numpy())
 
-def group_rows(record: Record, by: str) -> Groups:
-    """A pass that lost threads is left out: its sums would pass for the whole section's."""
-    rows, passes = record.rows, record.passes
-    group, examples = number_groups(*(rows[key].to_numpy() for key in LEVELS[by]))
-    keys = rows[LEVELS[by]].iloc[examples].reset_index(drop=True)
-    cell = group * len(passes) + rows["pass"].to_numpy()
-    finished = rows["calls"].to_numpy() != 0
-    timed = finished | (rows["open_seconds"].to_numpy() > 0)
-    threads = np.bincount(cell[timed], minlength=len(keys) * len(passes)).reshape(len(keys), -1)
+    @cached_property
+    def nodes_unknown(self) -> Mask:
+        """The cells whose threads may or may not share a NUMA node."""
+        return self.holds("no_node") & ((self.threads > 1) | self.holds("summed"))
 
-    ranks = np.array([len(each.ranks) for each in passes])
-    doubtful = np.array([each.lost_rows or each.bare for each in passes]) | (ranks < ranks.max())
-    left_out = doubtful & (threads > 0) & (threads < threads.max(axis=1, keepdims=True))
-    kept = ~left_out.ravel()[cell]
-    return Groups(record, by, keys, group, cell, finished & kept, timed & kept, left_out)
+    def readings(self, column: str) -> Iterator[tuple[Floats, Ints]]:
+        """The values in one of an event's columns, and their cells, from each table of counts."""
+        for name, table in self.tables.items():
+            source = column if column in table else column.replace(SELF_COUNT, COUNT, 1)
+            if name.startswith("counts") and source in table:
+                values = table[source].to_numpy()
+                yield values, np.where(known(values), self.cells(name), NONE)
 
+    def has_reading(self, column: str) -> Mask:
+        """The cells in which any rank has a value in this column."""
+        found = np.zeros(self.shape, bool)
+        for values, cells in self.readings(column):
+            found |= self.combine(known(values), cells, "any")
+        return found
 
-def per_row(readings: Readings | None, size: int) -> Floats:
-    """A value for each of `size` rows, NaN where there is no reading."""
-    values = np.full(size, np.nan)
-    if readings:
-        values[readings.rows] = readings.values
-    return values
+    def total(self, event: str, prefix: str = COUNT) -> Floats:
+        """The sum of a count. It is a gap unless every thread, node or host has its part."""
+        scope = self.profile.event(event).scope
+        if scope != "thread":
+            return self.shared_total(prefix + event, scope)
+        pieces = list(self.readings(prefix + event))
+        if not pieces:
+            return np.full(self.shape, np.nan)
+        values, cells = map(np.concatenate, zip(*pieces))
+        return np.where(self.tally(cells) == self.ranks, self.combine(values, cells, "sum"), np.nan)
+
+    def shared_total(self, name: str, scope: str, rule: str = "sum", of: str = "value") -> Floats:
+        """Takes one reading from each host or node: that of the thread that was there longest."""
+        table = f"shared {name}"
+        if table not in self.tables or (scope == "host" and "rank" in self.keys):
+            return np.full(self.shape, np.nan)
+        place = ["host"] if scope == "host" else ["host", "node"]
+        readings = self.tables[table].assign(cell=self.cells(table))
+        readings = readings.sort_values(["seconds", "value"])
+        readings = readings.drop_duplicates(["cell", *place], keep="last")
+        cells = readings["cell"].to_numpy()
+        is_whole = self.tally(cells) == self.count_places(*place)
+        if scope == "node":
+            is_whole &= ~self.nodes_unknown
+        return np.where(is_whole, self.combine(readings[of], cells, rule), np.nan)

@@ -10,7 +10,7 @@ from glob import escape
 from operator import itemgetter
 from typing import Any
 
-from perf_helper.analysis.tables import Analysis
+from perf_helper.analysis.analysis import Analysis
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.notices import some_of
 from perf_helper.model.profile import FIRST_NAMED_ID

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from perf_helper.analysis.tables import Analysis
+from perf_helper.analysis.analysis import Analysis
 from perf_helper.model.flags import OK
 
 GIVEN, MEASURED, PUBLISHED = "your figure", "self-test", "CPU data"

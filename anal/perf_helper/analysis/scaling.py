@@ -10,6 +10,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from perf_helper.analysis.analysis import Analysis
 from perf_helper.analysis.compare import TIME_NOTICES, Change, is_trusted
 from perf_helper.analysis.growth import (
     LEAST_FACTOR,
@@ -25,7 +26,6 @@ from perf_helper.analysis.series import (
     refuse_equal_sizes,
     sort_runs,
 )
-from perf_helper.analysis.tables import Analysis
 from perf_helper.model.datafiles import DATA, read_ini
 from perf_helper.model.flags import STATUSES, Flag
 from perf_helper.model.notices import Notice, notice, some_of

@@ -5,51 +5,53 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis.paths import Paths
 from perf_helper.model.arrays import Floats
-from perf_helper.model.record import NONE
-from perf_helper.model.regions import SERIAL
+from perf_helper.model.fields import NONE, ROW_KEYS
+from perf_helper.model.profile import Profile
 
 
-def wall_times(paths: Paths) -> pd.DataFrame:
+def outermost_calls(profile: Profile) -> pd.DataFrame:
+    """The rows of top-level paths, for the busiest rank of each pass.
+
+    A call that missed its stop is left out of the log, but its children were marked. So `seconds`
+    is the least that the path can have covered, and `lost` is what may come on top.
+    """
+    rows, parents = profile.rows, profile.tree.parent[profile.rows["path"]]
+    is_top = (parents == NONE) & (rows["kind"] != "serial")  # That row is the unmarked time.
+    top = rows.loc[is_top, [*ROW_KEYS, "section", "serial", "first", "last", "open_seconds"]]
+    top = top.assign(seconds=rows.loc[is_top, "seconds"].fillna(0) + top["open_seconds"], lost=0.0)
+    lost_a_call = ((rows["missed"] > 0) & (rows["self"] == "mixed"))[is_top]
+    if lost_a_call.any():
+        keys = ["pass", "rank", "path"]
+        by_thread = rows.assign(path=parents).groupby(ROW_KEYS)["seconds"].sum()
+        nested = top.join(by_thread.groupby(keys).max().rename("nested"), on=keys)["nested"]
+        both = np.array([top["seconds"], nested.fillna(0) * lost_a_call])
+        top = top.assign(seconds=both.max(axis=0), lost=both.min(axis=0))
+    return _of_busiest_rank(top[top["seconds"] > 0])
+
+
+def _of_busiest_rank(top: pd.DataFrame) -> pd.DataFrame:
+    by_thread = top.groupby(["pass", "rank", "thread"], as_index=False)[["seconds"]].sum()
+    busiest = by_thread.sort_values("seconds", ascending=False, kind="stable")
+    return top.merge(busiest.drop_duplicates("pass")[["pass", "rank"]])
+
+
+def wall_times(profile: Profile, outermost: pd.DataFrame) -> pd.DataFrame:
     """`wall_seconds` and `unmarked_seconds` of each pass that has them.
 
     `least_unmarked` and `most_unmarked` differ where the log leaves that time open.
-    Passes that ended early count only if there is no whole one.
+    Passes that ended early count only if there is no complete one.
     """
-    record = paths.record
-    processes = record.processes.dropna(subset="wall_seconds")
-    whole = processes["pass"].isin(
-        [n for n, each in enumerate(record.passes) if not each.ended_early]
-    )
-    processes = processes[whole] if whole.any() else processes
-    top = paths.rows[paths.parents[paths.rows["path"]] == NONE]
-    top = top[(record.rows["name"] != SERIAL).to_numpy()[top["row"]]]  # which is the unmarked time
-    top = top.assign(seconds=top["seconds"].fillna(0) + top["open_seconds"])
-    top = _with_lost_calls(paths, top)
-    times = {}
+    processes = profile.processes.dropna(subset="wall_seconds")
+    is_complete = np.array([not each.ended_early for each in profile.passes])[processes["pass"]]
+    processes = processes[is_complete] if is_complete.any() else processes
+    top, times = _of_busiest_rank(outermost), {}
     for number, own in processes.groupby("pass"):
         wall = _wall(own)
         marked = _marked(top[top["pass"] == number], wall)
         times[number] = wall, *(max(wall - each, 0) for each in marked)
     columns = ["wall_seconds", "unmarked_seconds", "most_unmarked", "least_unmarked"]
     return pd.DataFrame(list(times.values()), index=list(times), columns=columns, dtype=float)
-
-
-def _with_lost_calls(paths: Paths, top: pd.DataFrame) -> pd.DataFrame:
-    """A call that missed its stop is left out, but its children were marked.
-
-    `seconds` becomes the least that the path can have covered, and `lost` what may come on top.
-    """
-    sections, rows = paths.record.rows, paths.rows
-    holds_lost = ((sections["missed"] > 0) & (sections["self"] == "mixed")).to_numpy()[top["row"]]
-    if not holds_lost.any():
-        return top.assign(lost=0.0)
-    keys = ["pass", "rank", "path"]
-    by_thread = rows.assign(path=paths.parents[rows["path"]]).groupby([*keys, "thread"])["seconds"]
-    children = top.join(by_thread.sum().groupby(keys).max().rename("children"), on=keys)["children"]
-    both = np.array([top["seconds"], children.fillna(0) * holds_lost])
-    return top.assign(seconds=both.max(axis=0), lost=both.min(axis=0))
 
 
 def _wall(processes: pd.DataFrame) -> float:
@@ -62,12 +64,9 @@ def _wall(processes: pd.DataFrame) -> float:
 
 
 def _marked(top: pd.DataFrame, wall: float) -> tuple[float, float, float]:
-    """How long the busiest rank had a thread in one of these top-level paths, and its bounds."""
-    top = top[top["seconds"] > 0]
+    """How long a rank had a thread in one of these outermost calls: likely, least and most."""
     if top.empty:
         return 0, 0, 0
-    by_thread = top.groupby(["rank", "thread"])["seconds"].sum()
-    top = top[top["rank"] == by_thread.groupby("rank").max().idxmax()]
     seconds, starts = top["seconds"].to_numpy(), top["first"].fillna(0).to_numpy()
     ends = np.maximum(top["last"].mask(top["open_seconds"] > 0).fillna(wall), starts + seconds)
     ends = np.maximum(np.asarray(ends), np.nextafter(starts, np.inf))
@@ -75,12 +74,12 @@ def _marked(top: pd.DataFrame, wall: float) -> tuple[float, float, float]:
     likely = min(_spread_evenly(top, starts, ends), covered)
 
     # Threads that run the same sections are taken to run them together.
-    parallel = top[top["serial"] != 1]
+    parallel = top[~top["serial"]]
     lost = top.groupby("thread")["lost"].sum().max()
     if len(parallel) == parallel["path"].nunique() * parallel["thread"].nunique():
         return likely, likely, likely + lost
     pauses = (ends - starts - seconds).sum()
-    least = max(by_thread.max(), covered - pauses)
+    least = max(top.groupby("thread")["seconds"].sum().max(), covered - pauses)
     return likely, min(least, likely), min(seconds.sum(), covered) + lost
 
 
@@ -94,7 +93,7 @@ def _spread_evenly(top: pd.DataFrame, starts: Floats, ends: Floats) -> float:
     firsts, lasts = np.searchsorted(edges, starts), np.searchsorted(edges, ends)
 
     serial, parallel = np.zeros((2, len(edges) - 1))
-    is_serial = top["serial"].to_numpy() == 1
+    is_serial = top["serial"].to_numpy()
     for rows in top.groupby(["serial", "thread"]).indices.values():
         low, high = firsts[rows].min(), lasts[rows].max()
         steps = np.bincount(firsts[rows] - low, rates[rows], high - low + 1)

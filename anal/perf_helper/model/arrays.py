@@ -80,3 +80,32 @@ def run_starts(*columns: Ints) -> Ints:
     for column in columns:
         changes[1:] |= column[1:] != column[:-1]
     return np.flatnonzero(changes)
+
+
+def group_numbers(keys: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:
+    """Each row's group, and the keys of the groups in sorted order."""
+    numbers = keys.groupby(list(keys.columns)).ngroup().to_numpy()
+    examples = np.empty(numbers.max(initial=-1) + 1, int)
+    examples[numbers] = np.arange(len(numbers))
+    return numbers, keys.take(examples).reset_index(drop=True)
+
+
+def combine(values: Any, groups: Ints, size: int, rule: str) -> NDArray[Any]:
+    """The sum, max, min or any of the values in each of `size` groups. Negative groups are ignored.
+
+    Unlike in pandas, one NaN makes its group's result NaN. An empty group gives NaN, 0 or False.
+    `values` may have several columns, which is much faster than a call for each.
+    """
+    chosen = groups >= 0
+    values, groups = np.asarray(values)[chosen], groups[chosen]
+    if rule == "any":
+        return np.bincount(groups[values], minlength=size) > 0
+    is_float = values.dtype.kind == "f"
+    table = pd.Series(values) if values.ndim == 1 else pd.DataFrame(values)
+    combined = table.groupby(groups, sort=False).agg(rule)
+    result = np.full((size, *values.shape[1:]), np.nan if is_float else 0, values.dtype)
+    result[combined.index.to_numpy()] = combined.to_numpy()
+    if is_float:
+        rows, *columns = np.nonzero(np.isnan(values))
+        result[(groups[rows], *columns)] = np.nan
+    return result

@@ -1,11 +1,11 @@
-"""The wording of what a report says about a whole log or section. reasons.py has that of values."""
+"""The wording of what a report says about a whole log or section. flags.py has that of values."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from perf_helper.model.reasons import Reason
+from perf_helper.model.flags import Flag
 
 _LISTED = 6
 
@@ -39,7 +39,7 @@ _NOTICES = {
         "The same `perf-helper run` without --one-run measures them exactly."
     ),
     "short-pass": "a pass that lacks some threads or ranks is left out.",
-    "open": f"{Reason('open')}.",
+    "open": f"{Flag('open')}.",
     "dropped": "some calls were past a limit of the library, and are left out.",
     "unfinished": (
         "unfinished. Seconds include the time so far; counts and rates cover finished calls only."

@@ -64,6 +64,9 @@ class Values:
     bounds: tuple[Floats, Floats] | None = None  # of the true values, unless all are exact
     flagged: Flagged = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.flagged = [(groups, flag) for groups, flag in self.flagged if groups.any()]
+
     @property
     def values(self) -> Floats:
         return self.numbers["value"]

@@ -1,4 +1,4 @@
-"""Judges from what every thread counts whether some threads can speak for the others."""
+"""Whether the threads that counted an event are like the others, by what all of them count."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from perf_helper.model.arrays import Floats, Ints, Mask, max_by
+from perf_helper.model.arrays import Floats, Ints, Mask, combine
 
 # How far a thread may be from the nearest one that counted. docs/one-run.md has the evidence.
 IPC_FACTOR = 1.25
@@ -18,7 +18,7 @@ SPIN_DIFFERENCE = 0.1
 SLIGHT_SHARE = 0.005
 # The most that a few threads may execute beyond all the rest, as a share of the instructions.
 SURPLUS_SHARE = 0.25
-# This many counted threads can vouch for IPCs beyond theirs, by this share of their own range.
+# This many counted threads stand for IPCs beyond theirs, by up to this share of their own range.
 WIDE_SAMPLE, IPC_REACH = 8, 0.5
 
 
@@ -43,8 +43,8 @@ class _Trait:
 
 
 @dataclass(frozen=True)
-class Witnesses:
-    """Each array has a place for every thread of every cell."""
+class Threads:
+    """Each array has an element for every thread of every cell."""
 
     cell: Ints
     size: int  # the number of cells
@@ -84,29 +84,29 @@ class Witnesses:
 class Sample:
     """The threads that counted one event. Apart from `counted`, arrays are by cell."""
 
-    witnesses: Witnesses
+    threads: Threads
     counted: Mask
-    unlike: dict[str, Mask]  # where a witness objects, by the code of its reason
+    unlike: dict[str, Mask]  # where they are unlike the others, by the code of a flag
     unexplained: Floats  # the share of the work that may be of a kind that none of them did
     spans_ipc: Mask  # where their IPCs range so widely that all others are within reach
 
 
-def judge(witnesses: Witnesses, counted: Mask) -> Sample:
-    cell, instructions, cycles = witnesses.cell, witnesses.instructions, witnesses.cycles
+def compare_threads(threads: Threads, counted: Mask) -> Sample:
+    cell, instructions, cycles = threads.cell, threads.instructions, threads.cycles
     share = np.maximum(
-        instructions / witnesses.sum(instructions)[cell], cycles / witnesses.sum(cycles)[cell]
+        instructions / threads.sum(instructions)[cell], cycles / threads.sum(cycles)[cell]
     )
-    distances = {name: trait.distance(counted) for name, trait in witnesses.traits.items()}
+    distances = {name: trait.distance(counted) for name, trait in threads.traits.items()}
 
-    def matter(threads: Mask) -> Mask:
-        return witnesses.sum(share * threads) > SLIGHT_SHARE
+    def matter(odd: Mask) -> Mask:
+        return threads.sum(share * odd) > SLIGHT_SHARE
 
     ipc, spin = distances["ipc"], distances["spin"]
     # More of the same work means either more calls or longer ones.
     odd_calls = np.minimum(distances["calls"], distances["call length"]) > np.log(CALLS_FACTOR)
-    most = max_by(cell[counted], instructions[counted], witnesses.size)
-    beyond = instructions - np.fmax(most, witnesses.usual_instructions)[cell]
-    surplus = witnesses.sum(np.maximum(beyond, 0) / witnesses.sum(instructions)[cell])
+    most = combine(instructions[counted], cell[counted], threads.size, "max")
+    beyond = instructions - np.fmax(most, threads.usual_instructions)[cell]
+    surplus = threads.sum(np.maximum(beyond, 0) / threads.sum(instructions)[cell])
     unlike = {
         "unlike-amount": matter(instructions > AMOUNT_FACTOR * most[cell])
         | (surplus > SURPLUS_SHARE),
@@ -115,14 +115,14 @@ def judge(witnesses: Witnesses, counted: Mask) -> Sample:
         "unlike-calls": matter(odd_calls),
     }
     strangeness = np.where(odd_calls, 1, np.minimum(ipc + spin, 1))
-    unexplained = surplus + witnesses.sum(share * strangeness)
-    spans_ipc = (witnesses.sum(counted) >= WIDE_SAMPLE) & ~matter(_out_of_reach(witnesses, counted))
-    return Sample(witnesses, counted, unlike, unexplained, spans_ipc)
+    unexplained = surplus + threads.sum(share * strangeness)
+    spans_ipc = (threads.sum(counted) >= WIDE_SAMPLE) & ~matter(_out_of_reach(threads, counted))
+    return Sample(threads, counted, unlike, unexplained, spans_ipc)
 
 
-def _out_of_reach(witnesses: Witnesses, counted: Mask) -> Mask:
-    cell, ipc = witnesses.cell, witnesses.instructions / witnesses.cycles
-    highest = max_by(cell[counted], ipc[counted], witnesses.size)[cell]
-    lowest = -max_by(cell[counted], -ipc[counted], witnesses.size)[cell]
+def _out_of_reach(threads: Threads, counted: Mask) -> Mask:
+    cell, ipc = threads.cell, threads.instructions / threads.cycles
+    highest = combine(ipc[counted], cell[counted], threads.size, "max")[cell]
+    lowest = combine(ipc[counted], cell[counted], threads.size, "min")[cell]
     reach = IPC_REACH * (highest - lowest)
     return np.asarray((ipc < lowest - reach) | (ipc > highest + reach))

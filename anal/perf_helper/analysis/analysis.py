@@ -1,0 +1,460 @@
+"""`load` and `Analysis`: all that reports, findings and users see of this package."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Union
+
+import numpy as np
+import pandas as pd
+
+from perf_helper.analysis import one_run
+from perf_helper.analysis.engine import Engine
+from perf_helper.analysis.groups import LEVELS, Groups
+from perf_helper.analysis.notices import find_notices
+from perf_helper.analysis.reduce import ALL, STARTED, reduce_rows, thread_rows
+from perf_helper.analysis.tables import (
+    categories,
+    path_labels,
+    section_label,
+    section_name,
+    section_table,
+    tidy,
+    tree_table,
+)
+from perf_helper.analysis.totals import Totals, disagreement
+from perf_helper.analysis.wall import wall_times
+from perf_helper.collect.runfolder import RunFolder
+from perf_helper.errors import PerfHelperError
+from perf_helper.model.arrays import Floats, Ints, known, mean_where
+from perf_helper.model.catalog import Catalog, load_catalog
+from perf_helper.model.cpus import find_cpu
+from perf_helper.model.events import event_table
+from perf_helper.model.fields import NONE
+from perf_helper.model.flags import MISSING
+from perf_helper.model.notices import Notice
+from perf_helper.model.profile import Profile, Tables
+from perf_helper.model.values import Values
+from perf_helper.readers.read import read_profile
+from perf_helper.readers.selftest import FILE_NAME, SelfTest, read_selftest
+
+PathLike = Union[str, "os.PathLike[str]"]
+Seconds = Mapping[int, float]  # by section, or by path in an analysis by path
+_AFTER_VALUE = ("status", "note", "samples", "min", "max", "stdev")
+_SEVERAL_CPUS = 1.2  # a process's CPU time over its wall time
+
+
+def load(
+    path: PathLike | Iterable[PathLike],
+    *,
+    cpu: str | None = None,
+    by: str = "section",
+    ghz: float | None = None,
+    formulas: PathLike | Iterable[PathLike] = (),
+    selftest: PathLike | None = None,
+    peak_gflops: float | None = None,
+    peak_gbs: float | None = None,
+    progress: bool = False,
+    cls: type[Analysis] | None = None,
+) -> Any:
+    """Analyse one or more log files or folders; `-` is standard input.
+
+    The arguments are those of `perf-helper report`. The result's `metrics`, `counts`,
+    `sections` and `tree` are DataFrames. Raises PerfHelperError for input that it cannot use.
+    """
+    _check_level(by)
+    if ghz is not None and not 0 < ghz < 10:
+        raise PerfHelperError(f"--ghz takes a clock in GHz, such as 2.2, not {ghz:g}.")
+    for option, peak in (("--peak-gflops", peak_gflops), ("--peak-gbs", peak_gbs)):
+        if peak is not None and not 1e-3 <= peak <= 1e6:
+            raise PerfHelperError(f"{option} takes one host's peak, such as 800, not {peak:g}.")
+    if cpu:
+        find_cpu(cpu)  # refuse an unknown name before a long read
+    paths = _paths(path)
+    try:
+        profile = read_profile(paths, cpu, progress)
+        notes = (note for each in sorted(paths) for note in RunFolder(each).notes())
+        profile.notices.extend(Notice("plan", note) for note in dict.fromkeys(notes))
+        catalog = load_catalog(profile.cpu, _paths(formulas))
+        found = [each / FILE_NAME for each in sorted(paths) if (each / FILE_NAME).is_file()]
+        tests = _paths(selftest) if selftest else found
+        test = read_selftest(tests[0], profile.cpu) if tests else None
+    except OSError as error:
+        raise PerfHelperError(f"cannot read {error.filename}: {error.strerror}.") from None
+    return (cls or Analysis)(profile, Settings(catalog, ghz, test, (peak_gflops, peak_gbs)), by)
+
+
+def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
+    several = [given] if isinstance(given, (str, os.PathLike)) else given
+    return [Path(each).expanduser() for each in several]
+
+
+def _check_level(by: str) -> None:
+    if by not in list(LEVELS):
+        raise PerfHelperError(f"by must be one of {', '.join(LEVELS)}, not {by!r}.")
+
+
+def reduce_ranks(profile: Profile, by_thread: bool = False, keep_threads: bool = False) -> Tables:
+    """All that the analysis needs of some whole ranks. See reduce.py."""
+    rows = thread_rows(profile, by_thread)
+    return {**reduce_rows(profile, rows, by_thread, keep_threads), **one_run.keep(rows)}
+
+
+class Settings(NamedTuple):
+    catalog: Catalog
+    ghz: float | None = None  # the clock for logs without times, if not the CPU's nominal one
+    selftest: SelfTest | None = None
+    peaks: tuple[float | None, float | None] = (None, None)  # GFLOP/s and GB/s of one host
+
+
+class JobSize(NamedTuple):
+    ranks: int  # as the launcher gave it, so with those that left no results
+    logged_ranks: int
+    threads: int  # of the largest pass
+    threads_per_rank: int  # the most in one section
+    team_size: int
+    uses_several_cpus: bool  # in some process
+    has_thread_counts: bool  # Another tool may have given only totals.
+    is_complete: bool  # Some pass covers the job from start to end.
+    is_cut_off: bool  # Every pass lost rows.
+
+
+class Analysis:
+    """The metrics of one run, in groups: by section, path, rank or thread.
+
+    Each table is computed when it is first used.
+    """
+
+    def __init__(self, profile: Profile, settings: Settings, by: str = "section") -> None:
+        self.profile, self.settings, self.by, self.cpu = profile, settings, by, profile.cpu
+        self.catalog, _, self.selftest, self.given_peaks = settings
+        self.call_paths, self.path_parents = profile.tree.paths, profile.tree.parent
+        self._levels = {by: self}
+        self._metrics: dict[str, Values] = {}
+
+    def __repr__(self) -> str:
+        return f"<Analysis of {self.cpu.name} by {self.by}: .metrics, .counts, .sections, .tree>"
+
+    def regroup(self, by: str) -> Analysis:
+        """The same run by section, path, rank or thread."""
+        _check_level(by)
+        if by not in self._levels:
+            self._levels[by] = type(self)(self.profile, self.settings, by)
+            self._levels[by]._levels = self._levels
+        return self._levels[by]
+
+    @property
+    def by_section(self) -> Analysis:
+        return self.regroup("section")
+
+    @property
+    def has_thread_rows(self) -> bool:
+        return True
+
+    def chunks(self) -> Iterator[Analysis]:
+        yield self
+
+    @cached_property
+    def engine(self) -> Engine:
+        """For this package's own use."""
+        if self.by == "path" and len(self.call_paths) == len(self.by_section.places):
+            return self.by_section.engine  # Each section has one path.
+        if self.by in ("section", "thread"):
+            is_threads = self.by == "thread"
+            tables = reduce_ranks(self.profile, by_thread=is_threads, keep_threads=not is_threads)
+        else:
+            tables = self.by_section.engine.groups.tables
+        failed = self.selftest.failed if self.selftest else {}
+        ghz = self.settings.ghz or self.cpu.constant("nominal_ghz")
+        has_cycles = event_table(self.cpu).cycles not in failed
+        groups = Groups(self.profile, tables, self.by, ghz if has_cycles else None)
+        return one_run.make_engine(groups, failed) or Engine(Totals(groups, failed))
+
+    # The groups
+
+    @cached_property
+    def places(self) -> pd.DataFrame:
+        """The section of each group, and its rank and thread or the number of its path."""
+        keys = self.engine.groups.keys
+        if self.by == "path" and "path" not in keys:
+            return keys.assign(path=np.argsort(self.profile.tree.section))
+        return keys
+
+    @cached_property
+    def keys(self) -> pd.DataFrame:
+        """The columns that say, in every table, which group a row is about."""
+        keys = self.places.copy()
+        codes, sections = pd.factorize(keys["section"])
+        keys.insert(1, "name", categories([self.name_of(section) for section in sections])[codes])
+        if self.by == "path":
+            keys["call_path"] = categories(path_labels(self.profile))[keys.pop("path").to_numpy()]
+        return keys
+
+    @property
+    def key_columns(self) -> list[str]:
+        return list(self.keys.columns)
+
+    def groups_of(self, section: int) -> Ints:
+        """The positions of a section's groups in `places`, `keys` and all `Values`."""
+        return np.arange(*self.places["section"].searchsorted([section, section + 1]))
+
+    def name_of(self, section: int) -> str:
+        return section_name(self.profile, section)
+
+    def label(self, section: int) -> str:
+        """A section as people know it."""
+        return section_label(self.profile, section)
+
+    def place(self, rank: int, thread: int | None = None) -> str:
+        """A rank or thread in words, without the rank where there is no MPI."""
+        if thread is None:
+            return f"rank {rank}"
+        return f"rank {rank} thread {thread}" if self.has_ranks else f"thread {thread}"
+
+    # Metrics and counts
+
+    def metric(self, name: str) -> Values:
+        """One metric of the CPU, in every group."""
+        if name not in self._metrics:
+            self._metrics[name] = self.engine.metric(self.catalog.metrics[name])
+        return self._metrics[name]
+
+    @cached_property
+    def event_counts(self) -> dict[str, Values]:
+        """Each event that was asked for, in every group."""
+        return {name: self.engine.count(name) for name in sorted(self.asked_events)}
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """One row for each group and each metric that the CPU has."""
+        return self.select("all")
+
+    def select(self, wanted: str | Iterable[str]) -> pd.DataFrame:
+        """Like `metrics`, for some metrics or groups. Much cheaper by thread on a large log."""
+        columns = [self.metric(metric.name) for metric in self.catalog.select(wanted)]
+        names = ("metric", "group", "unit", "value", *_AFTER_VALUE, *self.engine.metric_numbers)
+        return tidy(self.keys, columns, names)
+
+    @cached_property
+    def counts(self) -> pd.DataFrame:
+        """One row for each group and each event that was asked for."""
+        names = ("event", "value", "self_value", *_AFTER_VALUE, *self.engine.count_numbers)
+        return tidy(self.keys, list(self.event_counts.values()), names)
+
+    def wide(self, names: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Values and indexes into STATUSES, with a row for each group and a column for each name.
+
+        A metric that the CPU lacks is missing everywhere.
+        """
+        index = pd.MultiIndex.from_frame(self.places)
+        values = pd.DataFrame(np.nan, index=index, columns=list(names))
+        statuses = pd.DataFrame(MISSING, index=index, columns=list(names))
+        for name in set(names) & set(self.catalog.metrics):
+            values[name], statuses[name] = self.metric(name).values, self.metric(name).statuses
+        return values, statuses
+
+    @property
+    def counted_events(self) -> frozenset[str]:
+        return self.by_section.engine.totals.events
+
+    @property
+    def asked_events(self) -> frozenset[str]:
+        return self.counted_events.union(self.profile.event_keys)
+
+    @cached_property
+    def unused_events(self) -> frozenset[str]:
+        """The events of the log that no derived value rests on."""
+        return self.events_unused_by(self.catalog.metrics)
+
+    def events_unused_by(self, metrics: Iterable[str]) -> frozenset[str]:
+        used: set[str] = set()
+        for name in metrics:
+            formulas = self.catalog.metrics[name].formulas
+            counted = [each.events for each in formulas if each.events <= self.counted_events]
+            if counted and known(self.metric(name).values).any():
+                # As in the engine, a formula that one pass holds whole comes first.
+                passes = self.profile.passes
+                whole = (own for own in counted if any(own <= each.events for each in passes))
+                used.update(next(whole, counted[0]))
+        spellings = self.profile.spellings
+        return frozenset(spellings.get(name, name) for name in self.asked_events - used)
+
+    @property
+    def has_bounds(self) -> bool:
+        """Whether some value is estimated from some of the threads."""
+        return self.engine.has_bounds
+
+    @property
+    def cycle_disagreement(self) -> Floats:
+        """For each group, the share by which its passes differ in cycles."""
+        totals = self.engine.totals
+        return disagreement(totals.input(totals.cycles), totals.best(totals.present))
+
+    # Sections and ranks
+
+    @cached_property
+    def tree(self) -> pd.DataFrame:
+        """One row for each call path: depth first, and the longest of any siblings first."""
+        by_path = self.regroup("path")
+        return tree_table(by_path.places, by_path.engine.flagger)
+
+    @cached_property
+    def sections(self) -> pd.DataFrame:
+        """One row for each section, parents before their children."""
+        if self.by != "section":
+            return self.by_section.sections
+        return section_table(self.tree, self.engine.flagger)
+
+    @cached_property
+    def section_facts(self) -> pd.DataFrame:
+        """What findings need to know of each section, beside `sections`."""
+        engine = self.by_section.engine
+        groups, totals = engine.groups, engine.totals
+        with np.errstate(all="ignore"):
+            running = totals.input("thread_seconds") / totals.input("seconds")
+        nodes = groups.count_places("host", "node").max(axis=1)
+        return groups.keys.assign(
+            kind=groups.keys["section"].map(self.profile.kinds),
+            time_only=groups.having("time_only"),
+            hosts=groups.count_places("host").max(axis=1),
+            nodes=np.where(groups.having("no_node"), 0, nodes),
+            one_thread=engine.flagger.one_thread,
+            threaded=engine.flagger.threaded,
+            running_threads=np.maximum(mean_where(running, totals.present), 1),
+        ).set_index("section")
+
+    @cached_property
+    def rank_times(self) -> pd.DataFrame:
+        """The host and mean times of each section and rank."""
+        totals = self.regroup("rank").engine.totals
+        names = ("busy_seconds", "self_seconds", "mpi_seconds", "mpi_calls")
+        hosts = totals.groups.tables["ranks"].drop_duplicates("rank").set_index("rank")["host"]
+        return (
+            totals.groups.keys.join(hosts, on="rank")
+            .assign(seconds=totals.mean("elapsed_seconds"), **{n: totals.mean(n) for n in names})
+            .set_index(["section", "rank"])
+        )
+
+    def slowest_sum(self, seconds: Seconds) -> float:
+        """Adds up times of sections that different threads may have run at the same time.
+
+        A section's time is its slowest thread's, so a plain sum can exceed the whole run. Here each
+        thread gets its own share of each time, and the result is the greatest sum of one thread.
+        """
+        groups = self.engine.groups
+        name, _ = groups.finest
+        slowest = self.engine.totals.input("elapsed_seconds").ravel()[groups.cells(name)]
+        with np.errstate(all="ignore"):
+            shares = np.nan_to_num(groups.column("elapsed_seconds", name) / slowest, posinf=0)
+        return self._greatest_sum(seconds, shares)
+
+    def gain(self, seconds: Seconds, by_balance: bool = False) -> float:
+        """The most that the run could win, if each section won this much.
+
+        Better balance shortens the slow threads, but lengthens the others.
+        """
+        sections = self.sections.set_index("section")
+        own = sections["self_seconds"].fillna(sections["seconds"])
+        # In so long a run, all threads may have waited for the slowest of each section.
+        if len(seconds) < 2 or own.sum() <= self.total_seconds:
+            return sum(seconds.values())
+        if by_balance:
+            groups = self.engine.groups
+            entered = groups.column(STARTED, groups.finest[0]) > 0
+            before = {section: own[section] for section in seconds}
+            after = {section: own[section] - seconds[section] for section in seconds}
+            gain = self.slowest_sum(before) - self._greatest_sum(after, entered)
+        else:
+            gain = self.slowest_sum(seconds)
+        return max(gain, *seconds.values())
+
+    def _greatest_sum(self, seconds: Seconds, shares: Floats) -> float:
+        groups = self.engine.groups
+        name, unit = groups.finest
+        rows, cells = groups.tables[name], groups.cells(name)
+        by_group = self.places[self.by].map(dict(seconds)).fillna(0).to_numpy()
+        parts = np.where(cells == NONE, 0, shares * by_group[cells // groups.shape[1]])
+        sums = rows[["pass", *unit]].assign(seconds=parts).groupby(["pass", *unit])["seconds"].sum()
+        # As a share of the plain sum, since a pass may lack some of the sections.
+        plain = pd.Series(by_group @ self.engine.totals.present)
+        ratios = sums.groupby("pass").max() / plain[plain > 0]
+        return float(by_group.sum() * ratios.mean()) if plain.any() else 0
+
+    # The whole run
+
+    @cached_property
+    def has_ranks(self) -> bool:
+        return any(rank != NONE for each in self.profile.passes for rank in each.ranks)
+
+    @cached_property
+    def size(self) -> JobSize:
+        passes, processes = self.profile.passes, self.profile.processes
+        groups = self.by_section.engine.groups
+        logged_ranks = max(len(each.ranks) for each in passes)
+        cpus = processes["cpu_seconds"] / processes["wall_seconds"]
+        return JobSize(
+            ranks=max(int(processes["ranks"].max()), logged_ranks),
+            logged_ranks=logged_ranks,
+            threads=int(groups.tables["ranks"].groupby("pass")["threads"].sum().max()),
+            threads_per_rank=int(groups.rows[ALL].max()),
+            team_size=max(int(processes["team_size"].max()), 1),
+            uses_several_cpus=bool((cpus > _SEVERAL_CPUS).any()),
+            has_thread_counts=not groups.rows["summed"].any(),
+            is_complete=any(not (each.lost_rows or each.ended_early) for each in passes),
+            is_cut_off=all(each.lost_rows for each in passes),
+        )
+
+    @property
+    def has_wall_time(self) -> bool:
+        """Older logs have none, and only such call paths as their reader could infer."""
+        return bool(self.profile.processes["wall_seconds"].notna().any())
+
+    @cached_property
+    def wall_by_pass(self) -> pd.DataFrame:
+        return wall_times(self.profile, self.by_section.engine.groups.tables["outermost"])
+
+    @cached_property
+    def _wall(self) -> pd.Series[float]:
+        """Skips the passes that were dropped for the longest section, so that none exceeds it."""
+        totals = self.by_section.engine.totals
+        seconds = np.nan_to_num(mean_where(totals.input("elapsed_seconds"), totals.present))
+        disturbed = np.flatnonzero(totals.disturbed[seconds.argmax()]).tolist()
+        return self.wall_by_pass.drop(index=disturbed, errors="ignore").mean()
+
+    @property
+    def wall_seconds(self) -> float:
+        """From the library's start to its end, in the slowest process. NaN if not logged."""
+        return float(self._wall["wall_seconds"])
+
+    @property
+    def unmarked_seconds(self) -> float:
+        """The part of the wall time in which no section ran."""
+        return float(self._wall["unmarked_seconds"])
+
+    @cached_property
+    def marked_seconds(self) -> float:
+        """The time in which some section ran."""
+        if self.has_wall_time:
+            return self.wall_seconds - self.unmarked_seconds
+        # A nested section whose callers are unknown stands at the top level too.
+        rows, top = self.by_section.engine.groups.rows, self.tree[self.tree["depth"] == 0]
+        is_nested = top["section"].isin(rows.loc[rows["has_caller"], "section"])
+        return float(np.fmax(top.loc[~is_nested, "seconds"].sum(), self.sections["seconds"].max()))
+
+    @property
+    def total_seconds(self) -> float:
+        """What shares are taken of: the wall time, or else the marked time."""
+        return self.wall_seconds if self.has_wall_time else self.marked_seconds
+
+    @cached_property
+    def notices(self) -> list[Notice]:
+        """What the reader should know before trusting the values."""
+        notices = find_notices(self.by_section.engine, self.catalog, self.selftest, self._wall)
+        return list(map(self.labelled, notices))
+
+    def labelled(self, notice: Notice) -> Notice:
+        return replace(notice, labels=tuple(map(self.label, notice.sections)))
