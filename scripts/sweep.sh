@@ -3,9 +3,10 @@
 # Variables here start with sweep_, so that the program's own environment is left as it is.
 # shellcheck disable=SC2317 # it reports functions that only traps call as unreachable
 
-sweep_usage='usage: sweep.sh [--one-run] [PROGRAM [THREADS [ARGUMENT...]]]    PROGRAM defaults to ./a.out
+sweep_usage='usage: sweep.sh [--one-run] [PROGRAM [THREADS [ARGUMENT...]]]
        sweep.sh [--one-run] -- COMMAND...
 
+PROGRAM defaults to ./a.out.
 The sets are COUNTER1, COUNTER2, ... from the environment, else the built-in ones for this CPU.
 With --one-run, each thread and rank of a single run counts one of them.'
 sweep_one_run='' sweep_job='' sweep_stopped='' sweep_auto='' sweep_names=''
@@ -30,7 +31,7 @@ main() {
     esac
     case $1 in *=*) [ -e "$1" ] || fail 127 "$1 sets a variable. Put env before it." ;; esac
     command -v "$1" >/dev/null || fail 127 "$1 is not a program that can be run"
-    case ${LD_PRELOAD-} in *libperf_helper_auto*) sweep_auto=LD_PRELOAD ;; esac
+    case ${LD_PRELOAD-} in *libperf_helper_auto*) sweep_auto=LD_PRELOAD ;; esac # to be forwarded
 
     # Launchers mix up the ranks' output, so each process writes a file that other hosts can reach.
     sweep_folder=$(mktemp -d "$PWD/perf-helper-sweep-XXXXXX" 2>/dev/null || mktemp -d) ||
@@ -47,7 +48,9 @@ main() {
 }
 
 set_threads() {
-    case $1 in '' | 0* | *[!0-9]*) fail 2 "THREADS is a number, not '$1'. Or use -- COMMAND..." ;; esac
+    case $1 in
+    '' | 0* | *[!0-9]*) fail 2 "THREADS is a number, not '$1'. Or use: sweep.sh -- COMMAND..." ;;
+    esac
     export OMP_NUM_THREADS="$1" OMP_PROC_BIND="${OMP_PROC_BIND:-spread}"
     sweep_names="OMP_NUM_THREADS OMP_PROC_BIND"
 }
@@ -68,7 +71,7 @@ sweep() {
         run_job "$@"
         sweep_left=$(without_counted_sets)
         [ -z "$sweep_auto" ] || [ "$sweep_users_output$(logs | head -n 1)" ] ||
-            say "no OpenMP region or MPI call was seen. A statically linked program cannot be preloaded."
+            say "no OpenMP region or MPI call was seen. Is the program linked statically?"
         logs || fail 1 "cannot print the logs. They are kept in $sweep_folder."
         find "$sweep_folder" -type f ! -name .open-mpi -exec rm -f {} +
     done
@@ -139,7 +142,8 @@ without_counted_sets() {
 forward_variables() {
     sweep_names=$(lines "$(env | grep -o '^PERF_[A-Z_]*')" "$sweep_names" "$sweep_auto" | xargs)
     sweep_commas=$(lines "$sweep_names" | tr ' ' ,)
-    export PMIX_MCA_pmdl_ompi_include_envars="${PMIX_MCA_pmdl_ompi_include_envars:-OMPI_*,OPAL_*},$sweep_commas"
+    sweep_patterns=${PMIX_MCA_pmdl_ompi_include_envars:-OMPI_*,OPAL_*} # for Open MPI 5
+    export PMIX_MCA_pmdl_ompi_include_envars="$sweep_patterns,$sweep_commas"
     case ${SLURM_EXPORT_ENV-} in
     NONE | NIL) SLURM_EXPORT_ENV=$sweep_commas ;;
     ?*) SLURM_EXPORT_ENV=$SLURM_EXPORT_ENV,$sweep_commas ;;
@@ -149,14 +153,15 @@ forward_variables() {
     sweep_ompi=$(env && OMPI_MCA_mca_base_component_path=/dev/null \
         ompi_info --parsable --level 9 --param mca base </dev/null 2>/dev/null)
     sweep_delimiter=$(ompi_setting mca_base_env_list_delimiter)
-    sweep_list=$(ompi_setting mca_base_env_list) sweep_files=$(ompi_setting mca_base_envar_file_prefix)
+    sweep_list=$(ompi_setting mca_base_env_list) sweep_tune=$sweep_folder/.open-mpi
     sweep_list_end=$(lines " $sweep_names" | tr ' ' "${sweep_delimiter:-;}") sweep_tune_end=''
     if [ "$sweep_list" ]; then
         export OMPI_MCA_mca_base_env_list="$sweep_list$sweep_list_end"
     elif ! sets_ompi_list "$@" && [ "$sweep_folder" = "${sweep_folder#*[,:]}" ]; then
-        lines "$sweep_names" | tr ' ' '\n' | sed 's/^/-x /' >"$sweep_folder/.open-mpi"
-        export OMPI_MCA_mca_base_envar_file_prefix="${sweep_files:+$sweep_files,}$sweep_folder/.open-mpi"
-        case $* in *mpirun* | *mpiexec* | *orterun*) sweep_tune_end=,$sweep_folder/.open-mpi ;; esac
+        lines "$sweep_names" | tr ' ' '\n' | sed 's/^/-x /' >"$sweep_tune"
+        sweep_files=$(ompi_setting mca_base_envar_file_prefix)
+        export OMPI_MCA_mca_base_envar_file_prefix="${sweep_files:+$sweep_files,}$sweep_tune"
+        case $* in *mpirun* | *mpiexec* | *orterun*) sweep_tune_end=,$sweep_tune ;; esac
     fi
 }
 
@@ -209,6 +214,8 @@ start_sentinel() {
 }
 # It waits a little, since a scheduler signals one process after another.
 sentinel_died() { sleep 0.2 && ! grep -qs '^State:.[^Z]' "/proc/$sweep_sentinel/status"; }
+# A terminal's Ctrl-C goes to its foreground process group (fields 5 and 8).
+is_in_foreground() { awk '{ exit $5 != $8 }' /proc/self/stat; }
 
 status_of() { sed -n "s/^$2:.//p" "/proc/$1/status" 2>/dev/null; }
 is_in() { case " $2 " in *" $1 "*) ;; *) false ;; esac }
@@ -226,7 +233,7 @@ has_signal() {
 send_signal() {
     sweep_signalled="$sweep_signalled $1"
     if ! has_signal "$1" SigCgt "$sweep_signal" && [ "$(status_of "$1" Name)" != srun ]; then
-        for sweep_child in $(pids_matching status "^PPid:.$1\$"); do send_signal "$sweep_child"; done
+        for sweep_pid in $(pids_matching status "^PPid:.$1\$"); do send_signal "$sweep_pid"; done
     fi
     [ "$sweep_group_got" ] && [ "$(status_of "$1" NSpgid)" = "$(status_of $$ NSpgid)" ] &&
         ! has_signal "$1" SigIgn "$sweep_group_got" && return
@@ -236,19 +243,20 @@ send_signal() {
 # srun would kill its tasks, so Slurm is asked to signal them, also those on this host.
 signal_slurm_step() {
     [ "$(status_of "$1" Name)" = srun ] || return
+    sweep_srun="SrunHost:Pid=$(uname -n | cut -d . -f 1)\(\.[^:]*\)*:$1"
     sweep_step=$(scontrol --oneliner show step ${SLURM_JOB_ID:+"$SLURM_JOB_ID"} |
-        sed -n "s/^StepId=\([^ ]*\) .*SrunHost:Pid=$(uname -n | cut -d . -f 1)\(\..*\)*:$1\( .*\)*\$/\1/p")
+        grep -w "$sweep_srun" | sed 's/^StepId=\([^ ]*\).*/\1/')
     [ "$sweep_step" ] && scancel --signal="$sweep_signal" "$sweep_step" &&
         sweep_signalled="$sweep_signalled $(job_processes)"
 }
 
 stop_job() {
-    sweep_stopped=$((128 + $1)) sweep_interrupted=1 sweep_signal=$1 sweep_group_got='' sweep_signalled=''
+    sweep_stopped=$((128 + $1)) sweep_interrupted=1
+    sweep_signal=$1 sweep_group_got='' sweep_signalled=''
     [ "$sweep_job" ] || return 0
     say "stopping. Until the job has ended, its logs are in ${sweep_folder}."
     case $1 in
-    # Background jobs ignore INT and QUIT, so they get TERM. A terminal signals its foreground group.
-    2 | 3) sweep_signal=15 && [ "$(cut -d ' ' -f 5 /proc/self/stat)" = "$(cut -d ' ' -f 8 /proc/self/stat)" ] ;;
+    2 | 3) sweep_signal=15 && is_in_foreground ;; # background jobs ignore INT and QUIT
     *) sentinel_died ;;
     esac && sweep_group_got=$1
     send_signal "$sweep_job"
@@ -263,10 +271,12 @@ warn_job() {
 # A wrapper script dies at once, while its program is still writing its results.
 wait_for_orphans() {
     sweep_deadline=$(($(date +%s) + 10))
-    while sweep_rest=$(job_processes) && [ "$sweep_rest" ] && [ "$(date +%s)" -le $sweep_deadline ]; do
+    while [ "$(date +%s)" -le $sweep_deadline ]; do
+        sweep_rest=$(job_processes)
+        [ "$sweep_rest" ] || break
         for sweep_pid in $sweep_rest; do
-            is_in "$sweep_pid" "$sweep_signalled" || is_in "$(status_of "$sweep_pid" PPid)" "$sweep_rest" ||
-                send_signal "$sweep_pid"
+            is_in "$sweep_pid" "$sweep_signalled" ||
+                is_in "$(status_of "$sweep_pid" PPid)" "$sweep_rest" || send_signal "$sweep_pid"
         done
         sleep 0.1
     done

@@ -157,21 +157,24 @@ def events_of_passes(said):
     return [events.split(",") for events in re.findall(r"Pass \d+ of .*: (\S+)", said)]
 
 
-def test_a_job_on_another_cpu_is_planned_again_and_resumes(app, cli, runs, values, synthetic_job):
+def test_a_job_on_another_cpu_is_planned_again_and_resumes(
+    app, cli, runs, values, synthetic_job, tmp_path
+):
     app('[ "$N" != 3 ] || exit 1', f"{synthetic_job} cpu=a64fx")
-    said = cli("run -o out -- ./app").stderr
-    assert "The job ran on n0, which is another machine (--cpu a64fx)" in said
-    done = cli("run -o out -- ./app")
+    (tmp_path / "app").rename(tmp_path / "srun")
+    said = cli("run -o out -- ./srun").stderr
+    assert "The job ran on n0, not on this machine. Next time give --cpu a64fx" in said
+    done = cli("run -o out -- ./srun")
     assert (done.returncode, runs()) == (0, 1 + 2 + 2)  # the summary takes three passes there
     assert values("ipc", "out") == {(1,): 0.5}
-    assert "Software events only" not in done.stdout + done.stderr
+    assert "Software events only" not in said + done.stdout + done.stderr
 
 
 def test_a_job_with_fewer_counters_is_planned_again(cli, checkout, synthetic_job):
     job = f"{synthetic_job} cpu=graviton3 counters=2"
     said = cli(f"run --no-report --cpu graviton3 --metrics topdown -- {job}").stderr
     first, *others = events_of_passes(said)
-    assert "(--counters 2)" in said
+    assert "--counters 2." in said
     assert (max(map(len, others)), set().union(*others)) == (3, set(first))
 
 

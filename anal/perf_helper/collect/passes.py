@@ -57,12 +57,12 @@ class Passes:
 
     def run_all(self) -> None:
         first = self._folder.pass_path(1, 1)
-        if launchers.is_multi_node_allocation():
-            self._folder.save(format=HOST_FOLDERS_FORMAT)
         if first.exists():
             self._planner.adapt(PassLogs(first), ())
         else:
             self._make_plan()
+            if launchers.is_multi_node_allocation():
+                self._folder.save(format=HOST_FOLDERS_FORMAT)
         while not first.exists():  # an attempt can show that the plan is for the wrong machine
             schedule = self._schedule()
             self._attempt(1, 1, schedule[0], len(schedule))
@@ -80,10 +80,11 @@ class Passes:
     def _make_plan(self) -> None:
         plan = self._planner.plan()
         self._folder.save(passes=plan.passes, notes=plan.notes)
-        # The job may run elsewhere, so say which machine the notes are about.
-        where = f"On this machine ({socket.gethostname()}): " if self._planner.machine.tried else ""
-        for note in plan.notes:
-            say(where + note)
+        # Notes about a login node would mislead. The report has them if they turn out to apply.
+        if not (self._planner.machine.tried and Path(self._job.command[0]).name == "srun"):
+            where = f"On {socket.gethostname()}: " if self._planner.machine.tried else ""
+            for note in plan.notes:
+                say(where + note)
 
     def _set_assigner(self) -> SetAssigner:
         return SetAssigner(self._planner.machine.cpu, self._folder.record["passes"])
@@ -174,7 +175,7 @@ class Passes:
         difference = self._planner.adapt(logs, sets)
         if not difference:
             return False
-        say(f"{difference} Planning again. Give that option to start with the right plan.")
+        say(f"{difference} Planning again.")
         self._make_plan()
         return self._schedule()[0] != sets
 

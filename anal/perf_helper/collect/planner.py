@@ -53,7 +53,7 @@ class Planner:
         may_have_counters = machine.no_counters and not logs.ran_here
         if (is_other_cpu or may_have_counters) and not self._cpu_is_settled:
             self.machine, self._cpu_is_settled = described_machine(cpu, self._counters), True
-            return f"The job ran on {host}, which is another machine (--cpu {cpu.name})."
+            return f"The job ran on {host}, not on this machine. Next time give --cpu {cpu.name}."
 
         statuses = logs.event_statuses()
         surplus = {name for name in statuses if statuses[name] == "no-counter"}
@@ -62,7 +62,7 @@ class Planner:
         counters = min((sum(map(takes_counter, events)) for events in fitting), default=0)
         if 0 < counters < machine.counters:
             self.machine = replace(machine, counters=counters)
-            return f"{host} has fewer free counters than planned (--counters {counters})."
+            return f"{host} has fewer counters than planned. Next time give --counters {counters}."
         return ""
 
 
