@@ -148,7 +148,7 @@ def _parse_comments(
     columns["stream"] = _streams(columns["rank"], block_keys)
 
     def starts_with(*texts: str) -> Any:
-        return np.any([words.holds(words.starts[at + 1], text.encode()) for text in texts], axis=0)
+        return np.any([words.start_with(at + 1, text.encode()) for text in texts], axis=0)
 
     is_row = columns["section"] != NONE
     is_row[spans["path"].lines if "path" in spans else []] = True

@@ -242,8 +242,8 @@ def _verified_extents(
     path: Path, parsed: Parsed, headers: list[Header]
 ) -> tuple[list[_Extent], bool]:
     """Also gives whether any block lacks a record before its last."""
-    rows = parsed.lines[["stream", "rank"]].drop_duplicates()
-    ranks = dict(zip(rows["stream"].tolist(), rows["rank"].tolist()))
+    is_new = ~parsed.lines["stream"].duplicated().to_numpy()
+    ranks = dict(zip(*(parsed.lines[key][is_new].tolist() for key in ("stream", "rank"))))
     ranks.update((header.stream, header.rank) for header in headers)
     begun = {header.stream for header in headers if header.type == "begin"}
     # A block whose `begin` line is lost still has its rows.

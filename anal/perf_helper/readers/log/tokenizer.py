@@ -185,6 +185,12 @@ class Words(Text):
     def numbers(self, words: Ints) -> Floats:
         return self.integers(self.starts[words], self.ends[words])
 
+    def start_with(self, words: Ints, text: bytes) -> Mask:
+        """For a text of up to eight bytes."""
+        mask, head = _octet(text)
+        result: Mask = self._heads.take(words) & mask == head
+        return result
+
     def end_with(self, words: Ints, text: bytes) -> Mask:
         return self.holds(self.ends[words] - len(text), text)
 
