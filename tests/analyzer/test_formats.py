@@ -115,6 +115,30 @@ def test_unknown_lines_keys_and_values_are_ignored(read):
     assert not codes(profile)
 
 
+@pytest.mark.parametrize(
+    ("keys", "rank", "expected"),
+    [
+        ("other_threads_cpu_seconds=0.4 mpi=none", 0, set()),
+        ("other_threads_cpu_seconds=0.6", 0, {"other-threads"}),
+        ("mpi=unseen", 0, {"mpi-unseen"}),
+        ("mpi=unseen", None, set()),
+    ],
+)
+def test_what_auto_cannot_see_is_said(read, keys, rank, expected):
+    log = auto(row(CLOCK, 101, name="x", kind="region"), lines=[f"auto=1 {keys}"], rank=rank)
+    assert codes(read(log)) == expected
+
+
+def test_spawned_processes_get_ranks_of_their_own(read):
+    call = timed(101, "MPI_Barrier@7:prog+0x20", "101", kind="mpi")
+    parent = auto(call, rank=0, ranks=1, lines=["auto=1", f"partners=0 call={call[0]['name']}"])
+    children = [auto(call, rank=n, ranks=2, lines=["auto=1 spawned=5"]) for n in (0, 1)]
+    profile = read("".join(children) + parent)
+    assert (profile.passes[0].ranks, codes(profile)) == ((0, 1, 2), set())
+    ((section, partners),) = profile.partners.items()
+    assert (profile.names[section], partners) == (("MPI_Barrier in prog+0x20",), {0: "0"})
+
+
 def test_a_log_in_the_output_of_a_pass_replaces_its_snapshot(save, tmp_path):
     save("{}", "run.json")
     snapshot = process(row(calls=3), process="a", snapshot=1, wall_seconds=3)

@@ -6,12 +6,13 @@ import pytest
 
 from analyzer.synthetic import process, row
 from perf_helper import load
-from perf_helper.analysis.matching import match_sections
+from perf_helper.analysis.matching import match_sections, pair_names
 from perf_helper.cli import main
 from perf_helper.collect import auto
-from perf_helper.model.record import section_ids
-from perf_helper.model.regions import SERIAL, pair_names
+from perf_helper.errors import PerfHelperError
+from perf_helper.readers.auto.step import SERIAL
 from perf_helper.readers.auto.symbols import plain_name
+from perf_helper.readers.read import read_profile
 from support import PERF_HELPER, require
 
 # The lines of the two directives in known.c.
@@ -25,7 +26,6 @@ def regions(path):
 @pytest.mark.parametrize("compiler", ["gcc", "clang", "gcc -no-pie"])
 def test_function_file_and_line_in_every_run(bench, compiler):
     require(compiler.split()[0])
-    # The log has so long a path in pieces.
     program = bench.folder / ("é" * 70) / "a 100% name"
     program.parent.mkdir()
     bench.shell(f"{compiler} -O2 -fno-inline -g -fopenmp known.c -o '{program}'")
@@ -59,12 +59,17 @@ def test_a_stripped_library_is_named_by_what_it_exports(bench):
     assert name.startswith("first (+0x")
 
 
-def test_a_rebuilt_program_never_names_an_old_log(bench):
+def test_a_rebuilt_program_never_names_an_old_log_but_a_copy_does(bench):
     bench.shell("gcc -O2 -g -fopenmp known.c")
     bench.auto("./a.out")
-    bench.shell("sed -i s/uneven/unever/ known.c && gcc -O2 -g -fopenmp known.c")
+    bench.shell("cp a.out copy && sed -i s/uneven/unever/ known.c && gcc -O2 -g -fopenmp known.c")
     assert {name[:8] for name in regions(bench.log)} == {"a.out+0x"}
     assert "region-names" in [notice.code for notice in load(bench.log).notices]
+    profile = read_profile([bench.log], programs=[bench.folder / "a.out", bench.folder / "copy"])
+    assert {name for (name,) in profile.names.values()} == {*NAMES, SERIAL}
+    for other in ("a.out", "known.c"):
+        with pytest.raises(PerfHelperError, match="not the build of"):
+            read_profile([bench.log], programs=[bench.folder / other])
 
 
 def test_a_run_folder_outlives_its_program_and_diff_follows_moved_lines(bench, checkout, capsys):
@@ -103,12 +108,10 @@ def test_regions_that_may_have_changed_places_are_not_paired(before, added):
 def test_regions_without_names_are_paired_within_one_build(tmp_path, build, paired):
     runs = []
     for number in (1, build):
-        ids = section_ids(f"omp-region:{number}:app+{offset}" for offset in ("0x10", "0x20"))
-        (tmp_path / "log").write_text(
-            process(*(row(section=n, name=name) for name, n in ids.items()))
-        )
+        rows = [row(section=100 + n, name=f"{number}:app+0x{n}", kind="region") for n in (1, 2)]
+        (tmp_path / "log").write_text(process(*rows, format=2, lines=["auto=1"]))
         runs.append(load(tmp_path / "log"))
-    assert len(match_sections(*runs).keys() - {section_ids([SERIAL])[SERIAL]}) == paired
+    assert [runs[0].profile.kinds[key] for key in match_sections(*runs)].count("region") == paired
 
 
 @pytest.mark.parametrize("compiler", ["g++ -flto", "clang++"])

@@ -83,46 +83,47 @@ _NOTICES = {
     "not-counted": "Not counted: {}. {}",
     "selftest": "{} failed the self-test in {}. What rests on them is withheld.",
     # Of files
-    "cut-off": "The log is cut off in {}. What is complete in it is used.",
+    "cut-off": "The log in {} is cut off. Only its complete records are used.",
     "damaged": "Skipped damaged count lines in {}.",
     "no-break-spaces": (
-        "Count lines in {} have no-break spaces, as text copied from a web page or a mail does, "
-        "and are skipped. Use the original log, or replace them with plain spaces."
+        "Count lines in {} are skipped because they have no-break spaces, as text copied from a "
+        "web page or a mail does. Use the original log, or replace them with plain spaces."
     ),
     "spliced": (
         "Damaged records in {} are left out, so sums may lack threads. Launchers such as mpirun "
-        "splice the ranks' output: give each rank a file with PERF_OUTPUT=log.%r, or use sweep.sh "
-        "or `perf-helper run`. If you edited the log, remove its checks with "
+        "mix up the ranks' output: give each rank a file with PERF_OUTPUT=log.%r, or use sweep.sh "
+        "or `perf-helper run`. If you edited the log, remove its checksums with "
         "sed 's/ check=[0-9a-f]*//'."
     ),
     "cut-off gzip": "The compressed file {} ends early.",
     "partial empty": "Skipped {}, a pass that left no results.",
-    "no-cpu": "The log does not name its CPU. Give --cpu for that CPU's own metrics.",
+    "no-cpu": "The log does not name its CPU. Give --cpu to get that CPU's own metrics.",
     "no-call-paths": (
-        "this older log has no call paths, so it does not say how much of the time belongs "
-        "to which caller. Measure again with this version of the library."
+        "this older log has no call paths, so the time cannot be split among the callers. "
+        "Measure again with this version of the library."
     ),
     # Of jobs and their passes
     "different-runs": (
-        "A run in {} is left out: it and the run that is reported have different {}. "
-        "Keep runs apart to compare them with `perf-helper diff`."
+        "Ignored a run in {}: it and the reported run have different {}. "
+        "To compare runs, keep them in separate files or folders and use `perf-helper diff`."
     ),
-    "partial": "The pass in {} {}, and is left out for a more complete one.",
-    "ended-early": "The pass in {} {}. Its values cover the job until then.",
+    "partial": "The pass in {} {}. A more complete pass is used instead.",
+    "ended-early": "The pass in {} {}. Its values cover the job only up to that point.",
     "missing-section": "{} measured it in some passes only.",
     "missing-ranks": (
         "Only {} of {} ranks left results, so sums and rates lack the others, such as {}. "
         "Were they killed, or are their files elsewhere?"
     ),
     "shared-rank": (
-        "Several processes of one pass call themselves {}, and are added up within that rank. "
+        "Several processes of one pass claim to be {}, and are added up within that rank. "
         "If they are different ranks, the launcher has passed on an outer job's rank. "
         "If they are different jobs, report them separately."
     ),
     # Of --auto
     "region-names": (
-        "The regions of {} are named by offset: no whole {} has their names, and the file has "
-        "changed or is not here, or binutils is not installed."
+        "The regions of {} are shown by address. Their names are not in {}, and cannot be looked "
+        "up: the file has changed or moved, or binutils is not installed. If you have the file as "
+        "it ran, give it with --exe."
     ),
     "concurrent-regions": (
         "Several threads opened parallel regions at the same time. So no region is shown inside "
@@ -131,6 +132,17 @@ _NOTICES = {
     "spinning": (
         "threads spin while they wait at barriers, which inflates instructions and cycles. "
         "OMP_WAIT_POLICY=passive keeps the waiting out of the counts."
+    ),
+    "other-threads": (
+        "Other threads used {} s of CPU time outside every region, so the serial row is not all "
+        "serial. The likely cause is a library with its own threads (OpenBLAS, TBB, pthreads), or "
+        "an OpenMP runtime that --auto does not know. Use that library's OpenMP build, or mark "
+        "sections on those threads."
+    ),
+    "mpi-unseen": (
+        "MPI is loaded, but its calls were not seen, so their time is inside the serial row and "
+        "the regions. MPI is probably linked statically, or called through dlsym or by its PMPI_ "
+        "names. Link it dynamically, or mark the calls as sections."
     ),
     # Of a comparison
     "cpu": "The CPUs differ: {}, then {}.",

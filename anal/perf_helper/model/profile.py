@@ -74,6 +74,8 @@ class Profile:
     kinds: dict[int, str] = field(default_factory=dict)  # of each section
     # The keys of the log's `module` and `region` lines, which say where code is.
     descriptions: list[dict[str, str]] = field(default_factory=list)
+    # For an MPI call's section and a rank: the ranks that it met there, as in `0-3,8`, if known.
+    partners: dict[int, dict[int, str]] = field(default_factory=dict)
     # What the input says of an event: scope, instances, scale, unit, undocumented and sets.
     event_keys: dict[str, dict[str, str]] = field(default_factory=dict)
     refusals: dict[str, Message] = field(default_factory=dict)  # why an event was not counted

@@ -26,7 +26,15 @@ from perf_helper.model.fields import (
 from perf_helper.model.profile import FIRST_NAMED_ID, Message, Pass, Profile, section_ids
 from perf_helper.readers import rows
 from perf_helper.readers.passes import Execution, processes_of
-from perf_helper.readers.raw_input import Block, Item, RawInput, column, sections_of, whole_number
+from perf_helper.readers.raw_input import (
+    Block,
+    Item,
+    RawInput,
+    Section,
+    column,
+    sections_of,
+    whole_number,
+)
 from perf_helper.readers.released import format1, guesses
 
 _COUNTED = ("counted", "other-rank")  # the statuses of an event that are no refusal
@@ -131,6 +139,7 @@ def describe(executions: list[Execution], cpu: Cpu, raw: RawInput) -> Profile:
         absent=pd.DataFrame(),
         kinds={each.id: each.kind for each in sorted(sections)},
         descriptions=[dict(items) for items in sorted(raw.descriptions)],
+        partners=_partners(blocks, sections),
         event_keys=event_keys,
         refusals=refusals,
         messages=sorted({message for block in blocks for message in block.messages}),
@@ -200,6 +209,17 @@ def _read_event_lines(
                 reason += _suggestion(name, table)
             refusals[name] = Message(status, reason)
     return dict(event_keys), refusals
+
+
+def _partners(blocks: list[Block], sections: Iterable[Section]) -> dict[int, dict[int, str]]:
+    ids = {each.name: each.id for each in sections if each.kind == "mpi"}
+    partners: dict[int, dict[int, str]] = defaultdict(dict)
+    for block in blocks:
+        # A spawned process gives ranks of its own world, which are not the profile's.
+        for keys in block.partners if "spawned" not in block.keys else ():
+            if keys.get("call") in ids:
+                partners[ids[keys["call"]]][block.rank] = keys["partners"]
+    return dict(partners)
 
 
 def _suggestion(name: str, table: EventTable) -> str:

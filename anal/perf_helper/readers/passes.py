@@ -11,7 +11,7 @@ from perf_helper.errors import PerfHelperError
 from perf_helper.model.events import EventTable
 from perf_helper.model.fields import NONE
 from perf_helper.model.notices import Notice, notice, some_of
-from perf_helper.readers.raw_input import Block, grouped
+from perf_helper.readers.raw_input import Block, grouped, whole_number
 from perf_helper.readers.released import guesses
 from perf_helper.readers.sources import STDIN, unfinished_pass_of
 
@@ -63,7 +63,7 @@ def _without_copies(blocks: list[Block]) -> list[Block]:
     def identity(block: Block) -> Hashable:
         content = block.checksum
         if "process" in block.keys:
-            return block.keys["process"], block.keys.get("phase"), block.rank
+            return block.keys["process"], block.keys.get("phase"), block.keys.get("rank")
         if content and "pid" in block.keys:
             return content, tuple(block.keys.items())
         return content, str(block.path.resolve()).removesuffix(".gz"), block.position, block.rank
@@ -107,20 +107,35 @@ def group_into_passes(all_blocks: list[Block], table: EventTable) -> list[Execut
     for blocks in passes:
         sections = set().union(*{block.sections for block in blocks})
         if kinds := frozenset(section.kind for section in sections):
+            _number_spawned_ranks(blocks)
             events = _events(blocks, events_of)
             executions.append(Execution(blocks, events, _early_end(blocks), kinds))
     return sorted(executions, key=lambda each: (sorted(each.events), span_of(each.blocks)[0]))
 
 
+def _number_spawned_ranks(blocks: list[Block]) -> None:
+    """Each world that MPI_Comm_spawn starts has its own rank 0. Its ranks go after the earlier."""
+    worlds = grouped(blocks, lambda block: block.keys.get("spawned"))
+    if len(worlds) > 1:
+        first = 0
+        for world in sorted(worlds, key=lambda own: ("spawned" in own[0].keys, span_of(own))):
+            logged = [max(whole_number(block.keys.get("rank", "")), 0) for block in world]
+            for block, rank in zip(world, logged):
+                block.rank = first + rank
+            first += max(max(logged) + 1, whole_number(world[0].keys.get("ranks", "")))
+
+
 def with_blocks_of(executions: Iterable[Execution], blocks: list[Block]) -> list[Execution]:
     """The same passes, made of blocks from a second reading of their files."""
     by_place = {block.place: block for block in blocks}
-    try:
-        return [
-            replace(each, blocks=[by_place[b.place] for b in each.blocks]) for each in executions
-        ]
-    except KeyError as error:
-        raise PerfHelperError(f"{error.args[0][0]} has changed while it was read.") from None
+
+    def read_again(block: Block) -> Block:
+        if block.place not in by_place:
+            raise PerfHelperError(f"{block.path} has changed while it was read.")
+        by_place[block.place].rank = block.rank
+        return by_place[block.place]
+
+    return [replace(each, blocks=list(map(read_again, each.blocks))) for each in executions]
 
 
 def span_of(blocks: list[Block]) -> tuple[float, float]:

@@ -36,6 +36,7 @@ class Block:
     rank: int = NONE
     keys: dict[str, str] = field(default_factory=dict)  # as on a log's `begin` line
     events: list[dict[str, str]] = field(default_factory=list)  # as on its `event` lines
+    partners: list[dict[str, str]] = field(default_factory=list)  # and its `partners` lines
     messages: list[Message] = field(default_factory=list)
     label: str = ""  # what another tool calls its pass
     position: int = 0  # where it begins in its file

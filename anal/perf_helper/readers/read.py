@@ -52,8 +52,11 @@ def read_profile(
     progress: bool = False,
     reduce: batches.Reducer | None = None,
     jobs: executors.Jobs = None,
+    programs: Sequence[Path] = (),
 ) -> Profile:
     """`paths` are files and folders, and `cpu_name` is the user's choice, if any.
+
+    `programs` are copies of the measured program or its libraries, in which to look up names.
 
     With `reduce`, a large input is read in batches by `jobs` processes, and the profile has
     `reduced` in place of rows. Each frame that `reduce` gives must have the columns pass and rank.
@@ -76,7 +79,7 @@ def read_profile(
         lines = build.prepare_lines(raw)
         cpu, executions = _choose_job(raw, cpu_name, paths)
         profile = _with_job_notices(_make_profile(executions, cpu, raw, lines), executions, raw)
-    return auto.name_sections(profile, paths)
+    return auto.finish(profile, paths, programs)
 
 
 def _read_batches(

@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import REGION_NAMES
-from perf_helper.readers.auto.symbols import Place, find_places, plain_name
+from perf_helper.readers.auto.symbols import Place, build_of, find_places, plain_name
 from perf_helper.readers.released import auto_names
 
 _ADDRESS = re.compile(r"(\d+):(.*)\+(0x[0-9a-f]+)", re.DOTALL)
@@ -47,17 +48,19 @@ def name_all(
     mpi_calls: Mapping[int, str],
     kept: Mapping[str, str],
     descriptions: Descriptions,
+    programs: Collection[Path],
 ) -> tuple[dict[int, str], list[str]]:
     """New names by section id, and the files in which regions are named only by their offsets.
 
-    An MPI call is logged as CALL@ADDRESS, if the place that made it is known.
+    An MPI call is logged as CALL@ADDRESS, if the place that made it is known. `programs` are the
+    files that the user gave with --exe.
     """
     logged = [(key, "", address) for key, address in regions.items()]
     logged += [(key, *name.split("@", 1)) for key, name in mpi_calls.items() if "@" in name]
     by_address = defaultdict(list)
     for key, call, address in sorted(logged):
         by_address[address].append((key, call))
-    known = {**kept, **look_up(by_address.keys() - kept.keys(), descriptions)}
+    known = {**kept, **look_up(by_address.keys() - kept.keys(), descriptions, programs)}
 
     names, uses = {}, Counter[str]()
     for address in parse_addresses(by_address):
@@ -67,13 +70,23 @@ def name_all(
             uses[name] += 1  # Templates and inlining make several regions of one line.
             names[key] = name if uses[name] == 1 else f"{name} #{uses[name]}"
     unnamed = {each.file for each in parse_addresses(regions.values()) if each.logged not in known}
+    builds = {address.build for address in parse_addresses(by_address)}
+    # `diff` gives the same files for both runs, so one that this run does not need is no mistake.
+    if unnamed and programs and builds.isdisjoint(map(build_of, programs)):
+        raise PerfHelperError(
+            f"--exe {', '.join(map(str, programs))} is not the build of "
+            f"{' or '.join(sorted(unnamed))} that was measured. Give the file exactly as it ran, "
+            "not rebuilt or stripped since."
+        )
     return names, sorted(unnamed)
 
 
-def look_up(logged: Iterable[str], descriptions: Descriptions) -> dict[str, str]:
-    """Names those of the addresses whose file is still the one that ran."""
+def look_up(
+    logged: Iterable[str], descriptions: Descriptions, programs: Iterable[Path] = ()
+) -> dict[str, str]:
+    """Names those of the addresses whose file is among `programs`, or still where it ran."""
     by_file = defaultdict(list)
-    files = _unchanged_files(descriptions)
+    files = {**_unchanged_files(descriptions), **{str(build_of(each)): each for each in programs}}
     for address in parse_addresses(logged):
         if str(address.build) in files:
             by_file[files[str(address.build)]].append(address)

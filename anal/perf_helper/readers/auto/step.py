@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.model.calltree import CallPath, CallTree
-from perf_helper.model.fields import ROW_FIELDS, ROW_KEYS, concat, make_frame
+from perf_helper.model.fields import NONE, ROW_FIELDS, ROW_KEYS, concat, make_frame
 from perf_helper.model.filenames import REGION_NAMES
-from perf_helper.model.notices import notice, some_of
+from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.profile import TIME_ONLY, Profile, section_ids
 from perf_helper.readers import nesting
 from perf_helper.readers.auto import names
@@ -24,6 +24,7 @@ MEASURING = "measuring (start and stop of regions)"
 _RANK = ["pass", "rank"]
 # Measuring gets a row from this share of the wall time, if it comes from so many calls.
 _NOTABLE_SHARE, _NOTABLE_CALLS = 0.01, 1000
+_OTHER_THREADS_SHARE = 0.05  # of the wall time; the CPU time of unseen threads that gets a notice
 
 
 def separate_concurrent_regions(profile: Profile) -> Profile:
@@ -59,10 +60,12 @@ def add_times(profile: Profile) -> Profile:
     return _with_rows(profile, rows, serial_rows)
 
 
-def name_sections(profile: Profile, paths: Iterable[Path]) -> Profile:
-    """Names regions and MPI calls by function and line. `paths` are the inputs."""
+def finish(profile: Profile, inputs: Iterable[Path], programs: Collection[Path]) -> Profile:
+    """Names regions and MPI calls by function and line, and says what --auto could not see."""
+    if not profile.processes["auto"].any():
+        return profile
     kept: dict[str, str] = {}
-    for path in map(Path.absolute, paths) if profile.processes["auto"].any() else ():
+    for path in map(Path.absolute, inputs):
         # A pass of a run folder, or one log of it, may be reported alone.
         for folder in (path, *list(path.parents)[:3]):
             kept = {**names.read_kept(folder), **kept}
@@ -70,14 +73,30 @@ def name_sections(profile: Profile, paths: Iterable[Path]) -> Profile:
         kind: {key: profile.names[key][0] for key in _of_kind(profile, kind) & set(profile.names)}
         for kind in ("region", "mpi")
     }
-    new_names, unnamed = names.name_all(logged["region"], logged["mpi"], kept, profile.descriptions)
+    new_names, unnamed = names.name_all(
+        logged["region"], logged["mpi"], kept, profile.descriptions, programs
+    )
     new_names.update(dict.fromkeys(_of_kind(profile, "measuring"), MEASURING))
     notices = [notice("region-names", some_of(unnamed), REGION_NAMES)] if unnamed else []
     return replace(
         profile,
         names={**profile.names, **{key: (name,) for key, name in new_names.items()}},
-        notices=[*profile.notices, *notices],
+        notices=[*profile.notices, *notices, *_unseen_time(profile)],
     )
+
+
+def _unseen_time(profile: Profile) -> Iterator[Notice]:
+    """Work that passed --auto by must not be taken for serial code."""
+    processes = profile.processes
+    others = processes["other_threads_cpu_seconds"]
+    others = others[others > _OTHER_THREADS_SHARE * processes["wall_seconds"]]
+    # A thread that has only the program's own markers is in that time, but is not unseen.
+    are_marked = _of_kind(profile, "section") and (profile.threads["role"] == "other").any()
+    if len(others) and not are_marked:
+        yield notice("other-threads", f"{others.max():.3g}")
+    has_ranks = any(each.ranks != (NONE,) for each in profile.passes)
+    if has_ranks and (processes["mpi"] == "unseen").any():
+        yield notice("mpi-unseen")
 
 
 def _of_kind(profile: Profile, kind: str) -> set[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import struct
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,6 +26,31 @@ _FORTRAN_FILE = re.compile(r"\.(f|for|ftn|fpp|f\d\d)$", re.IGNORECASE)
 class Place:
     function: str = ""  # empty for clang's region bodies, which do not say whose they are
     source: str = ""  # file:line, where the program has debug information
+
+
+def build_of(program: Path) -> int | None:
+    """The hash by which a log knows this file, or None if it is not a 64-bit ELF file.
+
+    As in ext/auto/sites.c: FNV-1a over the first 4096 bytes of each read-only segment.
+    """
+    loadable, read_or_write, read_only = 1, 6, 4
+    with program.open("rb") as file:
+        header = file.read(64)
+        if len(header) < 64 or not header.startswith(b"\x7fELF\x02\x01"):
+            return None
+        table_offset, segments = struct.unpack_from("<32xQ16xH", header)
+        result = 2166136261
+        try:
+            file.seek(table_offset)
+            table = file.read(56 * segments)
+            for kind, flags, offset, size in struct.iter_unpack("<IIQ16xQ16x", table):
+                if kind == loadable and flags & read_or_write == read_only:
+                    file.seek(offset)
+                    for byte in file.read(min(size, 4096)):
+                        result = (result ^ byte) * 16777619 % 2**32
+        except (struct.error, OSError, ValueError):  # the file is cut off or damaged
+            return None
+    return result
 
 
 def find_places(program: Path, addresses: Iterable[int]) -> dict[int, Place]:

@@ -233,6 +233,8 @@ def _find_extents(path: Path, headers: list[Header]) -> list[_Extent]:
                 extent.block.events.append(keys)
             elif line_type == "note":
                 extent.block.messages.append(Message(keys["note"], keys.get("text", "")))
+            elif line_type == "partners":
+                extent.block.partners.append(keys)
             elif line_type == "auto":
                 extent.block.keys = {**keys, **extent.block.keys}
     return extents
