@@ -31,57 +31,6 @@ def mean_where(values: Floats, mask: Mask) -> Floats:
     return result
 
 
-def sum_by(codes: Ints, values: Floats, size: int) -> Floats:
-    """Sums for each code. One NaN makes its sum NaN, and so does having no values."""
-    sums = np.bincount(codes, values, size)
-    return np.where(np.bincount(codes, minlength=size) > 0, sums, np.nan)
-
-
-def max_by(codes: Ints, values: Floats, size: int) -> Floats:
-    """Maxima for each code, with NaN as in `sum_by`."""
-    result = np.full(size, -np.inf)
-    with np.errstate(invalid="ignore"):
-        np.maximum.at(result, codes, values)
-    return np.where(result == -np.inf, np.nan, result)
-
-
-def number_groups(*columns: Ints) -> tuple[Ints, Ints]:
-    """Number the distinct tuples in sorted order. Also gives one position of each."""
-    codes, size = np.zeros(len(columns[0]), np.int64), 1
-    for column in columns:
-        column_codes, column_size = _small_codes(column)
-        if size * column_size >= 2**62:
-            codes, size = _small_codes(codes)
-        codes *= column_size
-        codes += column_codes
-        size *= column_size
-    if size > 4 * len(codes):
-        codes, size = _small_codes(codes)
-    positions = np.full(size, -1)
-    positions[codes] = np.arange(len(codes))
-    used = positions >= 0
-    return codes if used.all() else (np.cumsum(used) - 1).take(codes), positions[used]
-
-
-def _small_codes(column: Ints) -> tuple[Ints, int]:
-    """Codes in the values' order, and a bound on them that is no more than their number."""
-    if column.dtype.kind == "i" and len(column):
-        least, size = column.min(), int(column.max()) - int(column.min()) + 1
-        if size <= len(column):
-            return np.subtract(column, least, dtype=np.int64), size
-    codes, distinct = pd.factorize(column, sort=True)
-    return codes, len(distinct)
-
-
-def run_starts(*columns: Ints) -> Ints:
-    """The positions at which a run of equal tuples starts."""
-    changes = np.zeros(len(columns[0]), bool)
-    changes[:1] = True
-    for column in columns:
-        changes[1:] |= column[1:] != column[:-1]
-    return np.flatnonzero(changes)
-
-
 def group_numbers(keys: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:
     """Each row's group, and the keys of the groups in sorted order."""
     numbers = keys.groupby(list(keys.columns)).ngroup().to_numpy()
