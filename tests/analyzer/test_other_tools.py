@@ -10,16 +10,19 @@ import pytest
 from analyzer.synthetic import block, codes, metric, row
 from perf_helper.analysis import load
 from perf_helper.errors import PerfHelperError
-from perf_helper.readers.inputs import read_record
+from perf_helper.model.fields import COUNT, COVERAGE
+from perf_helper.readers.read import read_profile
 
 
 @pytest.fixture
 def read(save):
-    return lambda content, cpu=None: read_record([save(content)], cpu)
+    return lambda content, cpu=None: read_profile([save(content)], cpu)
 
 
-def counts_of(record):
-    return {event: readings.values.tolist() for event, readings in record.counts.items()}
+def counts_of(profile, prefix=COUNT):
+    columns = {event: profile.counts(event, prefix) for event in profile.events}
+    known = {event: [each for each in own if each >= 0] for event, own in columns.items()}
+    return {event: own for event, own in known.items() if own}
 
 
 def fapp(counts, ticks=50_000_000):
@@ -65,10 +68,10 @@ def test_fapp_folder(save, tmp_path):
     expected = {"gflops": 36, "ghz": 2, "seconds": 0.501, "calls": 1, "l2_energy_j": 6.4}
     found = {name: metric(analysis, name, section=solve).value for name in expected}
     assert found == pytest.approx(expected, rel=0.003)
-    record = analysis.profile
-    assert [each.ranks for each in record.passes] == [(0, 1), (0, 1)]
-    names = [[record.names[section][0] for section in path] for path in analysis.call_paths]
-    assert (names, record.notices) == ([["all"], ["all", "solve 1"]], [])
+    profile = analysis.profile
+    assert [each.ranks for each in profile.passes] == [(0, 1), (0, 1)]
+    names = [[profile.names[section][0] for section in path] for path in analysis.call_paths]
+    assert (names, profile.notices) == ([["all"], ["all", "solve 1"]], [])
 
 
 @pytest.mark.parametrize(
@@ -86,8 +89,12 @@ def test_fapp_as_saved(read, text):
 
 @pytest.mark.parametrize("length", [-9, FAPP.rindex('"FAPP-cpupa"')])
 def test_fapp_cut_off(read, length):
-    record = read(FAPP[:length])
-    assert (len(record.rows), record.passes[0].lost_rows, codes(record)) == (7, True, {"cut-off"})
+    profile = read(FAPP[:length])
+    assert (len(profile.rows), profile.passes[0].lost_rows, codes(profile)) == (
+        7,
+        True,
+        {"cut-off"},
+    )
 
 
 PERF_TEXT = """step 5 of 5
@@ -142,20 +149,20 @@ PERF_FORMS = {
 
 @pytest.mark.parametrize("form", PERF_FORMS)
 def test_perf_stat(read, form):
-    record = read(PERF_FORMS[form], "grace")
+    profile = read(PERF_FORMS[form], "grace")
     expected = {"task-clock": 4e9, "CPU_CYCLES": 12e9, "INST_RETIRED": 18e9}
-    assert counts_of(record) == {
+    assert counts_of(profile) == {
         **{k: [v] for k, v in expected.items()},
         "L1D_CACHE_REFILL": [46175],
     }
-    assert record.rows[["seconds", "thread_seconds", "summed"]].values.tolist() == [[2, 4, 1]]
-    coverage = {event: each.values.tolist() for event, each in record.coverage.items()}
-    assert (coverage, record.with_kernel) == ({"L1D_CACHE_REFILL": [0.25]}, {"L1D_CACHE_REFILL"})
-    assert sorted(each.code for each in record.refusals.values()) == [
+    assert profile.rows[["seconds", "thread_seconds", "summed"]].values.tolist() == [[2, 4, 1]]
+    coverage = counts_of(profile, COVERAGE)
+    assert (coverage, profile.with_kernel) == ({"L1D_CACHE_REFILL": [0.25]}, {"L1D_CACHE_REFILL"})
+    assert sorted(each.code for each in profile.refusals.values()) == [
         "not-scheduled",
         "not-supported",
     ]
-    assert not record.notices
+    assert not profile.notices
 
 
 def test_a_perf_line_that_cannot_be_read_is_named(read):
@@ -216,16 +223,16 @@ def labelled(label, *outputs):
     ["{}: ", "[{}] ", "[1,{}]<stderr>:", "[prterun-n1-7@1,{}]<stderr>: ", "[1,{}][n1:7]<stderr>: "],
 )
 def test_perf_under_mpi(read, label):
-    record = read(labelled(label, perf("5 cycles"), perf("7 cycles")), "generic")
-    assert [each.ranks for each in record.passes] == [(0, 1)]
-    assert (counts_of(record), record.notices) == ({"cycles": [5, 7]}, [])
+    profile = read(labelled(label, perf("5 cycles"), perf("7 cycles")), "generic")
+    assert [each.ranks for each in profile.passes] == [(0, 1)]
+    assert (counts_of(profile), profile.notices) == ({"cycles": [5, 7]}, [])
 
 
 def test_results_without_ranks_are_called_repeats(save):
     for one, other in ((perf("5 cycles"), perf("7 cycles")), (likwid(), likwid(thread=1))):
         for paths in ([save(one + other)], [save(one, "0.txt"), save(other, "1.txt")]):
-            record = read_record(paths)
-            assert (len(record.passes), "repeats-or-ranks" in codes(record)) == (2, True)
+            profile = read_profile(paths)
+            assert (len(profile.passes), "repeats-or-ranks" in codes(profile)) == (2, True)
 
 
 def test_a_total_over_threads_says_nothing_of_a_cmg(analyse):
@@ -254,15 +261,15 @@ def test_perf_cuts_cpus_utilized_at_a_decimal_comma(analyse):
     ids=["csv", "csv in nanoseconds", "csv in intervals", "text in intervals"],
 )
 def test_appended_perf_runs_keep_their_own_times(read, run):
-    record = read(run.format(1) + run.format(3))
-    assert record.rows["seconds"].tolist() == [1, 3]
-    assert counts_of(record)["page-faults"] == [10, 30]
+    profile = read(run.format(1) + run.format(3))
+    assert profile.rows["seconds"].tolist() == [1, 3]
+    assert counts_of(profile)["page-faults"] == [10, 30]
 
 
 def test_perf_groups_in_csv_are_one_run(read):
     rows = [f"S{n},4,{n + 1},,{event},1,50.00,,\n" for n in (0, 1) for event in ("r8", "r8")]
-    record = read("".join(rows))
-    assert (len(record.passes), counts_of(record)) == (2, {"INST_RETIRED": [1, 2, 1, 2]})
+    profile = read("".join(rows))
+    assert (len(profile.passes), counts_of(profile)) == (2, {"INST_RETIRED": [1, 2, 1, 2]})
 
 
 def test_one_time_for_all_threads_shows_no_balance(analyse):
@@ -362,19 +369,19 @@ L1D_CACHE_REFILL,PMC0,70,1.844674e+19,,
 
 @pytest.mark.parametrize("text", [LIKWID_TABLES, LIKWID_CSV], ids=["tables", "csv"])
 def test_likwid_regions(read, text):
-    record = read(text)
-    assert (record.cpu.name, list(record.names.values())) == ("a64fx", [("solve",)])
+    profile = read(text)
+    assert (profile.cpu.name, list(profile.names.values())) == ("a64fx", [("solve",)])
     # The two groups took turns: the region's time is their sum, and counts are scaled up to it.
-    assert record.rows[["pass", "thread", "calls"]].values.tolist() == [
+    assert profile.rows[["pass", "thread", "calls"]].values.tolist() == [
         [number, thread, 6] for number in (0, 1) for thread in (12, 13)
     ]
-    assert record.rows["seconds"].tolist() == pytest.approx([0.000956, 0.00099] * 2)
-    assert counts_of(record) == {
+    assert profile.rows["seconds"].tolist() == pytest.approx([0.000956, 0.00099] * 2)
+    assert counts_of(profile) == {
         "CPU_CYCLES": pytest.approx([9e5 * 956 / 476, 1e6 * 990 / 500]),
         "INST_RETIRED": pytest.approx([8e5 * 956 / 476, 1.2e6 * 990 / 500]),
         "L1D_CACHE_REFILL": pytest.approx([70 * 956 / 480]),
     }
-    assert ["wrapped" in each.text for each in record.notices] == [True]
+    assert ["wrapped" in each.text for each in profile.notices] == [True]
 
 
 def likwid(region="solve", thread=0):
@@ -387,9 +394,9 @@ def likwid(region="solve", thread=0):
 
 def test_likwid_under_mpi(read):
     output = likwid("a|b|c") + likwid("io")
-    record = read(labelled("{}: ", output, output))
-    assert sorted(record.names.values()) == [("a|b|c",), ("io",)]
-    assert ([each.ranks for each in record.passes], len(record.rows)) == ([(0, 1)], 4)
+    profile = read(labelled("{}: ", output, output))
+    assert sorted(profile.names.values()) == [("a|b|c",), ("io",)]
+    assert ([each.ranks for each in profile.passes], len(profile.rows)) == ([(0, 1)], 4)
 
 
 def test_likwid_groups_share_the_runs_time(analyse):
@@ -424,8 +431,11 @@ def test_likwid_groups_share_the_runs_time(analyse):
     ],
 )
 def test_likwid_cut_off(read, text, end):
-    record = read(text[: text.index(end) + len(end)])
-    assert (counts_of(record), "cut-off" in codes(record)) == ({"INST_RETIRED": [8e5, 12e5]}, True)
+    profile = read(text[: text.index(end) + len(end)])
+    assert (counts_of(profile), "cut-off" in codes(profile)) == (
+        {"INST_RETIRED": [8e5, 12e5]},
+        True,
+    )
 
 
 def test_likwid_without_markers(analyse):
@@ -446,8 +456,8 @@ def test_likwid_without_markers(analyse):
 def test_a_report_is_of_one_tool(save, tmp_path):
     save(PERF_TEXT, "perf.txt")
     save(PERF_TEXT + block(row({"CPU_CYCLES": 5})))
-    record = read_record([tmp_path])
-    assert (counts_of(record), codes(record)) == ({"CPU_CYCLES": [5]}, {"other-tool"})
+    profile = read_profile([tmp_path])
+    assert (counts_of(profile), codes(profile)) == ({"CPU_CYCLES": [5]}, {"other-tool"})
 
 
 @pytest.mark.parametrize(
