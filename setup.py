@@ -27,6 +27,8 @@ def make(folder: str, target: str) -> bool:
 class BuildWithLibrary(build_py):
     def run(self) -> None:
         super().run()
+        if getattr(self, "editable_mode", False):  # it uses what make builds in the checkout
+            return
         native = Path(self.build_lib, "perf_helper", "built")
         shutil.rmtree(native, ignore_errors=True)
         with tempfile.TemporaryDirectory() as folder:

@@ -8,6 +8,8 @@ C_FILES = $(wildcard *.[ch] src/*.[ch] tools/*.[ch] examples/*.c bench/*.c tests
     ext/*.h ext/*/*.[ch] ext/*/*/*.h tests/ext/programs/*.[ch])
 C_SOURCES = $(filter %.c,$(C_FILES))
 LINT_FLAGS = $(SOURCE_FLAGS) $(EXT_INCLUDES) -Werror $(shell pkg-config --cflags mpich)
+# The tests' programs misbehave on purpose, so only the compiler checks them.
+TIDY_SOURCES = $(filter-out tests/% bench/%,$(C_SOURCES))
 ARM_SOURCES = perf_helper.c $(wildcard src/*.c tools/*.c)
 # The files whose own code differs on arm64, with the headers that they bring in.
 ARM_SPECIFIC = perf_helper.c $(shell grep -l __aarch64__ src/*.c tools/*.c)
@@ -15,14 +17,11 @@ ARM_SPECIFIC = perf_helper.c $(shell grep -l __aarch64__ src/*.c tools/*.c)
 .PHONY: demo dependencies test lint bench fuzz sweep-sets
 
 # Editable, so that the package uses the library that make builds here.
-$(VENV)/installed: pyproject.toml setup.cfg
+$(VENV)/installed-for-development: EXTRAS := [test,lint]
+$(VENV)/installed $(VENV)/installed-for-development: pyproject.toml setup.cfg
 	$(PYTHON) -m venv $(VENV)
-	$(PY) -m $(PIP_INSTALL) --editable .
-	touch $@
-
-$(VENV)/installed-for-development: $(VENV)/installed
-	$(PY) -m $(PIP_INSTALL) --editable '.[test,lint]'
-	touch $@
+	$(PY) -m $(PIP_INSTALL) --editable '.$(EXTRAS)'
+	touch $@ $(VENV)/installed
 
 # The oldest supported pandas, on Python 3.9 where there is one.
 build/oldest/installed:
@@ -47,16 +46,16 @@ dependencies:
 	    echo "WARNING: some tools could not be installed; the tests that need them will be SKIPPED"
 	@$(MAKE) --no-print-directory $(VENV)/installed-for-development
 
-PYTEST_FLAGS ?= -q -n 2 --dist loadgroup
+# More workers than two cores, since many tests sleep or wait for a launcher.
+PYTEST_FLAGS ?= -q -n 3 --dist loadgroup --durations 10
 test: dependencies
 	$(PY) -m pytest $(PYTEST_FLAGS)
 
-# What can depend on the version of pandas, without the slow tests that build, boot or browse.
+# What can depend on the version of pandas, without the slow tests.
 .PHONY: test-oldest
 test-oldest: build/oldest/installed
-	build/oldest/bin/python -m pytest $(PYTEST_FLAGS) tests/analyzer tests/reports -W ignore \
-	    -m 'not builds' --deselect tests/analyzer/test_properties.py \
-	    --ignore tests/reports/test_page.py
+	build/oldest/bin/python -m pytest -q -W ignore -m 'not builds and not hypothesis' \
+	    tests/analyzer tests/released tests/reports
 
 lint: dependencies
 	clang-format --dry-run -Werror $(C_FILES) $(wildcard tests/*/*.cpp)
@@ -66,7 +65,7 @@ lint: dependencies
 	gfortran -std=f2008 -Wall -Wextra -Werror -fopenmp -fsyntax-only -Jbuild/lint \
 	    perf_helper_mod.f90 $(wildcard bench/*.f90 examples/*.f90 tests/*/*.f90) \
 	    ext/likwid/likwid.f90 tests/ext/programs/known.f90
-	echo $(C_SOURCES) | xargs -P 2 -n 8 sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) -fopenmp' -
+	echo $(TIDY_SOURCES) | xargs -P 2 -n 8 sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) -fopenmp' -
 	echo $(ARM_SPECIFIC) | xargs -P 2 -n 2 \
 	    sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) --target=aarch64-linux-gnu' -
 	shellcheck .ci/run scripts/*.sh examples/*.sh

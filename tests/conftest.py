@@ -1,8 +1,10 @@
 """Machines for the tests: the host, the host under sanitizers, and emulated arm64."""
 
+import fcntl
 import os
 import shutil
 import signal
+import zlib
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from arm import emulator  # noqa: E402
 from support import PROGRAMS, ROOT, Emulated, Host, build, require, shell  # noqa: E402
 
 READ_PATHS = ("user", "syscall")
+SLOW_FIXTURES = {"host_build", "checkout", "guest_image", "browser"}
 SANITIZERS = {
     "asan": ("gcc", "-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"),
     "tsan": ("clang", "-O1 -g -fsanitize=thread"),  # it understands only LLVM's OpenMP runtime
@@ -20,7 +23,10 @@ SANITIZERS = {
 
 
 def pytest_configure():
-    """Under nohup or `&` these are ignored, which the tests' programs would inherit."""
+    # The tests start Python often. It should neither compile again nor start BLAS threads.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Under nohup or `&` these are ignored, which the tests' programs would inherit.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
@@ -37,14 +43,12 @@ def pytest_runtest_makereport():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker builds for the emulator and boots it; the other does the same for the host."""
+    """Only one worker builds for the emulator and boots it."""
     for item in items:
         place = getattr(item, "callspec", None) and item.callspec.params.get("anywhere")
         if "emulated" in item.fixturenames or place in READ_PATHS:
             item.add_marker(pytest.mark.xdist_group("arm"))
-        elif "host_build" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("host"))
-        if {"host_build", "guest_image"} & set(item.fixturenames) or "libpfm" in item.name:
+        if SLOW_FIXTURES.intersection(item.fixturenames) or "libpfm" in item.name:
             item.add_marker(pytest.mark.builds)
 
 
@@ -57,15 +61,22 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(scope="session")
 def host_build(tmp_path_factory):
-    """Builds once for each set of compiler and flags."""
-    folders = {}
+    """Builds once for each compiler and flags, whichever of the workers asks first."""
+    shared = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        shared = shared.parent
 
     def built(cc="cc", flags="-O2"):
         require(cc)
-        key = os.path.realpath(shutil.which(cc)), flags
-        if key not in folders:
-            folders[key] = build(tmp_path_factory.mktemp("build"), cc, flags=flags)
-        return folders[key]
+        command = f"{os.path.realpath(shutil.which(cc))} {flags}"
+        folder = shared / f"build-{zlib.crc32(command.encode()):08x}"
+        folder.mkdir(exist_ok=True)
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / "finished").exists():
+                build(folder, cc, flags=flags)
+                (folder / "finished").touch()
+        return folder
 
     return built
 

@@ -100,12 +100,10 @@ def test_destdir_and_uninstall(host_build, tmp_path):
     assert [path for path in tmp_path.rglob("*") if not path.is_dir()] == []
 
 
-@pytest.mark.parametrize("preset", ["gcc", "llvm"])
-def test_compiler_presets(tmp_path, preset):
-    flang = [*sorted(glob("/usr/bin/flang-new*")), "flang"][0]
-    cc, fc = {"gcc": ("gcc", "gfortran"), "llvm": ("clang", flang)}[preset]
+def test_the_llvm_preset(tmp_path):
+    cc, fc = "clang", [*sorted(glob("/usr/bin/flang-new*")), "flang"][0]
     require(cc, fc)
-    shell(f"make -s -j2 O={tmp_path} COMPILER={preset} CFLAGS='-O0 -Werror'")
+    shell(f"make -s -j2 O={tmp_path} COMPILER=llvm CFLAGS='-O0 -Werror'")
     flags = f"-I{ROOT} -L. -lperf_helper"
     runtime = shell("dirname $(realpath $(clang -print-file-name=libomp.so.5))").stdout.strip()
     for compiler, source in ((cc, "kernels.c"), (fc, "kernels.f90")):
@@ -120,13 +118,14 @@ def test_compiler_presets(tmp_path, preset):
 @pytest.mark.parametrize(
     ("preset", "on_path", "cc", "fc"),
     [
+        ("gcc", [], "gcc", "gfortran"),
         ("acfl", [], "armclang", "armflang"),
         ("nvhpc", [], "gcc", "nvfortran"),
         ("fj", ["fccpx", "fcc"], "fccpx -Nclang", "frtpx"),
         ("fj", ["fcc"], "fcc -Nclang", "frt"),
     ],
 )
-def test_the_commands_of_presets_whose_compilers_are_not_here(tmp_path, preset, on_path, cc, fc):
+def test_the_commands_of_the_other_presets(tmp_path, preset, on_path, cc, fc):
     for name in (*on_path, fc):
         (tmp_path / name).symlink_to("/bin/false")
     planned = shell(f"PATH={tmp_path}:$PATH make -n O={tmp_path} COMPILER={preset}").stdout

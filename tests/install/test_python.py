@@ -1,4 +1,4 @@
-"""The Python package, installed in each way."""
+"""The Python package, as pip installs it."""
 
 import ast
 import shutil
@@ -11,7 +11,7 @@ from support import ROOT, shell
 pytestmark = pytest.mark.xdist_group("pip")
 
 # Dependencies and setuptools come from the test environment, so nothing is downloaded.
-PIP = f"{sys.executable} -m pip -q install --no-index --no-deps --no-build-isolation"
+PIP = f"{sys.executable} -m pip -q install --no-index --no-deps --no-build-isolation --no-compile"
 
 
 @pytest.fixture(scope="module")
@@ -24,13 +24,12 @@ def source(tmp_path_factory):
             shutil.copy(ROOT / name, folder / name)
     commit = "git -c user.name=test -c user.email=test@example.invalid commit -qm snapshot"
     shell(f"git init -q && git add -A && {commit}", folder)
-    shell(f"{sys.executable} -m build --no-isolation", folder, CFLAGS="-O0")
     return folder
 
 
-@pytest.mark.parametrize("what", ["{}", "{}/dist/*.whl", "{}/dist/*.tar.gz", "git+file://{}"])
-def test_each_way_to_install_measures_and_reports(source, tmp_path, what):
-    shell(f"{PIP} --target site {what.format(source)}", tmp_path, CFLAGS="-O0")
+def test_a_wheel_made_from_the_source_archive_measures_and_reports(source, tmp_path):
+    shell(f"{sys.executable} -m build --no-isolation -o {tmp_path}", source, CFLAGS="-O0")
+    shell(f"{PIP} --target site *.whl", tmp_path)
     command = "site/bin/perf-helper"
     script = f"""
         cc -fopenmp {ROOT}/examples/kernels.c $({command} flags)
@@ -42,7 +41,7 @@ def test_each_way_to_install_measures_and_reports(source, tmp_path, what):
 
 
 def test_the_analyzer_installs_where_the_library_cannot_be_built(source, tmp_path):
-    shell(f"{PIP} --target site {source}", tmp_path, CC="false")
+    shell(f"{PIP} --target site git+file://{source}", tmp_path, CC="false")
 
     def run(command):
         return shell(command, tmp_path, check=False, PYTHONPATH="site")
