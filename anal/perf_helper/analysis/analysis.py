@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -34,17 +35,19 @@ from perf_helper.model.arrays import Floats, Ints, known, mean_where
 from perf_helper.model.catalog import Catalog, load_catalog
 from perf_helper.model.cpus import find_cpu
 from perf_helper.model.events import event_table
-from perf_helper.model.fields import NONE
+from perf_helper.model.fields import NONE, concat
 from perf_helper.model.flags import MISSING
 from perf_helper.model.notices import Notice
 from perf_helper.model.profile import Profile, Tables
 from perf_helper.model.values import Values
+from perf_helper.readers.executors import Jobs
 from perf_helper.readers.read import read_profile
 from perf_helper.readers.selftest import FILE_NAME, SelfTest, read_selftest
 
 PathLike = Union[str, "os.PathLike[str]"]
 Seconds = Mapping[int, float]  # by section, or by path in an analysis by path
 _AFTER_VALUE = ("status", "note", "samples", "min", "max", "stdev")
+_ROWS_IN_CHUNK = 30_000  # of reduced rows
 _SEVERAL_CPUS = 1.2  # a process's CPU time over its wall time
 
 
@@ -59,6 +62,7 @@ def load(
     peak_gflops: float | None = None,
     peak_gbs: float | None = None,
     progress: bool = False,
+    jobs: Jobs = None,
     cls: type[Analysis] | None = None,
 ) -> Any:
     """Analyse one or more log files or folders; `-` is standard input.
@@ -76,7 +80,7 @@ def load(
         find_cpu(cpu)  # refuse an unknown name before a long read
     paths = _paths(path)
     try:
-        profile = read_profile(paths, cpu, progress)
+        profile = read_profile(paths, cpu, progress, reduce_ranks, jobs)
         notes = (note for each in sorted(paths) for note in RunFolder(each).notes())
         profile.notices.extend(Notice("plan", note) for note in dict.fromkeys(notes))
         catalog = load_catalog(profile.cpu, _paths(formulas))
@@ -153,25 +157,50 @@ class Analysis:
 
     @property
     def has_thread_rows(self) -> bool:
-        return True
+        """Otherwise the job is large, and grouping by thread reads its logs again."""
+        return self.profile.reduced is None
 
     def chunks(self) -> Iterator[Analysis]:
-        yield self
+        """Analyses that together have this one's groups, and each fit in memory."""
+        if self.has_thread_rows or self.by in ("section", "path"):
+            yield self
+            return
+        by_thread = self.by == "thread"
+        for profile in self.profile.batches() if by_thread else self._ranges_of_ranks():
+            chunk = Analysis(profile, self.settings, self.by)
+            chunk._levels = {"section": self.by_section}
+            yield chunk
+
+    def _ranges_of_ranks(self) -> Iterator[Profile]:
+        sizes = self._tables["figures"].groupby("rank").size()
+        for _, own in sizes.groupby(sizes.cumsum() // _ROWS_IN_CHUNK):
+            first, last = own.index[[0, -1]]
+            tables = {n: t[t["rank"].between(first, last)] for n, t in self._tables.items()}
+            yield replace(self.profile, reduced=tables)
+
+    @cached_property
+    def _tables(self) -> Tables:
+        if self.by == "thread":
+            parts = defaultdict(list)
+            for batch in self.profile.batches():
+                for name, table in reduce_ranks(batch, by_thread=True).items():
+                    parts[name].append(table)
+            return {name: concat(own) for name, own in parts.items()}
+        if self.profile.reduced is not None:
+            return self.profile.reduced
+        if self.by != "section":
+            return self.by_section._tables
+        return reduce_ranks(self.profile, keep_threads=True)
 
     @cached_property
     def engine(self) -> Engine:
         """For this package's own use."""
         if self.by == "path" and len(self.call_paths) == len(self.by_section.places):
             return self.by_section.engine  # Each section has one path.
-        if self.by in ("section", "thread"):
-            is_threads = self.by == "thread"
-            tables = reduce_ranks(self.profile, by_thread=is_threads, keep_threads=not is_threads)
-        else:
-            tables = self.by_section.engine.groups.tables
         failed = self.selftest.failed if self.selftest else {}
         ghz = self.settings.ghz or self.cpu.constant("nominal_ghz")
         has_cycles = event_table(self.cpu).cycles not in failed
-        groups = Groups(self.profile, tables, self.by, ghz if has_cycles else None)
+        groups = Groups(self.profile, self._tables, self.by, ghz if has_cycles else None)
         return one_run.make_engine(groups, failed) or Engine(Totals(groups, failed))
 
     # The groups
@@ -196,7 +225,8 @@ class Analysis:
 
     @property
     def key_columns(self) -> list[str]:
-        return list(self.keys.columns)
+        further = ["call_path"] if self.by == "path" else LEVELS[self.by][1:]
+        return ["section", "name", *further]
 
     def groups_of(self, section: int) -> Ints:
         """The positions of a section's groups in `places`, `keys` and all `Values`."""
@@ -415,7 +445,7 @@ class Analysis:
 
     @cached_property
     def wall_by_pass(self) -> pd.DataFrame:
-        return wall_times(self.profile, self.by_section.engine.groups.tables["outermost"])
+        return wall_times(self.profile, self.by_section._tables["outermost"])
 
     @cached_property
     def _wall(self) -> pd.Series[float]:

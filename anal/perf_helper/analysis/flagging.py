@@ -111,7 +111,9 @@ class Flagger:
         if profile.with_kernel.intersection(events):
             yield groups.everywhere, Flag("with-kernel")
         for name in events:
-            if shares := [np.nanmin(values) for values, _ in groups.readings(COVERAGE + name)]:
+            if shares := [
+                np.fmin.reduce(own, initial=1) for own, _ in groups.readings(COVERAGE + name)
+            ]:
                 scaled = in_any_pass(groups.has_reading(COVERAGE + name))
                 yield scaled, Flag("multiplexed", f"{min(shares):.0%}", name)
         for flag, flawed in totals.flaws.items():
