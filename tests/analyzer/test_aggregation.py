@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from analyzer.synthetic import block, codes, count, metric, row
+from analyzer.synthetic import block, codes, count, metric, process, row
 from perf_helper.analysis import load
 from perf_helper.errors import PerfHelperError
 
@@ -101,6 +101,14 @@ def test_overhead_is_flagged_and_not_subtracted(analyse):
     assert [(each.code, each.sections) for each in analysis.notices] == [("overhead", (1,))]
 
 
+def test_a_pause_for_snapshots_is_overhead_and_not_self_time(analyse):
+    outer = row(seconds=4, path="1", paused_seconds=0.2)
+    inner = row(section=2, path="1/2", paused_seconds=0.1)
+    analysis = analyse(process(outer, inner, pair_ns=0))
+    assert analysis.tree["self_seconds"].tolist() == pytest.approx([2.8, 0.9])
+    assert analysis.metric("overhead_percentage").values == pytest.approx([7.5, 10])
+
+
 @pytest.mark.parametrize(
     ("wait", "spins"), [("active", True), ("default", True), ("passive", False)]
 )
@@ -117,33 +125,31 @@ def test_sections_that_enclose_each_other(analyse):
 
 
 def test_cmg_events_count_once_per_cmg(analyse):
-    def process(rank, host, node):
+    def one(rank, host, node):
         rows = (row({"EA_L2": 1e9, "EA_CORE": 1e9}, thread=t, node=node) for t in range(3))
         return block(*rows, cpu="a64fx", rank=rank, host=host)
 
-    analysis = analyse(
-        process(0, "a", 4) + process(1, "a", 4) + process(2, "a", 5) + process(3, "b", 4)
-    )
+    analysis = analyse(one(0, "a", 4) + one(1, "a", 4) + one(2, "a", 5) + one(3, "b", 4))
     assert metric(analysis, "l2_energy_j").value == pytest.approx(3 * 32)
     assert metric(analysis, "core_energy_j").value == pytest.approx(12 * 8)
-    assert "NUMA node" in metric(analyse(process(0, "a", None)), "l2_energy_j").note
-    assert math.isnan(metric(analyse(process(0, "a", None)), "l2_energy_j").value)
+    assert "NUMA node" in metric(analyse(one(0, "a", None)), "l2_energy_j").note
+    assert math.isnan(metric(analyse(one(0, "a", None)), "l2_energy_j").value)
 
 
 def test_memory_is_counted_once_per_host(analyse):
     traffic = {"ARM_CMN/eventid=13,type=0x05/": 1e9}
 
-    def process(rank, host, counts):
+    def one(rank, host, counts):
         first = row({**FLOPS, **counts}, host_seconds=2 if counts else None)
         return block(first, row(FLOPS, thread=1), rank=rank, host=host)
 
-    log = process(0, "a", traffic) + process(1, "a", traffic) + process(2, "a", {})
-    analysis = analyse(log + process(3, "b", traffic))
+    log = one(0, "a", traffic) + one(1, "a", traffic) + one(2, "a", {})
+    analysis = analyse(log + one(3, "b", traffic))
     assert metric(analysis, "mem_gbs").value == 2 * 64 / 2
     assert "other processes" in metric(analysis, "mem_gbs").note
     assert metric(analysis, "arithmetic_intensity").value == 8 * 4 / 128
     assert math.isnan(metric(analysis.regroup("rank"), "mem_gbs", rank=0).value)
-    assert "some hosts" in metric(analyse(log + process(3, "b", {})), "mem_gbs").note
+    assert "some hosts" in metric(analyse(log + one(3, "b", {})), "mem_gbs").note
 
 
 def test_zen4_data_fabric_in_two_passes(analyse):

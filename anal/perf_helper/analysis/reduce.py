@@ -219,7 +219,9 @@ def _overhead(rows: pd.DataFrame, tree: CallTree) -> dict[str, Floats]:
     """What measuring a path and its descendants cost, and whether other threads measured any."""
     time_only, logged = _is_one_of(rows["gap"], TIME_ONLY), rows["team_seconds"].to_numpy()
     estimated = ((rows["calls"] + rows["reentries"]) * rows["pair_ns"]).to_numpy() / 1e9
-    own_cost = np.where(time_only, 0, np.fmax(estimated, logged))
+    own_cost = (
+        np.where(time_only, 0, np.fmax(estimated, logged)) + rows["paused_seconds"].to_numpy()
+    )
 
     # Each row is listed under its own path first, and again under each ancestor.
     sources, paths = tree.ancestors(rows["path"].to_numpy())
@@ -232,7 +234,7 @@ def _overhead(rows: pd.DataFrame, tree: CallTree) -> dict[str, Floats]:
 
     # The serial thread, and a team under the team calls, waits for the thread that pays most.
     cost = np.where(rows["serial"] | rows["team"], by_team[team[own_lane]], by_lane[own_lane])
-    cost = np.where(time_only, logged, cost)  # These rows have no markers.
+    cost = np.where(time_only, logged + own_cost, cost)  # These rows have no markers.
     seconds = rows["seconds"].fillna(0)
     finished_share = (seconds / (seconds + rows["open_seconds"])).fillna(0)
     has_helpers = np.bincount(team) > np.bincount(team[own_lane], minlength=len(teams))
@@ -256,13 +258,15 @@ def _with_mpi_of_rank(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _self_seconds(rows: pd.DataFrame, tree: CallTree, unit: list[str]) -> Floats:
-    """For each row, its rank's time in the path less that in its children. Sections add paths."""
+    """For each row, its rank's time in the path, less its children and pauses for snapshots."""
     is_path = rows["path"].to_numpy() != NONE
     calls = rows.loc[is_path, ["pass", "rank", "thread", "section", "path"]]
     calls["seconds"] = rows["seconds"].fillna(0) + rows["open_seconds"]
     calls["parent"] = tree.parent[calls["path"]]
     number, paths = group_numbers(calls[[*unit, "section", "path", "parent"]])
     paths["seconds"] = combine(calls["seconds"], number, len(paths), "max")
+    running = calls["seconds"] - rows.loc[is_path, "paused_seconds"]
+    paths["running"] = combine(running, number, len(paths), "max")
 
     # Children whose times do not fit one after another ran side by side, on several threads.
     parents = [*unit, "parent"]
@@ -271,7 +275,7 @@ def _self_seconds(rows: pd.DataFrame, tree: CallTree, unit: list[str]) -> Floats
     children = {"in_turn": in_turn, "side_by_side": by_thread.groupby(parents).max()}
     paths = paths.join(pd.DataFrame(children), on=[*unit, "path"]).fillna(0)
     nested = paths["in_turn"].where(paths["in_turn"] <= paths["seconds"], paths["side_by_side"])
-    paths["self"] = (paths["seconds"] - nested).clip(lower=0)
+    paths["self"] = (paths["running"] - nested).clip(lower=0)
 
     result = np.empty(len(rows))
     result[is_path] = paths["self"].to_numpy()[number]

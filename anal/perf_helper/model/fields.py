@@ -61,6 +61,7 @@ PATH_FIELDS: Fields = {
     "team_seconds": OPTIONAL_AMOUNT,  # on a time-only row, the part that measuring cost
     "other_cpu_seconds": AMOUNT,
     "probed_seconds": AMOUNT,
+    "paused_seconds": AMOUNT,  # held by snapshots, without the time of nested sections
     # Logged under --auto. These exclude nested sections.
     "barrier_seconds": AMOUNT,
     "overlap_seconds": AMOUNT,
