@@ -63,6 +63,7 @@ def load(
     peak_gbs: float | None = None,
     progress: bool = False,
     jobs: Jobs = None,
+    exe: PathLike | Iterable[PathLike] = (),
     cls: type[Analysis] | None = None,
 ) -> Any:
     """Analyse one or more log files or folders; `-` is standard input.
@@ -80,7 +81,7 @@ def load(
         find_cpu(cpu)  # refuse an unknown name before a long read
     paths = _paths(path)
     try:
-        profile = read_profile(paths, cpu, progress, reduce_ranks, jobs)
+        profile = read_profile(paths, cpu, progress, reduce_ranks, jobs, _paths(exe))
         notes = (note for each in sorted(paths) for note in RunFolder(each).notes())
         profile.notices.extend(Notice("plan", note) for note in dict.fromkeys(notes))
         catalog = load_catalog(profile.cpu, _paths(formulas))
@@ -360,14 +361,14 @@ class Analysis:
     @cached_property
     def rank_times(self) -> pd.DataFrame:
         """The host and mean times of each section and rank."""
-        totals = self.regroup("rank").engine.totals
-        names = ("busy_seconds", "self_seconds", "mpi_seconds", "mpi_calls")
-        hosts = totals.groups.tables["ranks"].drop_duplicates("rank").set_index("rank")["host"]
-        return (
-            totals.groups.keys.join(hosts, on="rank")
-            .assign(seconds=totals.mean("elapsed_seconds"), **{n: totals.mean(n) for n in names})
-            .set_index(["section", "rank"])
+        names = ("elapsed_seconds", "busy_seconds", "self_seconds", "mpi_seconds", "mpi_calls")
+        table = pd.concat(
+            chunk.places.assign(**{name: chunk.engine.totals.mean(name) for name in names})
+            for chunk in self.regroup("rank").chunks()
         )
+        ranks = self.by_section._tables["ranks"].drop_duplicates("rank").set_index("rank")
+        table = table.join(ranks["host"], on="rank").rename(columns={names[0]: "seconds"})
+        return table.set_index(["section", "rank"]).sort_index()
 
     def slowest_sum(self, seconds: Seconds) -> float:
         """Adds up times of sections that different threads may have run at the same time.

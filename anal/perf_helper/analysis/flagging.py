@@ -52,8 +52,9 @@ class Flagger:
 
         intact = totals.present & ~np.array([each.lost_rows for each in profile.passes])
         self.cut_off = in_any_pass(totals.present) & ~in_any_pass(intact) & (groups.by != "thread")
-        self.unfinished = in_any_pass(groups.holds("running") & best)
-        self.left_open = groups.having("left_open") & ~groups.having("running")
+        running = groups.figure("open_seconds") > 0
+        self.unfinished = in_any_pass(running & best)
+        self.left_open = groups.having("left_open") & ~in_any_pass(running)
         self.missed_stop = in_any_pass(groups.figure("missed") > 0)
         self.dropped = groups.having("dropped")
         self.one_thread = _counts_one_thread(totals)

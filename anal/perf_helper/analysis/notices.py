@@ -10,15 +10,18 @@ import pandas as pd
 
 from perf_helper.analysis.engine import Engine
 from perf_helper.analysis.flagging import OVERHEAD_LIMIT, Flagger
+from perf_helper.analysis.groups import Groups
+from perf_helper.analysis.tables import section_label
 from perf_helper.analysis.totals import Totals
 from perf_helper.model.arrays import Mask, in_any_pass, known, mean_where
 from perf_helper.model.catalog import Catalog
-from perf_helper.model.notices import Notice, notice, some_of
+from perf_helper.model.notices import Notice, name_ranks, notice, some_of
 from perf_helper.readers.selftest import SelfTest
 
 _SLIGHT_SHARE = 0.001  # of the wall time: overhead below it is flagged on the value only
 _OPEN_SHARE = 0.05  # of the wall time: by how much the unmarked time may be open without a notice
 _NAMED_SHARE = 0.05  # of the longest section. Short ones are disturbed all the time.
+_STUCK_SECONDS = 1  # A snapshot of a healthy job finds ranks in shorter calls.
 
 Candidate = tuple[Mask, str, str]  # the sections that a notice holds for, its key and its detail
 
@@ -29,7 +32,7 @@ def find_notices(
     """`engine` works by section. `wall` is a row of `wall_times`."""
     profile = engine.totals.profile
     notices = [*profile.notices, *_about_events(engine.totals, catalog, selftest)]
-    notices += engine.notices(catalog)
+    notices += [*_stuck_ranks(engine.groups), *engine.notices(catalog)]
     sections = engine.groups.keys["section"].to_numpy()
     for groups, key, detail in _about_sections(engine.flagger):
         if groups.any():
@@ -68,11 +71,33 @@ def _about_events(totals: Totals, catalog: Catalog, selftest: SelfTest | None) -
         yield notice("guessed-sve", f"{profile.cpu.constant('sve_bits'):g}")
 
 
+def _stuck_ranks(groups: Groups) -> Iterator[Notice]:
+    """Names the MPI calls that ranks had long been in when the log of a pass ended."""
+    profile, rows = groups.profile, groups.rows
+    rows = rows[rows["is_section"] & (rows["open_seconds"] >= _STUCK_SECONDS)]
+    rows = rows[rows["section"].map(profile.kinds) == "mpi"]
+    if rows.empty:
+        return
+    number = rows["pass"].max()
+    rows = rows[rows["pass"] == number]
+    places = []
+    # The call with the fewest ranks is the most telling.
+    for section, own in sorted(rows.groupby("section"), key=lambda pair: len(pair[1])):
+        call, seconds = section_label(profile, section), own["open_seconds"].max()
+        places.append(f"{name_ranks(own['rank'])} in {call} for {seconds:.3g} s")
+    others = sorted({max(rank, 0) for rank in profile.passes[number].ranks} - set(rows["rank"]))
+    if others:
+        yield notice("stuck others", some_of(places), name_ranks(others))
+    else:
+        yield notice("stuck", some_of(places))
+
+
 def _about_sections(flagger: Flagger) -> Iterator[Candidate]:
     """The gravest first."""
     totals, groups = flagger.totals, flagger.totals.groups
     yield in_any_pass(groups.left_out), "short-pass", ""
-    yield flagger.unfinished, "unfinished", ""
+    is_mpi = groups.keys["section"].map(totals.profile.kinds).to_numpy() == "mpi"
+    yield flagger.unfinished & ~is_mpi, "unfinished", ""
     yield flagger.left_open, "open", ""
     missed = np.nansum(groups.figure("missed"), axis=0).max()
     yield flagger.missed_stop, "missed-stop", f"{missed:,.0f}"

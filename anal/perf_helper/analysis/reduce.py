@@ -49,6 +49,7 @@ FIGURES = {
     STARTED: Figure("sum", ALL),
     ALL: Figure("sum", ALL),
     "missed": Figure("sum", ALL),
+    "open_seconds": Figure("max", ALL),
     "other_cpu_seconds": Figure("sum", ALL),
     "probed_seconds": Figure("sum", ALL),
     "seconds": Figure("max", FINISHED),
@@ -158,6 +159,7 @@ def thread_figures(profile: Profile, rows: pd.DataFrame, by_thread: bool) -> dic
     seconds = np.where(from_cycles, cycles / 1e9, column["seconds"])
     elapsed = np.where(finished, seconds, 0) + column["open_seconds"]
     waits = np.nan_to_num(column["wait_seconds"]) + np.nan_to_num(column["mpi_seconds"])
+    waits += column["open_seconds"] * _is_one_of(rows["kind"], "mpi")
     busy = np.where(column["common_time"], np.nan, np.maximum(elapsed - waits, 0))
     common_time = column["common_time"] & ~column["summed"]
     self_seconds = column["self_seconds"]
@@ -179,7 +181,7 @@ def thread_figures(profile: Profile, rows: pd.DataFrame, by_thread: bool) -> dic
         STARTED: (finished | running).astype(np.int32),
         ALL: np.ones(len(rows), np.int32),
         **{name: column[name] for name in ("calls", "missed", "wait_seconds", "pair_seconds")},
-        **{name: column[name] for name in ("other_cpu_seconds", "probed_seconds")},
+        **{name: column[name] for name in ("open_seconds", "other_cpu_seconds", "probed_seconds")},
         "seconds": seconds,
         "thread_seconds": np.where(column["summed"], column["thread_seconds"], seconds),
         "elapsed_seconds": np.where(common_time & by_thread, np.nan, elapsed),
@@ -198,7 +200,6 @@ def thread_figures(profile: Profile, rows: pd.DataFrame, by_thread: bool) -> dic
         "has_time": has_time,
         "from_cycles": from_cycles,
         "time_only": _is_one_of(rows["gap"], TIME_ONLY),
-        "running": running,
         "left_open": column["open"] & (column["missed"] == 0),
         "has_workers": column["thread"] > 0,
         "has_helpers": column["has_helpers"] > 0,

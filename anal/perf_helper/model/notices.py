@@ -38,6 +38,10 @@ _NOTICES = {
         "Too few threads counted to estimate {} everywhere, so findings on those may be missing. "
         "The same `perf-helper run` without --one-run measures them exactly."
     ),
+    "stuck": "When the log ended, these MPI calls had not returned: {}.",
+    "stuck others": (
+        "When the log ended, these MPI calls had not returned: {}. They may wait for {}."
+    ),
     "short-pass": "a pass that lacks some threads or ranks is left out.",
     "open": f"{Flag('open')}.",
     "dropped": "some calls were past a limit of the library, and are left out.",
@@ -182,3 +186,9 @@ def some_of(items: Iterable[object]) -> str:
     words = [str(item) for item in items]
     more = len(words) - _LISTED
     return ", ".join(words[:_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def name_ranks(ranks: Iterable[int]) -> str:
+    """Such as `rank 3` or `ranks 0, 1`."""
+    numbers = list(ranks)
+    return f"{'ranks' if len(numbers) > 1 else 'rank'} {some_of(numbers)}"
