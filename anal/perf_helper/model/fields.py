@@ -156,9 +156,9 @@ def _typed(field: Field, values: Any, size: int) -> Any:
         given = pd.Categorical(values)
         texts, codes = given.categories.tolist(), given.codes
     allowed = tuple(sorted({*texts, field.absent})) if field.type is str else field.type
-    numbers = {text: number for number, text in enumerate(allowed)}
+    code_of = {text: number for number, text in enumerate(allowed)}
     # The last entry serves the code -1, which marks a missing value.
-    new_codes = [numbers.get(text, numbers[field.absent]) for text in (*texts, field.absent)]
+    new_codes = [code_of.get(text, code_of[field.absent]) for text in (*texts, field.absent)]
     return pd.Categorical.from_codes(np.array(new_codes)[codes], dtype=_text_type(allowed))
 
 

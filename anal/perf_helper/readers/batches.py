@@ -94,7 +94,7 @@ def batches_for(
     files = [{block.path for unit in own for block in unit.blocks} for own in by_rank]
     batches = []
     for numbers in split(files, weights):
-        blocks = defaultdict(list)
+        blocks: dict[int, list[Block]] = defaultdict(list)
         for unit in (unit for number in numbers for unit in by_rank[number]):
             blocks[unit.pass_number] += unit.blocks
         passes = {key: replace(executions[key], blocks=blocks[key]) for key in sorted(blocks)}

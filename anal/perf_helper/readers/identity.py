@@ -43,7 +43,7 @@ def choose_cpu(blocks: list[Block], requested: str | None, notices: list[Notice]
         tuple((key, block.keys[key]) for key in ("cpu", "midr", "sve_bits") if key in block.keys)
         for block in blocks
     }
-    stated = [dict(items) for items in sorted(distinct)]
+    stated: list[dict[str, str]] = [dict(items) for items in sorted(distinct)]
     sve_bits = _common_sve_bits(stated)
     logged = [cpu for cpu in map(cpu_of_header, stated) if cpu]
     for one, other in combinations(logged, 2):

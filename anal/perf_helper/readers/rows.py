@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def make_rows(
     tree = CallTree([*filter(None, paths), *top_level])
 
     blocks = lines["block"].to_numpy()
-    given = {str(name): values for name, values in lines.items() if name not in ("block", "name")}
+    given: dict[str, Any] = dict(lines.drop(columns=["block", "name"]))
     given.update(_on_lines(places, lines))
     given["path"] = np.append(tree.numbers(paths), NONE)[lines["path"].cat.codes]
     given["host"] = pd.Categorical([block.keys.get("host", "") for block in raw.blocks])[blocks]
@@ -170,7 +171,9 @@ def _merge_lines(lines: pd.DataFrame, tree: CallTree, host_events: Collection[st
     placed = pd.concat([paths[is_kept].reset_index(drop=True), facts], axis=1)
 
     unplaced = sections[~is_placed]
-    given = {name: unplaced[name] for name in lines.columns if name not in PATH_FIELDS}
+    given: dict[str, Any] = {
+        name: unplaced[name] for name in lines.columns if name not in PATH_FIELDS
+    }
     given.update(calls=unplaced["calls"], seconds=unplaced["seconds"])
     given["path"] = tree.numbers((section,) for section in unplaced["section"].tolist())
     rows = concat([placed[lines.columns], make_frame(ROW_FIELDS, given, len(unplaced))])

@@ -55,11 +55,12 @@ def name_all(
     An MPI call is logged as CALL@ADDRESS, if the place that made it is known. `programs` are the
     files that the user gave with --exe.
     """
-    logged = [(key, "", address) for key, address in regions.items()]
-    logged += [(key, *name.split("@", 1)) for key, name in mpi_calls.items() if "@" in name]
-    by_address = defaultdict(list)
-    for key, call, address in sorted(logged):
-        by_address[address].append((key, call))
+    by_address: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    for key, logged in regions.items():
+        by_address[logged].append((key, ""))
+    for key, name in sorted(mpi_calls.items()):
+        call, _, logged = name.partition("@")
+        by_address[logged].append((key, call))
     known = {**kept, **look_up(by_address.keys() - kept.keys(), descriptions, programs)}
 
     names, uses = {}, Counter[str]()
@@ -154,7 +155,8 @@ def read_kept(folder: Path) -> dict[str, str]:
 
 def keep_from_logs(folder: Path, logs: Iterable[Path]) -> None:
     """Looks up the addresses in these logs, and adds their names to the run folder."""
-    lines, old_names = set(), set()
+    lines: set[bytes] = set()
+    old_names: set[str] = set()
     for log in logs:
         data = log.read_bytes()
         lines.update(line.partition(b" block=")[0] for line in _DESCRIPTION.findall(data))

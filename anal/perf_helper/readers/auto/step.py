@@ -126,8 +126,8 @@ def _serial_rows(profile: Profile) -> pd.DataFrame:
         pairs=rows["calls"].where(is_marker),
     )
     threads = outermost[is_outermost].groupby([*_RANK, "thread"]).sum(min_count=1)
-    ranks = processes.astype({"host": object}).groupby(_RANK)
-    ranks = ranks.agg({"wall_seconds": "sum", "host": "first", "pair_ns": "first"})
+    by_rank = processes.astype({"host": object}).groupby(_RANK)
+    ranks = by_rank.agg({"wall_seconds": "sum", "host": "first", "pair_ns": "first"})
     ranks = ranks.join(threads.groupby(_RANK).max()).dropna(subset="covered").reset_index()
     # A pass that lost rows would make their time look serial.
     is_known = ~np.array([each.lost_rows for each in profile.passes])[ranks["pass"]]

@@ -122,7 +122,7 @@ def _in_mpi(profile: Profile, is_mpi: Mask) -> dict[str, Floats]:
         row = find_rows(rows, totals, keys)
         return np.bincount(row[row != NONE], values[row != NONE], len(rows))
 
-    rank_seconds = np.maximum(ranks["seconds"], ranks["alone"]).to_numpy()
+    rank_seconds = ranks[["seconds", "alone"]].max(axis=1).to_numpy()
     return {
         "mpi_seconds": on_rows(threads, ROW_KEYS, threads["seconds"].to_numpy()),
         "mpi_calls": on_rows(threads, ROW_KEYS, threads["calls"].to_numpy()),

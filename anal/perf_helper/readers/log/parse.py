@@ -142,7 +142,8 @@ def _parse_comments(
     }
     lists[COUNT] += [own_counts] if own_counts else []
 
-    columns = {key: np.full(size, NONE, np.int32) for key in ("rank", "section", "thread")}
+    places = ("rank", "section", "thread")
+    columns: dict[str, Any] = {key: np.full(size, NONE, np.int32) for key in places}
     columns.update(_parse_values(words, spans, size))
     columns["position"] = words.starts[at] + offset
     columns["stream"] = _streams(columns["rank"], block_keys)
@@ -155,9 +156,9 @@ def _parse_comments(
     is_row &= (columns["thread"] != NONE) & ~starts_with("begin", "end", "event=", "note=")
     is_thread = starts_with("thread=") & (columns["thread"] != NONE) & ~is_row
     is_header = ~is_row & ~is_thread
-    places = (columns[key][is_header].tolist() for key in ("position", "stream", "rank"))
+    stamps = (columns[key][is_header].tolist() for key in ("position", "stream", "rank"))
     texts = words.slices(words.starts[at[is_header] + 1], line_ends[is_header])
-    headers = list(map(_header, *places, texts))
+    headers = list(map(_header, *stamps, texts))
 
     thread_keys = columns.keys() & {*THREAD_FIELDS, "position", "stream"}
     threads = pd.DataFrame({key: columns[key][is_thread] for key in sorted(thread_keys)})

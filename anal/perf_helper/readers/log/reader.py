@@ -205,12 +205,13 @@ def _parse_file(
 
 
 def _joined(parts: list[Parsed]) -> Parsed:
-    headers, lines, threads, counts, unreadable, cuts = map(list, zip(*parts))
     return Parsed(
-        list(chain(*headers)),
-        *(concat(frames) for frames in (lines, threads, counts)),
-        list(chain(*unreadable)),
-        list(chain(*cuts)),
+        headers=[header for part in parts for header in part.headers],
+        lines=concat([part.lines for part in parts]),
+        threads=concat([part.threads for part in parts]),
+        counts=concat([part.counts for part in parts]),
+        unreadable=[position for part in parts for position in part.unreadable],
+        cuts=[position for part in parts for position in part.cuts],
     )
 
 
