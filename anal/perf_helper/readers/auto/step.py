@@ -132,7 +132,8 @@ def _serial_rows(profile: Profile) -> pd.DataFrame:
     # A pass that lost rows would make their time look serial.
     is_known = ~np.array([each.lost_rows for each in profile.passes])[ranks["pass"]]
     ranks = ranks[is_known & ~_do_times_overlap(profile, rows.loc[is_outermost, "section"])]
-    return ranks[[*_RANK, "host"]].assign(
+    places: pd.DataFrame = ranks[[*_RANK, "host"]]
+    return places.assign(
         seconds=(ranks["wall_seconds"] - ranks["covered"]).clip(lower=0),
         team_seconds=ranks["pair_ns"] * ranks["pairs"] / 1e9,
     )

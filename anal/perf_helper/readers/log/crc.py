@@ -108,8 +108,9 @@ def _in_whole_records(lines: Lines) -> Mask:
     is_record = lines.is_comment[firsts]
     comments = firsts[is_record]
     starts, ends = lines.starts[comments], lines.ends[comments + sizes[is_record] - 1]
-    keys = _find_checks(lines, starts, lines.ends[comments])
-    digits, has_check = keys + len(_CHECK), keys >= 0
+    checks = np.append(0, lines.positions_of(_CHECK, rare_byte=b"k"))
+    keys = checks[np.searchsorted(checks, lines.ends[comments]) - 1]  # the last on each line
+    digits, has_check = keys + len(_CHECK), keys >= starts
     is_record[is_record] = has_check
     starts, ends, digits = starts[has_check], ends[has_check], digits[has_check]
 
@@ -126,16 +127,6 @@ def _in_whole_records(lines: Lines) -> Mask:
         found = np.array(crcs, ">u4").tobytes().hex().encode()
         is_record[is_record] = np.frombuffer(found, "<u8") == stated
     return np.repeat(is_record, sizes)
-
-
-def _find_checks(lines: Lines, starts: Ints, ends: Ints) -> Ints:
-    """Where the `check` key is on each line, or -1. It is usually last, or last but for `rank`."""
-    size = len(_CHECK + _BLANK)
-    before_rank = lines.starts_of_numbers(ends - 1) - len(b" rank=") - size
-    found: Ints = np.where(lines.holds(before_rank, _CHECK), before_rank, ends - 1 - size)
-    for line in np.flatnonzero(~lines.holds(found, _CHECK) | (found < starts)).tolist():
-        found[line] = lines.data.rfind(_CHECK, starts[line], ends[line])
-    return found
 
 
 def _all_pass(data: bytearray, starts: Ints, end: int, stated: Ints) -> bool:

@@ -206,7 +206,8 @@ def _parse_lists(text: Text, found: _Spans) -> _Counts:
     numbers = items.starts_of_numbers(items.ends - 1)
     values = items.integers(numbers, items.ends - 1)
     valid = known(values) & items.holds(numbers - 1, b":")
-    lines = np.repeat(found.lines, [each.count(b";") + 1 for each in lists])
+    list_ends = PADDING + np.cumsum(found.ends - found.starts + 1)
+    lines = np.repeat(found.lines, np.diff(np.searchsorted(items.starts, list_ends), prepend=0))
     events = _texts(items, items.starts[valid], numbers[valid] - 1)
     return _Counts(lines[valid], events, values[valid])
 

@@ -66,6 +66,11 @@ class Text:
             result[result] = self.holds(positions[result] + 8, text[8:])
         return result
 
+    def positions_of(self, text: bytes, rare_byte: bytes) -> Ints:
+        """Everywhere that `text` stands. The search is for one of its bytes first."""
+        found: Ints = np.flatnonzero(self._bytes == ord(rare_byte)) - text.index(rare_byte)
+        return found[self.holds(found, text)]
+
     def first_bytes(self, starts: Ints, ends: Ints) -> Ints:
         """Up to eight bytes of each range, as one integer."""
         result: Ints = self._octets[starts] & _FIRST_BYTES.take(ends - starts, mode="clip")
