@@ -1,6 +1,9 @@
 """The job as a whole, on synthetic logs of --auto."""
 
+import math
 import zlib
+
+import pytest
 
 from analyzer.synthetic import process, row
 
@@ -32,3 +35,106 @@ def test_a_hung_job_shows_each_rank_in_its_call(analyse):
     (text,) = (str(each) for each in analysis.notices if each.code == "stuck")
     assert "rank 0 in MPI_Recv for 9 s, ranks 1, 2 in MPI_Barrier for 8 s" in text
     assert "may wait for rank 3" in text
+
+
+def hybrid(rank, slow=(0.8, 1.6), **keys):
+    """Serial code for 0.4 s, a region whose thread 1 has half the work, and a barrier."""
+    longest = slow[rank]
+    waits = keys.pop("waits", (0, 0.5))
+    region = [
+        call(REGION, longest, thread, calls=20, barrier_seconds=share * longest, **keys)
+        for thread, share in enumerate(waits)
+    ]
+    barrier = call("MPI_Barrier", 1.6 - longest, calls=20, shortest=0)
+    return auto(call("MPI_Init", 1), *region, barrier, rank=rank, ranks=2, wall_seconds=3)
+
+
+def test_the_account_and_efficiencies_of_a_hybrid_job(analyse):
+    # Of 4 threads' 8 s: work 2 x 0.4 + 1.5 x 2.4, MPI 0.8, waits 0.5 x 2.4, idle 1.2 + 0.4.
+    expected = {
+        **{"compute": 55, "mpi": 10, "openmp_wait": 15, "serial_idle": 20, "measuring": 0},
+        **{"parallel_efficiency": 0.55, "mpi_parallel_efficiency": 0.8},
+        **{"mpi_load_balance": 0.8, "mpi_communication": 1},
+        **{"openmp_parallel_efficiency": 0.65, "openmp_serialization": 5.2 / 6.8},
+        **{"openmp_load_balance": 0.85, "openmp_scheduling": 1},
+    }
+    job = analyse(hybrid(0) + hybrid(1)).job
+    assert {name: job[name] for name in expected} == pytest.approx(expected, abs=1e-9)
+    assert math.isnan(job["peak_rss_bytes"])
+
+
+def test_imbalance_that_moves_between_threads_needs_the_longest_work_of_each_call(analyse):
+    def factors(*longest):
+        blocks = (hybrid(n, waits=(0.25, 0.25), longest_work_seconds=longest[n]) for n in (0, 1))
+        job = analyse("".join(blocks)).job
+        return job["openmp_load_balance"], job["openmp_scheduling"], job["openmp_wait"]
+
+    assert factors(0.8, 1.6) == pytest.approx((0.85, 1, 15))
+    assert factors(0.6, 1.2) == pytest.approx((1, 0.85, 15))
+    assert factors(None, None) == pytest.approx((math.nan, math.nan, 15), nan_ok=True)
+
+
+def test_markers_alone_give_resources_and_no_account(analyse):
+    used = {"system_seconds": 2, "read_bytes": 10}
+    job = analyse("".join(process(row(), rank=n, peak_rss_bytes=5 + n, **used) for n in (0, 1))).job
+    known = {name: value for name, value in job.items() if not math.isnan(value)}
+    assert known == {"peak_rss_bytes": 6, "system_seconds": 4, "read_bytes": 20}
+
+
+def test_measuring_is_charged_once(analyse):
+    """The opening thread's 1 s is timed. Its worker's 1 s shows as waiting in the region."""
+    region = [call(REGION, 4, 0, calls=1000, barrier_seconds=1), call(REGION, 3, 1, calls=1000)]
+    measuring = call("measuring", 1, calls=1000, kind="measuring")
+    analysis = analyse(auto(*region, measuring, pair_ns=10**6))
+    assert analysis.measuring_seconds == 2
+    shares = [analysis.job[name] for name in ("compute", "openmp_wait", "serial_idle", "measuring")]
+    assert shares == pytest.approx([55, 0, 25, 20])
+
+
+@pytest.mark.parametrize(("shortest", "late"), [(0.0008, 0.99), (0.09, 0)])
+def test_waiting_for_a_late_rank_is_told_from_transfer(analyse, shortest, late):
+    ranks = (auto(call("MPI_Allreduce", 1, calls=10, shortest=shortest), rank=n) for n in (0, 1))
+    facts = analyse("".join(ranks)).section_facts.query("kind == 'mpi'")
+    assert facts["late_seconds"].item() == pytest.approx(late, abs=1e-3)
+    assert facts["transfer_seconds"].item() == pytest.approx(1 - late, abs=1e-3)
+
+
+@pytest.mark.parametrize(("slow", "hosts"), [((2, 3), {"n1": 1.5}), ((2,), {}), ((1, 2), {})])
+def test_a_host_is_slow_only_if_all_its_ranks_are(analyse, slow, hosts):
+    def rank(number):
+        work = 9 if number in slow else 6
+        rows = call(REGION, work), call("MPI_Barrier", 9 - work)
+        return auto(*rows, rank=number, host=f"n{number // 2}", wall_seconds=9)
+
+    assert dict(analyse("".join(map(rank, range(6)))).slow_hosts["ratio"]) == hosts
+
+
+@pytest.mark.parametrize(
+    ("cpus", "cpu_seconds", "switches", "shared"),
+    [
+        (["0", "0", "1", "2"], 20, 0, [("0", 2, (0,))]),
+        (["0-1"] * 4, 10, 0, [("0-1", 4, (0, 1))]),
+        (["0-1"] * 4, 1, 1000, [("0-1", 4, (0, 1))]),  # beside other work on the host
+        (["0-1"] * 4, 1, 0, []),  # They sleep.
+        (["0,2", "0,2", "1,3", "1,3"], 20, 1000, []),
+    ],
+)
+def test_threads_that_compete_for_cpus(analyse, cpus, cpu_seconds, switches, shared):
+    def rank(number):
+        lines = [
+            f"thread={n} role={role} cpus={cpus[2 * number + n]} involuntary_switches={switches}"
+            for n, role in enumerate(["serial", "worker"])
+        ]
+        rows = call(REGION, 9), call(REGION, 9, 1)
+        return auto(*rows, lines=lines, rank=number, host="n0", cpu_seconds=cpu_seconds)
+
+    analysis = analyse(rank(0) + rank(1))
+    assert analysis.placement["cpus"].tolist() == cpus
+    found = analysis.shared_cores
+    assert list(zip(found["cpus"], found["threads"], found["ranks"])) == shared
+
+
+@pytest.mark.parametrize(("threads", "ranks"), [(12, [0]), (13, [])])
+def test_a_team_that_would_fit_in_one_cmg(analyse, threads, ranks):
+    rows = (row(thread=n, node=4 + n % 2) for n in range(threads))
+    assert analyse(process(*rows, cpu="a64fx")).straddling_ranks == ranks

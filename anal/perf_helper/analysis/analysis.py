@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Union
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis import one_run
+from perf_helper.analysis import job, one_run, placement
 from perf_helper.analysis.engine import Engine
 from perf_helper.analysis.groups import LEVELS, Groups
 from perf_helper.analysis.notices import find_notices
@@ -348,7 +348,12 @@ class Analysis:
         with np.errstate(all="ignore"):
             running = totals.input("thread_seconds") / totals.input("seconds")
         nodes = groups.count_places("host", "node").max(axis=1)
+        mpi = totals.mean("mpi_seconds")
+        transfer = mpi * groups.keys["section"].map(self._transfer_shares()).fillna(0)
         return groups.keys.assign(
+            transfer_seconds=transfer,
+            late_seconds=mpi - transfer,
+            uncounted_seconds=engine.flagger.uncounted_seconds,
             kind=groups.keys["section"].map(self.profile.kinds),
             time_only=groups.having("time_only"),
             hosts=groups.count_places("host").max(axis=1),
@@ -358,6 +363,17 @@ class Analysis:
             running_threads=np.maximum(mean_where(running, totals.present), 1),
         ).set_index("section")
 
+    def _transfer_shares(self) -> Mapping[int, float]:
+        by_path = self.regroup("path")
+        totals, names = by_path.engine.totals, ("shortest_call_seconds", "mpi_seconds", "mpi_calls")
+        table = by_path.places.assign(
+            path=[self.call_paths[number] for number in by_path.places["path"]],
+            ranks=totals.groups.ranks.max(axis=1),
+            **{name: totals.mean(name) for name in names},
+        )
+        calls = table[table["section"].map(self.profile.kinds) == "mpi"]
+        return dict(job.transfer_shares(calls)) if len(calls) else {}
+
     @cached_property
     def rank_times(self) -> pd.DataFrame:
         """The host and mean times of each section and rank."""
@@ -366,8 +382,7 @@ class Analysis:
             chunk.places.assign(**{name: chunk.engine.totals.mean(name) for name in names})
             for chunk in self.regroup("rank").chunks()
         )
-        ranks = self.by_section._tables["ranks"].drop_duplicates("rank").set_index("rank")
-        table = table.join(ranks["host"], on="rank").rename(columns={names[0]: "seconds"})
+        table = table.join(self.ranks["host"], on="rank").rename(columns={names[0]: "seconds"})
         return table.set_index(["section", "rank"]).sort_index()
 
     def slowest_sum(self, seconds: Seconds) -> float:
@@ -449,12 +464,57 @@ class Analysis:
         return wall_times(self.profile, self.by_section._tables["outermost"])
 
     @cached_property
-    def _wall(self) -> pd.Series[float]:
-        """Skips the passes that were dropped for the longest section, so that none exceeds it."""
+    def _dropped_passes(self) -> list[int]:
+        """Those left out for the longest section. The wall time skips them, so that it fits."""
         totals = self.by_section.engine.totals
         seconds = np.nan_to_num(mean_where(totals.input("elapsed_seconds"), totals.present))
-        disturbed = np.flatnonzero(totals.disturbed[seconds.argmax()]).tolist()
-        return self.wall_by_pass.drop(index=disturbed, errors="ignore").mean()
+        return np.flatnonzero(totals.disturbed[seconds.argmax()]).tolist()
+
+    @cached_property
+    def _wall(self) -> pd.Series[float]:
+        return self.wall_by_pass.drop(index=self._dropped_passes, errors="ignore").mean()
+
+    def _in_usual_passes(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of the passes that `wall_seconds` is the mean of."""
+        usual = table["pass"].isin(self.wall_by_pass.index.difference(self._dropped_passes))
+        return table[usual] if usual.any() else table
+
+    @cached_property
+    def _rank_totals(self) -> pd.DataFrame:
+        return self._in_usual_passes(self.by_section._tables["ranks"])
+
+    @cached_property
+    def job(self) -> dict[str, float]:
+        """How all threads' time divides, the efficiencies, and the resources used."""
+        return job.describe_job(self._rank_totals, self._in_usual_passes(self.profile.processes))
+
+    @property
+    def measuring_seconds(self) -> float:
+        """What our own start and stop added to the run's time."""
+        return job.measuring_seconds(self._rank_totals)
+
+    @cached_property
+    def ranks(self) -> pd.DataFrame:
+        """The host and size of each rank, and its mean times over all sections."""
+        return job.describe_ranks(self._rank_totals)
+
+    @cached_property
+    def slow_hosts(self) -> pd.DataFrame:
+        return job.slow_hosts(self.ranks)
+
+    @cached_property
+    def placement(self) -> pd.DataFrame:
+        """The CPUs that each thread may run on."""
+        return placement.placed_threads(self.profile)[["host", "rank", "thread", "cpus"]]
+
+    @cached_property
+    def shared_cores(self) -> pd.DataFrame:
+        return placement.shared_cores(placement.placed_threads(self.profile))
+
+    @property
+    def straddling_ranks(self) -> list[int]:
+        """Those whose threads ran on several NUMA nodes, though one has enough cores for them."""
+        return placement.straddling_ranks(self.ranks, self.cpu)
 
     @property
     def wall_seconds(self) -> float:

@@ -60,6 +60,9 @@ class Flagger:
         self.one_thread = _counts_one_thread(totals)
         self.unreached_seconds = _unreached_seconds(totals)
 
+        observed = mean_where(groups.figure("other_cpu_seconds"), totals.present)
+        self.uncounted_seconds = np.where(self.one_thread, observed, self.unreached_seconds)
+
         self.team = groups.having("team")
         self.threaded = groups.having("has_workers") & in_any_pass(totals.input("threads") > 1)
         self.spinning = bool(profile.processes["wait"].isin(["active", "default"]).any())

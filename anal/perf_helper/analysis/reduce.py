@@ -7,7 +7,7 @@ Everything but `--by thread` is computed from the result, which is a dict of fra
     counts ...   its counts, in one frame for each set of events, so that few cells are empty
     places       the hosts and NUMA nodes that its threads ran on
     shared NAME  for each such place, one reading of a count that the threads there share
-    ranks        one row for each pass and rank, over all sections
+    ranks        one row for each pass and rank, over all sections, which job.py needs
     threads      each thread's times; only for a job that was small enough to be read whole
     outermost    the outermost calls of the busiest rank, which wall.py needs
 
@@ -25,6 +25,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from perf_helper.analysis.job import rank_totals
 from perf_helper.analysis.wall import outermost_calls
 from perf_helper.model.arrays import Floats, Ints, Mask, combine, group_numbers, known
 from perf_helper.model.calltree import CallTree
@@ -127,15 +128,12 @@ def reduce_rows(
     gaps = rows["gap"].cat
     gap = gaps.categories[combine(gaps.codes, group, len(reduced), "max")]
     places = rows.groupby([*keys, "host", "node"], observed=True)["seconds"].max()
-    ranks = rows.groupby(["pass", "rank"]).agg(
-        host=("host", "first"), threads=("thread", "nunique"), last_thread=("thread", "max")
-    )
     tables = {
         "figures": pd.DataFrame({**dict(reduced), **columns, "gap": pd.Categorical(gap)}),
         **_counts(profile, rows, np.where(figures[FINISHED], group, NONE), reduced),
         "places": places.reset_index(),
         **_shared_counts(profile, rows[figures[FINISHED] > 0], keys),
-        "ranks": ranks.reset_index(),
+        "ranks": rank_totals(profile, _own_cost(profile.rows)),
         "outermost": outermost_calls(profile),
     }
     if keep_threads:
@@ -216,14 +214,17 @@ def _is_one_of(texts: pd.Series[str], *wanted: str) -> Mask:
     return np.asarray(texts.cat.categories.isin(wanted)[texts.cat.codes.to_numpy()])
 
 
+def _own_cost(rows: pd.DataFrame) -> Floats:
+    """What each row's start and stop cost, and the snapshots that held it up."""
+    estimated = (rows["calls"] + rows["reentries"]) * rows["pair_ns"] / 1e9
+    markers = np.fmax(estimated.to_numpy(), rows["team_seconds"].to_numpy())
+    has_markers = ~_is_one_of(rows["gap"], TIME_ONLY)
+    return np.asarray(np.where(has_markers, markers, 0) + rows["paused_seconds"].to_numpy())
+
+
 def _overhead(rows: pd.DataFrame, tree: CallTree) -> dict[str, Floats]:
     """What measuring a path and its descendants cost, and whether other threads measured any."""
-    time_only, logged = _is_one_of(rows["gap"], TIME_ONLY), rows["team_seconds"].to_numpy()
-    estimated = ((rows["calls"] + rows["reentries"]) * rows["pair_ns"]).to_numpy() / 1e9
-    own_cost = (
-        np.where(time_only, 0, np.fmax(estimated, logged)) + rows["paused_seconds"].to_numpy()
-    )
-
+    own_cost = _own_cost(rows)
     # Each row is listed under its own path first, and again under each ancestor.
     sources, paths = tree.ancestors(rows["path"].to_numpy())
     listed = rows[["pass", "rank", "thread"]].iloc[sources].assign(path=paths)
@@ -235,7 +236,8 @@ def _overhead(rows: pd.DataFrame, tree: CallTree) -> dict[str, Floats]:
 
     # The serial thread, and a team under the team calls, waits for the thread that pays most.
     cost = np.where(rows["serial"] | rows["team"], by_team[team[own_lane]], by_lane[own_lane])
-    cost = np.where(time_only, logged + own_cost, cost)  # These rows have no markers.
+    # A row without markers has its cost from the reader.
+    cost = np.where(_is_one_of(rows["gap"], TIME_ONLY), rows["team_seconds"] + own_cost, cost)
     seconds = rows["seconds"].fillna(0)
     finished_share = (seconds / (seconds + rows["open_seconds"])).fillna(0)
     has_helpers = np.bincount(team) > np.bincount(team[own_lane], minlength=len(teams))

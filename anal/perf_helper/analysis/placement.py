@@ -1,0 +1,76 @@
+"""Where threads were allowed to run, and where too many of them competed for the same CPUs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cache
+
+import pandas as pd
+
+from perf_helper.model.cpus import Cpu
+from perf_helper.model.profile import Profile
+
+# Threads that mostly sleep may share a CPU. They compete if they keep their CPUs busy for this
+# share of the time, or if the kernel takes the CPU away from each this often in a second.
+_BUSY_SHARE, _SWITCHES_PER_SECOND = 0.75, 20
+_MOST_CPUS = 1 << 16
+
+
+def placed_threads(profile: Profile) -> pd.DataFrame:
+    """The threads of the first pass whose log gives their CPUs, with their process's times."""
+    threads = profile.threads[profile.threads["cpus"] != ""]
+    threads = threads[threads["pass"] == threads["pass"].min()]
+    rules = {"host": "first", "wall_seconds": "max", "cpu_seconds": "sum"}
+    ranks = profile.processes.groupby(["pass", "rank"]).agg(rules)
+    return threads.join(ranks, on=["pass", "rank"]).reset_index(drop=True)
+
+
+@cache
+def parse_cpus(text: str) -> frozenset[int]:
+    """A list such as `0-3,8`. Empty if it is anything else."""
+    try:
+        ends = [[min(int(end), _MOST_CPUS) for end in part.split("-")] for part in text.split(",")]
+    except ValueError:
+        return frozenset()
+    return frozenset(cpu for own in ends for cpu in range(own[0], own[-1] + 1))
+
+
+def shared_cores(threads: pd.DataFrame) -> pd.DataFrame:
+    """One row for each set of a host's CPUs on which more threads compete than it has CPUs."""
+    # Helper threads, such as an MPI library's, sleep nearly always.
+    threads = threads[threads["role"] != "other"]
+    team = threads.groupby("rank")["thread"].transform("size")
+    threads = threads.assign(
+        load=threads["cpu_seconds"] / threads["wall_seconds"] / team,
+        waited=threads["involuntary_switches"] > _SWITCHES_PER_SECOND * threads["wall_seconds"],
+    )
+    all_cpus, found = threads["cpus"].to_numpy(), []
+    for host, positions in sorted(threads.groupby("host", observed=True).indices.items()):
+        for cpus, inside in _crowded(frozenset(Counter(all_cpus[positions]).items())).items():
+            own, size = threads.iloc[positions], len(parse_cpus(cpus))
+            own = own[own["cpus"].isin(inside)]
+            if own["load"].sum() > _BUSY_SHARE * size or own["waited"].sum() > size:
+                found.append((host, cpus, size, len(own), tuple(own["rank"].unique().tolist())))
+    return pd.DataFrame(found, columns=["host", "cpus", "cpu_count", "threads", "ranks"])
+
+
+@cache  # A large job has the same lists on every host.
+def _crowded(threads: frozenset[tuple[str, int]]) -> dict[str, list[str]]:
+    """Takes CPU lists with their numbers of threads.
+
+    Gives the smallest lists that hold more threads than CPUs, each with the lists inside it.
+    """
+    sizes, crowded = dict(threads), {}
+    lists = sorted(filter(parse_cpus, sizes), key=lambda cpus: (len(parse_cpus(cpus)), cpus))
+    for cpus in lists:
+        inside = [each for each in lists if parse_cpus(each) <= parse_cpus(cpus)]
+        is_crowded = sum(sizes[each] for each in inside) > len(parse_cpus(cpus))
+        if is_crowded and not any(each in crowded for each in inside):
+            crowded[cpus] = inside
+    return crowded
+
+
+def straddling_ranks(ranks: pd.DataFrame, cpu: Cpu) -> list[int]:
+    """Empty if the size of this CPU's NUMA nodes is unknown."""
+    node_cores = (cpu.constant("socket_cores") or 0) / (cpu.constant("socket_nodes") or 1)
+    return list(ranks.index[(ranks["nodes"] > 1) & (ranks["threads"] <= node_cores)].tolist())
