@@ -90,7 +90,9 @@ def load(
         test = read_selftest(tests[0], profile.cpu) if tests else None
     except OSError as error:
         raise PerfHelperError(f"cannot read {error.filename}: {error.strerror}.") from None
-    return (cls or Analysis)(profile, Settings(catalog, ghz, test, (peak_gflops, peak_gbs)), by)
+    command = next(filter(None, (RunFolder(each).command() for each in sorted(paths))), [])
+    settings = Settings(catalog, ghz, test, (peak_gflops, peak_gbs), command)
+    return (cls or Analysis)(profile, settings, by)
 
 
 def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -114,6 +116,7 @@ class Settings(NamedTuple):
     ghz: float | None = None  # the clock for logs without times, if not the CPU's nominal one
     selftest: SelfTest | None = None
     peaks: tuple[float | None, float | None] = (None, None)  # GFLOP/s and GB/s of one host
+    command: Sequence[str] = ()  # that `perf-helper run` measured
 
 
 class JobSize(NamedTuple):
@@ -136,7 +139,7 @@ class Analysis:
 
     def __init__(self, profile: Profile, settings: Settings, by: str = "section") -> None:
         self.profile, self.settings, self.by, self.cpu = profile, settings, by, profile.cpu
-        self.catalog, _, self.selftest, self.given_peaks = settings
+        self.catalog, _, self.selftest, self.given_peaks, self.command = settings
         self.call_paths, self.path_parents = profile.tree.paths, profile.tree.parent
         self._levels = {by: self}
         self._metrics: dict[str, Values] = {}

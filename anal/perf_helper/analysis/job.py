@@ -122,7 +122,7 @@ def describe_job(ranks: pd.DataFrame, processes: pd.DataFrame) -> dict[str, floa
         job[["compute", "mpi", *EFFICIENCIES[:4]]] = np.nan
     passes = processes.groupby("pass")
     job["peak_rss_bytes"] = processes["peak_rss_bytes"].max()
-    for name in ("system_seconds", "read_bytes", "written_bytes"):
+    for name in ("system_seconds", "read_bytes", "written_bytes", "page_faults"):
         job[name] = passes[name].sum().where(passes[name].count() == passes.size()).mean()
     return {str(name): float(value) for name, value in job.items()}
 

@@ -112,6 +112,13 @@ class RunFolder:
             return list(self.read().get("notes", ()))
         return []
 
+    def command(self) -> list[str]:
+        """The command that was measured, if the folder tells."""
+        with suppress(PerfHelperError):
+            command = self.read().get("identity", {}).get("command")
+            return list(map(str, command)) if isinstance(command, list) else []
+        return []
+
     def start(self, identity: Identity, overwrite: bool) -> None:
         """Begins or resumes a run. Refuses a folder that holds anything else."""
         old = self.read()

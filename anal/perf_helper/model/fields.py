@@ -119,6 +119,7 @@ PROCESS_FIELDS: Fields = {
     **dict.fromkeys(["wall_seconds", "cpu_seconds", "system_seconds"], TOTAL),
     **dict.fromkeys(["snapshot_seconds", "read_bytes", "written_bytes"], OPTIONAL_AMOUNT),
     "peak_rss_bytes": GREATEST,
+    "page_faults": OPTIONAL_AMOUNT,
     **dict.fromkeys(["auto", "concurrent"], FLAG),
     "other_threads_cpu_seconds": OPTIONAL_AMOUNT,
     "mpi": Field(str, "last", ""),
