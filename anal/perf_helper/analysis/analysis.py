@@ -493,7 +493,9 @@ class Analysis:
 
     @property
     def measuring_seconds(self) -> float:
-        """What our own start and stop added to the run's time."""
+        """What our own start and stop added to the run's time. NaN if the log does not tell."""
+        if self.profile.processes["pair_ns"].isna().all():
+            return np.nan
         return job.measuring_seconds(self._rank_totals)
 
     @cached_property

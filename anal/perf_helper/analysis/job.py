@@ -131,11 +131,13 @@ def _account(ranks: pd.DataFrame) -> dict[str, float]:
     """Of one pass. The amounts are seconds, summed over all threads."""
     team, own_seconds = ranks["team"], ranks["wall_seconds"] - ranks["start_up"]
     seconds = own_seconds.max()
-    # A rank that is done before the others waits for them in MPI_Finalize.
-    serial_mpi = ranks["serial_mpi"] + seconds - own_seconds
+    # A rank that is done before the others waits for them in MPI_Finalize. Without MPI, it idles.
+    early, uses_mpi = seconds - own_seconds, (ranks["start_up"] + ranks["serial_mpi"]).any()
+    serial_mpi = ranks["serial_mpi"] + early * uses_mpi
     serial = (seconds - ranks["in_regions"] - ranks["opener_cost"]).clip(lower=0)
     serial_mpi = serial_mpi.clip(upper=serial)
-    mpi, idle = (serial_mpi + ranks["team_mpi"]).sum(), ((team - 1) * serial).sum()
+    mpi = (serial_mpi + ranks["team_mpi"]).sum()
+    idle = ((team - 1) * serial + early * (not uses_mpi)).sum()
     in_regions = team * (ranks["in_regions"] - _worker_cost(ranks))
     wait = (in_regions - ranks["team_work"] + ranks["locks"]).clip(lower=0).sum()
     wait = np.nan if ranks["lacks_waits"].any() else wait

@@ -22,7 +22,7 @@ def placed_threads(profile: Profile) -> pd.DataFrame:
     threads = threads[threads["pass"] == threads["pass"].min()]
     rules = {"host": "first", "wall_seconds": "max", "cpu_seconds": "sum"}
     ranks = profile.processes.groupby(["pass", "rank"]).agg(rules)
-    return threads.join(ranks, on=["pass", "rank"]).reset_index(drop=True)
+    return pd.merge(threads, ranks.reset_index(), on=["pass", "rank"])
 
 
 @cache
