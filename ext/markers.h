@@ -2,7 +2,7 @@
 #ifndef PH_MARKERS_H
 #define PH_MARKERS_H
 
-#include "door.h"
+#include "extension.h"
 #include "perf_helper.h"
 
 #include <string.h>
@@ -34,7 +34,7 @@ static inline int ph_by_name(int (*call)(int id), const char *name) {
 
 // Programs written for these tools need not say when they have finished.
 __attribute__((constructor)) static void ph_expect_exit(void) {
-    perf_door_expect_exit();
+    perf_extension_2.expect_exit();
 }
 
 #endif

@@ -1,10 +1,5 @@
 // The procedures that perf_helper_mod.f90 declares.
-#include "perf_helper.h"
 #include "session.h"
-
-#include <limits.h>
-#include <stdio.h>
-#include <string.h>
 
 // An id beyond int must stay invalid, not wrap into a real section.
 static int narrow(int64_t id) {
@@ -29,7 +24,8 @@ static struct ph_section *_Atomic recent[1024];
 static PH_COLD int by_name_slowly(const char *name, int length, int (*call)(int)) {
     struct ph_section *_Atomic *slot = &recent[(uintptr_t)name % PH_COUNT(recent)];
     ph_prepare();
-    struct ph_section *section = ph_section_named(name, strnlen(name, trimmed(name, length)));
+    struct ph_section *section =
+        ph_section_named(PH_MARKED, name, strnlen(name, trimmed(name, length)));
     if (section && *slot != section)
         *slot = section;
     return call(section ? section->id : -1);
@@ -53,9 +49,11 @@ static int same(int id) {
 
 #pragma GCC visibility push(default)
 
-// Routines with a string are not bind(c), so compilers may or may not add an underscore. They pass
-// its length as int or size_t, in a register whose low half is the same.
-#define BOTH_SPELLINGS(name) extern __typeof__(name##_)(name) __attribute__((alias(#name "_")));
+// Routines with a string are not bind(c), so compilers add one underscore, none, or two (-ff2c).
+// They pass its length as int or size_t, in a register whose low half is the same.
+#define ALL_SPELLINGS(name)                                                                        \
+    extern __typeof__(name##_)(name) __attribute__((alias(#name "_"))),                            \
+        name##__ __attribute__((alias(#name "_")));
 
 #define ALL_KINDS(verb)                                                                            \
     void perf_f_##verb##_i4(const int32_t *id) {                                                   \
@@ -67,7 +65,7 @@ static int same(int id) {
     void perf_f_##verb##_named_(const char *name, int length) {                                    \
         by_name(name, length, perf_##verb##_section);                                              \
     }                                                                                              \
-    BOTH_SPELLINGS(perf_f_##verb##_named)
+    ALL_SPELLINGS(perf_f_##verb##_named)
 ALL_KINDS(start)
 ALL_KINDS(stop)
 ALL_KINDS(start_team)
@@ -89,8 +87,8 @@ void perf_f_name_i8_(const int64_t *id, const char *name, int length) {
     name_section(narrow(*id), name, length);
 }
 
-BOTH_SPELLINGS(perf_f_section_id)
-BOTH_SPELLINGS(perf_f_name_i4)
-BOTH_SPELLINGS(perf_f_name_i8)
+ALL_SPELLINGS(perf_f_section_id)
+ALL_SPELLINGS(perf_f_name_i4)
+ALL_SPELLINGS(perf_f_name_i8)
 
 #pragma GCC visibility pop

@@ -1,27 +1,25 @@
 // Counters: each thread's pinned perf_event group, and the events that cover a whole host.
 // They run from open to close, and sections take differences.
-#ifndef PH_GROUP_H
-#define PH_GROUP_H
+#pragma once
 
 #include "events.h"
-
-#include <linux/perf_event.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 // What read gives for every event here: a group, with both times.
 enum { PH_READ_MEMBERS, PH_READ_ENABLED, PH_READ_RUNNING, PH_READ_VALUES };
 
-// The routines in group.c, one for each register, rely on this layout.
+// The routines in registers.c, one for each register, rely on this layout.
 struct ph_register {
     const volatile struct perf_event_mmap_page *page;
     const void *next_routine;
 };
 
 struct ph_group {
-    long bytes;                // Of one read; 0 if there is nothing to read.
-    uint64_t missed, running;  // Enabled minus running time, and running time, at the last read.
-    uint64_t last_read, quiet; // In ticks. After a longer pause, the descriptor is checked first.
+    long bytes,
+        reads; // The size of one read, or 0 if there is nothing to read; how many were made.
+    uint64_t time_not_running,
+        running; // Enabled minus running time, and running time, at the last read.
+    uint64_t last_read,
+        trusted_ticks; // In ticks. After a longer pause, the descriptor is checked first.
     int count, fds[PH_GROUP_EVENTS];
     // The sum of the pages' sequence locks at the last refresh. Each only grows, so an equal sum
     // means that none has moved.
@@ -29,25 +27,31 @@ struct ph_group {
     const void *first_routine; // NULL if the group is read by system call.
     struct ph_register registers[PH_GROUP_EVENTS];
     uint64_t ids[PH_GROUP_EVENTS];    // The kernel's, to notice a number that the program reused.
-    uint8_t members[PH_GROUP_EVENTS]; // Places in the event list.
+    uint8_t members[PH_GROUP_EVENTS]; // Indexes into the event list.
     bool map_failed;
 };
 
 // Opens those per-thread events of a set that fit, in order, on the calling thread. The first
-// group of a set records why the others do not in their verdicts. Later groups pass `shortfall`,
+// group of a set records why the others do not in their refusals. Later groups pass `missing`,
 // and get the reason for whatever they lack there.
 void ph_group_open(struct ph_group *group, struct ph_events *events, int set,
-                   const struct ph_cpu *cpu, struct ph_verdict *shortfall);
+                   const struct ph_cpu *cpu, struct ph_refusal *missing);
+
+// The steps of that. The first opens for the calling thread, or host-wide on `cpu`; member 0 leads
+// the group, and starts disabled. Both return 0 or an errno, which the third turns into a refusal.
+int ph_group_open_member(struct ph_group *group, int member, const struct ph_event *event, int cpu);
+int ph_group_enable(struct ph_group *group, bool must_run);
+void ph_explain_error(struct ph_refusal *refusal, const struct ph_event *event, int error);
 
 // Gives back descriptors, and pages unless fork has left them behind. The members stay known.
 void ph_group_close(struct ph_group *group, bool forked);
 
 // Reads by system call, and catches up with the pages. Returns what was lost since the last read,
-// and tries to count again. Clears `valid` if the snapshot cannot begin an interval.
-enum ph_message ph_group_read_slowly(struct ph_group *group, uint64_t *snapshot, bool *valid);
+// and tries to count again. Clears `valid` if the values cannot begin an interval.
+enum ph_message ph_group_read_slowly(struct ph_group *group, uint64_t *values, bool *valid);
 
 // Moves a descriptor up, to where the program's own files are unlikely to follow if it closes it.
-int ph_descriptor_hide(int fd);
+int ph_descriptor_move_up(int fd);
 
 // The `ulimit -n` that leaves room for `count` descriptors beside the program's `own`, or with 0
 // beside all that it may open now.
@@ -75,23 +79,27 @@ static inline long ph_read(int fd, uint64_t *buffer, long bytes) {
 
 // Returns whether the group has counted without a break since its last read. A pinned group
 // that lost its counters reads short; on another core type it only stops running.
-static inline bool ph_group_read(struct ph_group *group, uint64_t *snapshot, uint64_t now) {
+static inline bool ph_group_read(struct ph_group *group, uint64_t *values, uint64_t now) {
     long bytes = group->bytes;
-    if (PH_UNLIKELY(now - group->last_read > group->quiet ||
-                    ph_read(group->fds[0], snapshot, bytes) != bytes))
+    if (PH_UNLIKELY(now - group->last_read > group->trusted_ticks ||
+                    ph_read(group->fds[0], values, bytes) != bytes))
         return false;
-    uint64_t running = snapshot[PH_READ_RUNNING];
-    if (PH_UNLIKELY(snapshot[PH_READ_ENABLED] - running != group->missed ||
+    uint64_t running = values[PH_READ_RUNNING];
+    if (PH_UNLIKELY(values[PH_READ_ENABLED] - running != group->time_not_running ||
                     running == group->running))
         return false;
     group->running = running;
     group->last_read = now;
+    group->reads++;
     return true;
 }
 
+bool ph_registers_map(struct ph_group *group), ph_registers_refresh(struct ph_group *group);
+void ph_registers_unmap(struct ph_group *group);
+
 // Reads the registers themselves. Fails if the kernel has touched any event since the last
 // refresh: after a context switch, an overflow or the loss of a counter.
-static inline bool ph_group_read_registers(const struct ph_group *group, uint64_t *snapshot) {
+static inline bool ph_group_read_registers(const struct ph_group *group, uint64_t *values) {
 #ifdef __aarch64__
     // Turning perf_user_access off revokes access without touching the pages.
     uint64_t access;
@@ -99,7 +107,7 @@ static inline bool ph_group_read_registers(const struct ph_group *group, uint64_
     if (PH_UNLIKELY(!(access & 1 << 3)))
         return false;
     register const struct ph_register *registers __asm__("x12") = group->registers;
-    register uint64_t *values __asm__("x13") = snapshot + PH_READ_VALUES;
+    register uint64_t *values __asm__("x13") = values + PH_READ_VALUES;
     register uint64_t sequences __asm__("x14") = group->sequences;
     __asm__ volatile("blr %3"
                      : "+r"(registers), "+r"(values), "+r"(sequences)
@@ -107,25 +115,23 @@ static inline bool ph_group_read_registers(const struct ph_group *group, uint64_
                      : "x9", "x10", "x11", "x16", "x30", "memory");
     return (uint32_t)sequences == 0;
 #else
-    (void)group, (void)snapshot;
+    (void)group, (void)values;
     return false;
 #endif
 }
 
 // Host-wide events, such as a memory controller's, are outside the threads' groups: the first
 // thread into a section reads them, and so does the last one out.
-struct ph_host_tally {
+struct ph_host_totals {
     int threads;
     uint64_t began, ticks;
     struct {
         uint64_t start, total, breaks;
         enum ph_message gap;
-    } events[]; // By place in the event list.
+    } events[]; // By index into the event list.
 };
 
 // Opens every instance of the listed PH_HOST events. Returns whether any is counted.
 bool ph_host_open(struct ph_events *events);
-void ph_host_close(void); // Frees the tallies too.
-void ph_host_mark(struct ph_host_tally **tally, bool entering);
-
-#endif
+void ph_host_close(void); // Frees the totals too.
+void ph_host_read(struct ph_host_totals **totals, bool entering);

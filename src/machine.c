@@ -1,20 +1,9 @@
 #include "machine.h"
 
-#include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <limits.h>
-#include <link.h>
-#include <linux/perf_event.h>
-#include <sched.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/auxv.h>
-#include <sys/prctl.h>
-#include <unistd.h>
+
+_Atomic long ph_own_bytes_read;
 
 bool ph_read_line(char *line, size_t size, const char *path_format, ...) {
     char path[PATH_MAX];
@@ -31,6 +20,7 @@ bool ph_read_line(char *line, size_t size, const char *path_format, ...) {
     close(fd);
     if (length < 0)
         return false;
+    ph_own_bytes_read += length;
     line[length] = '\0';
     line[strcspn(line, "\n")] = '\0';
     return true;
@@ -223,84 +213,9 @@ struct ph_launch ph_launch(void) {
         if (launch.rank_on_host < 0)
             launch.rank_on_host = number_in(variables[i][2]);
     }
+    // Under srun --mpi=pmix or cray_shasta, only Slurm gives the job's size.
+    if (launch.ranks < 0 && launch.rank >= 0 && launch.rank == number_in("SLURM_PROCID") &&
+        !getenv("PMI_ID") && launch.rank_on_host == number_in("SLURM_LOCALID"))
+        launch.ranks = number_in("SLURM_STEP_NUM_TASKS");
     return launch;
-}
-
-#define WEAK __attribute__((weak, visibility("default")))
-WEAK int omp_in_parallel(void), omp_get_level(void);
-WEAK int omp_get_team_size(int level), omp_get_ancestor_thread_num(int level);
-// GCC's entry points, which LLVM's runtime has too.
-WEAK void GOMP_parallel(void (*work)(void *), void *data, unsigned threads, unsigned flags);
-WEAK void GOMP_barrier(void);
-// Before glibc 2.34 these are in libdl, which only a program that loads libraries has.
-#pragma weak dlopen
-#pragma weak dlsym
-
-static int never(void) {
-    return 0;
-}
-
-int (*_Atomic ph_in_parallel)(void) = never;
-static struct {
-    int (*_Atomic level)(void), (*_Atomic team_size)(int), (*_Atomic ancestor)(int);
-    void (*_Atomic parallel)(void (*)(void *), void *, unsigned, unsigned),
-        (*_Atomic barrier)(void);
-} openmp;
-
-bool ph_has_openmp(void) {
-    return ph_in_parallel != never;
-}
-
-static int is_runtime(struct dl_phdr_info *library, size_t size, void *path) {
-    (void)size;
-    const char *name = basename(library->dlpi_name);
-    if (fnmatch("lib[gi]omp*", name, 0) != 0 && fnmatch("libomp[.-]*", name, 0) != 0)
-        return 0;
-    *(const char **)path = library->dlpi_name;
-    return 1;
-}
-
-// A runtime that was loaded after us, as under a Python driver, is looked up by name.
-static void find_openmp(void) {
-    const char *path;
-    void *loaded = NULL;
-    if (ph_has_openmp())
-        return;
-    if (!omp_in_parallel && dlopen && dl_iterate_phdr(is_runtime, (void *)&path))
-        loaded = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-#define FIND(name) (loaded ? (__typeof__(&(name)))dlsym(loaded, #name) : (name))
-    openmp.level = FIND(omp_get_level);
-    openmp.team_size = FIND(omp_get_team_size);
-    openmp.ancestor = FIND(omp_get_ancestor_thread_num);
-    openmp.parallel = FIND(GOMP_parallel);
-    openmp.barrier = FIND(GOMP_barrier);
-    if (FIND(omp_in_parallel) && openmp.level && openmp.team_size && openmp.ancestor)
-        ph_in_parallel = FIND(omp_in_parallel);
-}
-
-long ph_openmp_place(long otherwise) {
-    int saved = errno, teams = 0;
-    find_openmp();
-    int levels = ph_has_openmp() ? openmp.level() : 0;
-    errno = saved; // That call may have started the runtime.
-    long place = 0;
-    for (int level = 1; level <= levels && teams < 3; level++)
-        if (openmp.team_size(level) > 1)
-            place += (long)openmp.ancestor(level) << 16 * teams++;
-    return teams ? place : otherwise;
-}
-
-bool ph_openmp_on_team(void (*work)(void *), void *data) {
-    if (!ph_has_openmp())
-        work(data);
-    else if (openmp.parallel && !ph_in_parallel())
-        openmp.parallel(work, data, 0, 0);
-    else
-        return false;
-    return true;
-}
-
-void ph_openmp_barrier(void) {
-    if (ph_has_openmp() && openmp.barrier)
-        openmp.barrier();
 }

@@ -1,7 +1,6 @@
 // Where the program runs: its CPU, its MPI launcher and its OpenMP runtime. The library links
 // neither MPI nor OpenMP.
-#ifndef PH_MACHINE_H
-#define PH_MACHINE_H
+#pragma once
 
 #include "system.h"
 
@@ -54,6 +53,7 @@ bool ph_read_line(char *line, size_t size, const char *path_format, ...) PH_PRIN
 long ph_read_number(long otherwise, const char *directory, const char *file);
 const char *ph_sysfs(void); // "/sys", or the tree that PERF_SYSFS names.
 bool ph_sysfs_glob(glob_t *matches, const char *pattern_format, ...) PH_PRINTF(2);
+extern _Atomic long ph_own_bytes_read; // By the library, to be left out of the program's input.
 
 // Steps through a list such as "0-7,32-35,59".
 bool ph_next_range(const char **list, long *first, long *last);
@@ -64,17 +64,16 @@ struct ph_launch {
 };
 struct ph_launch ph_launch(void);
 
-// Usable without a runtime too.
+// The rest is in openmp.c, and works without a runtime too.
 extern int (*_Atomic ph_in_parallel)(void);
 bool ph_has_openmp(void);
 
-// The caller's place in its teams: its thread number in the outermost, plus 65,536 times that in
-// the next, and so on. `otherwise` outside parallel regions. Not to be called under the lock.
-enum { PH_NESTED_PLACES = 1 << 16 };
-long ph_openmp_place(long otherwise);
+// The caller's slot in its teams: its thread number in the outermost, plus 65,536 times that in the
+// next, and so on. `otherwise` outside parallel regions. This also finds a runtime that was loaded
+// late, so it must not be called under the lock.
+enum { PH_NESTED_SLOTS = 1 << 16 };
+long ph_openmp_slot(long otherwise);
 
 // From serial code, runs `work` on every thread of the next team.
 bool ph_openmp_on_team(void (*work)(void *), void *data);
 void ph_openmp_barrier(void);
-
-#endif

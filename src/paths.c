@@ -1,87 +1,14 @@
 #include "paths.h"
 
-#include <limits.h>
-#include <string.h>
-
-enum { NAME_BUCKETS = 4096, NAMED_IDS = 999999900, FIRST_BUCKETS = 64 };
+enum { FIRST_BUCKETS = 64 };
 // Re-entries that may be open at once, and their paths on one thread. Recursion needs no more.
 enum { REENTRY_DEPTH = 4, REENTRY_PATHS = 1024 };
 #define SLOW_KEY LONG_MAX
 
-// Sections.
-
-static struct ph_section numbered[PH_NUMBERED];
-static struct ph_section *_Atomic named[NAME_BUCKETS];
-static atomic_bool name_refused;
-struct ph_section *ph_sections = numbered;
-
-void ph_sections_prepare(void) {
-    for (int id = 1; id < PH_NUMBERED; id++) {
-        numbered[id].id = id;
-        numbered[id - 1].next = &numbered[id];
-    }
-}
-
-struct ph_section *ph_section(int id) {
-    if (id < PH_NUMBERED)
-        return id < 0 ? NULL : &numbered[id];
-    struct ph_section *section = named[id % NAME_BUCKETS];
-    while (section && section->id != id)
-        section = section->next_in_bucket;
-    return section;
-}
-
-// The id follows from the name, so that every rank and pass gets the same.
-static struct ph_section *find_name(const char *name, size_t length, int *id) {
-    for (*id = PH_NUMBERED + (int)(ph_crc32(name, length) % NAMED_IDS);; ++*id) {
-        struct ph_section *section = ph_section(*id);
-        if (!section || (section->length == length && memcmp(section->name, name, length) == 0))
-            return section;
-    }
-}
-
-static struct ph_section *add_name(const char *name, size_t length, int id) {
-    static struct ph_section *last = &numbered[PH_NUMBERED - 1];
-    static struct ph_arena memory;
-    static int count;
-    struct ph_section *section = count < PH_NAMES ? ph_allocate(&memory, sizeof *section) : NULL;
-    if (!section) {
-        ph_note(count < PH_NAMES ? PH_NO_MEMORY : PH_TOO_MANY_NAMES, PH_NAMES);
-        return NULL;
-    }
-    *section = (struct ph_section){.id = id, .length = length};
-    section->next_in_bucket = named[id % NAME_BUCKETS];
-    memcpy(section->name, name, length);
-    named[id % NAME_BUCKETS] = last->next = section;
-    last = section;
-    count++;
-    return section;
-}
-
-struct ph_section *ph_section_named(const char *name, size_t length) {
-    int id;
-    bool valid = length > 0 && length < PH_NAME_SIZE;
-    struct ph_section *section = valid ? find_name(name, length, &id) : NULL;
-    if (section)
-        return section;
-    ph_lock();
-    if (!valid)
-        ph_note(PH_BAD_NAME);
-    else if (!(section = find_name(name, length, &id)))
-        section = add_name(name, length, id);
-    ph_unlock();
-    name_refused |= !section;
-    return section;
-}
-
-// A refused name has had its message, and its -1 needs no second.
-int ph_bad_id(int id) {
-    return id == -1 && name_refused ? -1 : ph_misuse(PH_BAD_ID, id);
-}
-
 // The tree.
 
 struct ph_path *_Atomic ph_serial;
+_Thread_local struct ph_owner ph_self = {.context = &ph_serial};
 
 static struct ph_path **bucket_of(const struct ph_thread *thread, const struct ph_path *path) {
     return ph_bucket(thread, path->outer, path->context, path->section ? path->section->id : -1);
@@ -130,32 +57,37 @@ bool ph_is_within_open_call(const struct ph_thread *thread, const struct ph_path
 // An OpenMP worker's section may span regions. What it starts after the serial thread has moved on
 // belongs under that thread's section.
 static struct ph_path *parent_of(const struct ph_thread *thread, const struct ph_path *path) {
-    bool moved_on = thread->place > 0 && path->context != path->outer->context;
+    bool moved_on = thread->slot > 0 && path->context != path->outer->context;
     return !path->outer->outer || moved_on ? path->context : path->outer;
 }
 
-static size_t totals_bytes(const struct ph_thread *thread) {
+static size_t counts_bytes(const struct ph_thread *thread) {
     return 2 * thread->event_pairs * sizeof(uint64_t);
 }
 
-static size_t snapshot_bytes(const struct ph_thread *thread) {
-    return PH_READ_VALUES * sizeof(uint64_t) + totals_bytes(thread);
+static size_t reading_bytes(const struct ph_thread *thread) {
+    return PH_READ_VALUES * sizeof(uint64_t) + counts_bytes(thread);
+}
+
+static long key_of(const struct ph_thread *thread, const struct ph_path *path) {
+    bool is_plain = path->section && !path->section->time_only && !path->is_reentry;
+    return is_plain && !path->skip_levels && !thread->reads_host ? path->section->id : SLOW_KEY;
 }
 
 static struct ph_path *add_path(struct ph_thread *thread, struct ph_path wanted) {
-    size_t before_totals = sizeof wanted + snapshot_bytes(thread);
-    struct ph_path *path = ph_allocate(&thread->memory, before_totals + totals_bytes(thread));
+    size_t before_counts = sizeof wanted + reading_bytes(thread);
+    struct ph_path *path = ph_allocate(&thread->memory, before_counts + counts_bytes(thread));
     if (!path)
         return NULL;
     *path = wanted;
-    path->totals = (uint64_t *)((char *)path + before_totals);
-    bool is_plain = path->section && !path->is_reentry && !thread->reads_host;
-    path->key = is_plain ? path->section->id : SLOW_KEY;
+    path->counts = (uint64_t *)((char *)path + before_counts);
+    path->key = key_of(thread, path);
+    path->gap = path->section && path->section->time_only ? PH_TIME_ONLY : PH_OK;
     path->parent = parent_of(thread, path);
     path->depth = path->outer->depth + (path->section && !path->is_reentry);
     path->reentry_depth = path->outer->reentry_depth + path->is_reentry;
     path->shortest = UINT64_MAX;
-    path->first = path->born = ph_ticks();
+    path->first = path->first_seen = ph_ticks();
     while (path->parent &&
            !atomic_compare_exchange_weak(&path->parent->first_child, &path->next_sibling, path))
         continue;
@@ -169,7 +101,7 @@ static struct ph_path *add_path(struct ph_thread *thread, struct ph_path wanted)
 }
 
 struct ph_path *ph_path_to(struct ph_thread *thread, struct ph_section *section) {
-    struct ph_path *outer = thread->innermost, *context = ph_serial;
+    struct ph_path *outer = thread->innermost, *context = *ph_self.context;
     struct ph_path *path = *ph_bucket(thread, outer, context, section ? section->id : -1);
     for (; path; path = path->next_in_bucket)
         if (path->section == section && path->outer == outer && path->context == context)
@@ -186,28 +118,27 @@ struct ph_path *ph_path_to(struct ph_thread *thread, struct ph_section *section)
                                                  .is_reentry = is_reentry});
     if (!path && is_new) {
         section->dropped = true;
-        ph_misuse(refusal ? refusal : PH_NO_PATH_MEMORY, section->id);
+        ph_say_later(refusal ? refusal : PH_NO_PATH_MEMORY, section->id);
     }
     return path;
 }
 
 // Open calls.
 
-bool ph_holds_calls(const struct ph_path *path) {
+bool ph_has_reused_children(const struct ph_path *path) {
     for (const struct ph_path *child = path->first_child; child; child = child->next_sibling)
-        if (child->calls && child->born < path->began && child->began >= path->began &&
-            !child->stray)
+        if (child->first_seen < path->began && child->began >= path->began && !child->skip_levels)
             return true;
     return false;
 }
 
-// The open call will not complete on this path, so what was first met inside it is no child of it,
-// nor of the calls around it that share its fate. Those make `levels` with it.
+// The open call will not complete on this path, so the paths first seen inside it are not its
+// children. They move up by `levels`, which counts this call and the abandoned ones around it.
 static void abandon(struct ph_path *path, int levels) {
-    path->mixed |= ph_holds_calls(path);
+    path->mixed |= ph_has_reused_children(path);
     for (struct ph_path *child = path->first_child; child; child = child->next_sibling) {
-        if (child->born >= path->began) {
-            child->stray = levels;
+        if (child->first_seen >= path->began) {
+            child->skip_levels = levels;
             child->key = SLOW_KEY;
         }
     }
@@ -226,7 +157,7 @@ static int move_calls(struct ph_thread *thread, struct ph_path *path, struct ph_
         path->call.origin = path->call.origin ? path->call.origin : path;
     }
     if (moved) {
-        memcpy(moved->snapshot, path->snapshot, snapshot_bytes(thread));
+        memcpy(moved->at_start, path->at_start, reading_bytes(thread));
         moved->key = SLOW_KEY;
         moved->call = path->call;
         moved->began = path->began;
@@ -247,14 +178,14 @@ static void remove_call(struct ph_thread *thread, struct ph_path *path, bool out
     struct ph_path *innermost = thread->innermost;
     thread->innermost = path->outer;
     path->call = (struct ph_call){0};
-    if (thread->place == 0 && ph_serial != path->context)
+    if (thread->slot == 0 && ph_serial != path->context)
         ph_serial = path->context;
     move_calls(thread, innermost, path, outlived);
 }
 
 static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
     struct ph_section *section = open->section;
-    // Deep recursion and a long series of missed stops can both spare the latest re-entry.
+    // To bound the depth, drop the latest re-entry. Neither recursion nor missed stops need it.
     bool is_latest = open->is_reentry && !open->call.reentered;
     if (is_latest && thread->innermost->reentry_depth >= REENTRY_DEPTH) {
         struct ph_path *earlier = ph_open_call(open->outer, section);
@@ -265,11 +196,11 @@ static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
     }
     open->key = SLOW_KEY;
     open->call.reentered = true;
-    struct ph_path *divider = thread->innermost->section ? ph_path_to(thread, NULL) : NULL;
-    if (divider && ph_serial == thread->innermost)
-        ph_serial = divider;
-    if (divider)
-        thread->innermost = divider;
+    struct ph_path *guard = thread->innermost->section ? ph_path_to(thread, NULL) : NULL;
+    if (guard && ph_serial == thread->innermost)
+        ph_serial = guard;
+    if (guard)
+        thread->innermost = guard;
 
     struct ph_path *path = ph_path_to(thread, section);
     if (!path) {
@@ -278,7 +209,7 @@ static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
     }
     // If the call around its earlier ones has completed, those were recursion.
     if (!ph_is_within_open_call(thread, path)) {
-        memset(path->totals, 0, totals_bytes(thread));
+        memset(path->counts, 0, counts_bytes(thread));
         path->calls = path->ticks = path->longest = 0;
         path->shortest = UINT64_MAX;
         path->within = open->began;
@@ -308,12 +239,14 @@ struct ph_path *ph_path_starting(struct ph_thread *thread, int id, bool by_team,
     thread->refused_starts += *result != 0;
     if (!path)
         return NULL;
-    if (path->stray)
-        path->born = ph_ticks();
-    path->stray = 0;
+    if (path->skip_levels)
+        path->first_seen = ph_ticks();
+    path->skip_levels = 0;
     path->call.by_team = by_team;
     path->is_team |= by_team;
-    path->is_serial = thread->place == 0 && (by_team || !ph_in_parallel());
+    if (section->time_only)
+        return path;
+    path->is_serial = thread->slot == 0 && (by_team || !ph_in_parallel());
     if (path->is_serial)
         ph_serial = path;
     if (!open && (by_team || (path->is_serial && !path->calls && ph_has_openmp()))) {
@@ -321,7 +254,7 @@ struct ph_path *ph_path_starting(struct ph_thread *thread, int id, bool by_team,
         begin_probe(thread, path);
     }
     if (thread->reads_host && !open)
-        ph_host_mark(&section->host, true);
+        ph_host_read(&section->host, true);
     return path;
 }
 
@@ -334,7 +267,7 @@ struct ph_path *ph_path_stopping(struct ph_thread *thread, int id, int *result) 
     } else if (!path && thread->refused_starts > 0) {
         thread->refused_starts--;
     } else if (!path || path->call.orphaned) {
-        ph_misuse(PH_NOT_STARTED, id);
+        ph_say_later(PH_NOT_STARTED, id);
     } else if (path->call.unrecorded > 0) {
         path->call.unrecorded--;
         *result = 0;
@@ -346,8 +279,8 @@ struct ph_path *ph_path_stopping(struct ph_thread *thread, int id, int *result) 
 
 void ph_path_stopped(struct ph_thread *thread, struct ph_path *path) {
     struct ph_section *section = path->section;
-    if (thread->reads_host && !path->is_reentry)
-        ph_host_mark(&section->host, false);
+    if (thread->reads_host && !path->is_reentry && !section->time_only)
+        ph_host_read(&section->host, false);
     if (path->call.probed && path->call.by_team) {
         section->counted_cpu_ns += ph_clock(thread->cpu_clock) - path->call.cpu_began;
     } else if (path->call.probed) {
@@ -362,33 +295,34 @@ void ph_path_stopped(struct ph_thread *thread, struct ph_path *path) {
         if (crossed == path->outer)
             break;
     }
-    // A stray path must be born again at its next start.
-    if (!path->is_reentry && !path->stray && !thread->reads_host)
-        path->key = section->id;
+    path->key = key_of(thread, path);
     remove_call(thread, path, true);
 }
 
-PH_COLD void ph_read_slowly(struct ph_thread *thread, struct ph_path *path, uint64_t *snapshot) {
+PH_COLD void ph_read_slowly(struct ph_thread *thread, struct ph_path *path, uint64_t *values) {
     bool valid;
-    enum ph_message lost = ph_group_read_slowly(&thread->group, snapshot, &valid);
+    enum ph_message lost = ph_group_read_slowly(&thread->group, values, &valid);
     for (struct ph_path *open = thread->innermost; lost && open; open = open->outer)
-        open->gap = lost;
+        open->gap = open->gap == PH_TIME_ONLY ? PH_TIME_ONLY : lost;
     if (!valid)
         path->gap = lost;
 }
 
+void ph_stop_for(struct ph_thread *thread, struct ph_path *path) {
+    uint64_t now = ph_ticks();
+    if (thread->group.count)
+        ph_read_slowly(thread, path, thread->at_stop);
+    ph_add_call(thread, path, now);
+    ph_path_stopped(thread, path);
+}
+
 void ph_paths_leave(struct ph_thread *thread) {
-    while (thread->innermost->call.by_team) {
-        uint64_t now = ph_ticks();
-        if (thread->group.count)
-            ph_read_slowly(thread, thread->innermost, thread->stop_snapshot);
-        ph_add_call(thread, thread->innermost, now);
-        ph_path_stopped(thread, thread->innermost);
-    }
+    while (thread->innermost->call.by_team)
+        ph_stop_for(thread, thread->innermost);
     for (struct ph_path *open = thread->innermost; open->outer; open = open->outer) {
         open->call.orphaned = true;
         open->key = SLOW_KEY;
     }
-    if (thread->place == 0)
+    if (thread->slot == 0)
         ph_serial = NULL;
 }

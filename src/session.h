@@ -1,24 +1,85 @@
-// The life cycle: phases, the threads that take part in them, and every way that they can end.
-#ifndef PH_SESSION_H
-#define PH_SESSION_H
+// The state of the process, and the parts of the library that share it.
+#pragma once
 
 #include "paths.h"
 
-// The calling thread's hold on its rows. It sets `busy` and then looks at `thread`; whoever wants
-// the rows clears `thread` and then waits for `busy` to clear.
-struct ph_owner {
-    _Atomic(void *) busy;
-    struct ph_thread *_Atomic thread;
-    bool displaced; // Another thread has taken its place in the team.
-    bool in_team_call;
-};
-extern _Thread_local struct ph_owner ph_self __attribute__((tls_model("initial-exec")));
+// A phase lasts from perf_initialize to perf_finalize. It is changed under the lock.
+extern struct ph_phase {
+    _Atomic enum { PH_UNUSED, PH_RUNNING, PH_FINALIZED } state;
+    struct ph_cpu cpu;
+    struct ph_events events;
+    struct ph_thread *threads; // Those with OpenMP thread numbers first, in their order.
+    struct ph_launch launch;
+    uint64_t process, first_process; // The second is the ancestor that loaded the library.
+    pid_t pid, first_pid;
+    int number, team_size;
+    uint64_t began_ticks, began_ns, snapshot_ns;
+    struct ph_usage {
+        long cpu_ns, system_ns, read_bytes, written_bytes, peak_rss_bytes;
+        bool has_bytes;
+    } usage_before;
+    long pair_ns;
+    bool reads_host, compact;
+    bool dying; // The log is being written where only async-signal-safe calls are allowed.
+    atomic_bool exit_expected;
+    void (*_Atomic write_extension_lines)(void);
+    const char *wait_policy, *read_path;
+    char run[PH_NAME_SIZE], pass[PH_NAME_SIZE], host[HOST_NAME_MAX + 1];
+    char output[PATH_MAX];   // Empty for stdout.
+    char snapshot[PATH_MAX]; // The file that PERF_FLUSH keeps.
+} ph_phase;
 
-// Returns whether the caller now has rows. Only if `starting` does it get new ones, or begin the
-// first phase; otherwise this just waits out a snapshot.
-bool ph_attach(bool starting);
+// perf_helper.c: the slow paths of start and stop. Between ph_enter and ph_leave, the caller has
+// its ph_thread to itself. ph_enter gives NULL, and has left again, if there is none.
+struct ph_thread *ph_enter(bool starting);
+int ph_start_slowly(int id, bool by_team), ph_stop_slowly(int id);
 
-// Once for the process, before anything else. The program's constructors may come before ours.
+static inline int ph_leave(int result) {
+    atomic_store_explicit(&ph_self.busy, NULL, memory_order_release);
+    return result;
+}
+
+// sections.c
+int ph_section_id(enum ph_kind kind, const char *name);
+
+// session.c. ph_prepare comes before all else; the program's constructors may run before ours.
 void ph_prepare(void);
+// Returns whether the caller now has a ph_thread. Only if `starting` does it get a new one, or
+// begin the first phase; otherwise this just waits for a snapshot to finish.
+bool ph_attach(bool starting);
+void ph_write_before_dying(int occasion);
+const char *ph_setting(const char *variable); // Empty if it is unset.
 
-#endif
+// threads.c. All need the lock.
+bool ph_threads_begin(void);
+void ph_thread_join(long slot);
+bool ph_threads_pause(bool for_good); // Returns whether every thread is outside start and stop.
+void ph_threads_resume(void);
+void ph_threads_explain_shortages(void);
+void ph_threads_end(bool forked, bool all_paused);
+void ph_set_background(bool background);
+
+// signals.c, snapshots.c and usage.c
+extern atomic_int ph_deferred_signal;
+int ph_real_sigaction(int number, const struct sigaction *action, struct sigaction *previous);
+void ph_after_sigaction(int number, struct sigaction *previous);
+bool ph_can_hide_handlers(void);
+void ph_signals_catch(bool catching);
+void ph_snapshots_start(void), ph_snapshots_stop(bool forked);
+struct ph_usage ph_usage(void);
+long ph_observe_thread(struct ph_thread *thread);
+extern _Atomic long ph_own_bytes_written;
+
+// Why a block is written: one of these, or the number of the signal that ends the process.
+enum { PH_SNAPSHOT = -1, PH_ORDERLY_END = 0 };
+
+// nesting.c, log.c and output.c. They need the lock and paused threads, and change no total.
+void ph_find_missed_stops(const struct ph_thread *thread, int occasion);
+void ph_list_paths_by_section(const struct ph_thread *thread);
+int ph_trace_path(const struct ph_path *path, struct ph_section ***sections);
+struct ph_text ph_log_block(int occasion);
+void ph_log_line(const char *format, ...) PH_PRINTF(1);
+void ph_output_locate(void);
+int ph_output_save(const char *path, int flags,
+                   const struct ph_text *block); // Returns 0 or an errno.
+void ph_output_write(int occasion);

@@ -1,29 +1,6 @@
 #include "system.h"
 
-#include <errno.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdarg.h>
-#include <stdatomic.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 enum { CHUNK_BYTES = 16384, PATIENCE_SECONDS = 10 };
-
-uint64_t ph_clock(clockid_t clock) {
-    struct timespec now = {0};
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * PH_SECOND + (uint64_t)now.tv_nsec;
-}
-
-uint64_t ph_ticks_per_second(void) {
-    uint64_t hertz = PH_SECOND;
-#ifdef __aarch64__
-    __asm__("mrs %0, cntfrq_el0" : "=r"(hertz));
-#endif
-    return hertz;
-}
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct holder {
@@ -42,7 +19,7 @@ void ph_lock(void) {
     holder = caller;
 }
 
-bool ph_lock_for_good(void) {
+bool ph_lock_before_dying(void) {
     struct timespec deadline = {.tv_sec = time(NULL) + PATIENCE_SECONDS};
     return pthread_mutex_timedlock(&mutex, &deadline) == 0;
 }
@@ -110,7 +87,7 @@ static PH_COLD bool grow(struct ph_text *text) {
         munmap(text->data, text->room);
     }
     if (data)
-        *text = (struct ph_text){data, text->length, room, false};
+        *text = (struct ph_text){data, text->length, room, false, text->encodes};
     return data;
 }
 
@@ -126,7 +103,16 @@ static void append_digits(struct ph_text *text, unsigned long value, unsigned ba
     ph_append_byte(text, "0123456789abcdef"[value % base]);
 }
 
-static void append_list(struct ph_text *text, const char *format, va_list arguments) {
+static void append_string(struct ph_text *text, const unsigned char *string) {
+    for (; *string; string++) {
+        bool encoded = text->encodes && (*string <= ' ' || *string == '%' || *string == 0x7f);
+        ph_append_byte(text, (char)(encoded ? '%' : *string));
+        for (int shift = 4; encoded && shift >= 0; shift -= 4)
+            ph_append_byte(text, "0123456789ABCDEF"[*string >> shift & 15]);
+    }
+}
+
+void ph_append_list(struct ph_text *text, const char *format, va_list arguments) {
     for (; *format; format++) {
         if (*format != '%') {
             ph_append_byte(text, *format);
@@ -136,8 +122,7 @@ static void append_list(struct ph_text *text, const char *format, va_list argume
         for (format++; *format >= '0' && *format <= '9'; format++)
             width = 10 * width + *format - '0';
         if (*format == 's') {
-            for (const char *string = va_arg(arguments, const char *); *string; string++)
-                ph_append_byte(text, *string);
+            append_string(text, va_arg(arguments, const unsigned char *));
             continue;
         }
         bool is_long = *format == 'l';
@@ -155,28 +140,26 @@ static void append_list(struct ph_text *text, const char *format, va_list argume
 void ph_append(struct ph_text *text, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    append_list(text, format, arguments);
+    ph_append_list(text, format, arguments);
     va_end(arguments);
 }
 
 void ph_text_free(struct ph_text *text) {
     if (text->data)
         munmap(text->data, text->room);
-    *text = (struct ph_text){0};
 }
 
-// zlib's CRC, four bits at a time.
+// zlib's CRC. The first call, which fills the table, is made while the library loads.
 uint32_t ph_crc32(const void *data, size_t length) {
-    static const uint32_t remainders[16] = {0x00000000, 0x1db71064, 0x3b6e20c8, 0x26d930ac,
-                                            0x76dc4190, 0x6b6b51f4, 0x4db26158, 0x5005713c,
-                                            0xedb88320, 0xf00f9344, 0xd6d6a3e8, 0xcb61b38c,
-                                            0x9b64c2b0, 0x86d3d2d4, 0xa00ae278, 0xbdbdf21c};
-    uint32_t crc = UINT32_MAX;
-    for (const unsigned char *byte = data; length > 0; length--) {
-        crc ^= *byte++;
-        crc = crc >> 4 ^ remainders[crc & 15];
-        crc = crc >> 4 ^ remainders[crc & 15];
+    static uint32_t remainders[256];
+    for (uint32_t byte = 1; !remainders[255]; byte++) {
+        remainders[byte] = byte;
+        for (int bit = 0; bit < 8; bit++)
+            remainders[byte] = remainders[byte] >> 1 ^ (remainders[byte] & 1) * 0xedb88320;
     }
+    uint32_t crc = UINT32_MAX;
+    for (const unsigned char *byte = data; length > 0; length--)
+        crc = crc >> 8 ^ remainders[(crc ^ *byte++) & 255];
     return ~crc;
 }
 
@@ -184,56 +167,42 @@ const struct ph_wording ph_wording[PH_MESSAGES] = {
 #define MESSAGE(symbol, code, text) {code, text},
 #include "messages.def"
 };
-struct ph_note *ph_notes;
-static _Atomic uint64_t misused[PH_MESSAGES]; // 0, or bit 32 and the id.
+struct ph_sent_message *ph_sent_messages;
+_Atomic uint64_t ph_unsent_messages[PH_MESSAGES];
 
-static void add_note(const char *code, struct ph_text *text) {
+static void send_once(const char *code, struct ph_text *text) {
     static struct ph_arena memory;
-    // Users' names must not steer their terminal.
+    // A section's name must not be able to control the user's terminal.
     for (char *byte = text->data; *byte; byte++)
         if ((unsigned char)*byte < ' ' || *byte == 0x7f)
             *byte = '?';
-    struct ph_note **link = &ph_notes;
+    struct ph_sent_message **link = &ph_sent_messages;
     while (*link && strcmp((*link)->text, text->data) != 0)
         link = &(*link)->next;
     if (!*link && (*link = ph_allocate(&memory, sizeof **link + text->length + 1))) {
         (*link)->code = code;
         memcpy((*link)->text, text->data, text->length);
-        struct ph_text line = {0};
-        ph_append(&line, "perf_helper: [%s] %s\n", code, text->data);
-        (void)!write(STDERR_FILENO, line.data, line.length);
-        ph_text_free(&line);
+        text->length = 0;
+        ph_append(text, "perf_helper: [%s] %s\n", code, (*link)->text);
+        (void)!write(STDERR_FILENO, text->data, text->length);
     }
     if (*link)
         (*link)->logged = false;
 }
 
-void ph_note_as(enum ph_message code, enum ph_message wording, ...) {
+void ph_say_as(const char *code, const char *format, ...) {
     struct ph_text text = {0};
     va_list arguments;
-    va_start(arguments, wording);
-    append_list(&text, ph_wording[wording].text, arguments);
+    va_start(arguments, format);
+    ph_append_list(&text, format, arguments);
     va_end(arguments);
     if (text.data)
-        add_note(ph_wording[code].code, &text);
+        send_once(code, &text);
     ph_text_free(&text);
 }
 
-int ph_misuse(enum ph_message message, int id) {
-    if (!misused[message])
-        misused[message] = UINT64_C(1) << 32 | (uint32_t)id;
+int ph_say_later(enum ph_message message, int id) {
+    if (!ph_unsent_messages[message])
+        ph_unsent_messages[message] = UINT64_C(1) << 32 | (uint32_t)id;
     return -1;
-}
-
-bool ph_take_misuse(enum ph_message message, int *id) {
-    uint64_t record = atomic_exchange(&misused[message], 0);
-    *id = (int)(uint32_t)record;
-    return record;
-}
-
-void ph_notes_forget(void) {
-    for (struct ph_note *note = ph_notes; note; note = note->next)
-        note->logged = true;
-    for (int message = 0; message < PH_MESSAGES; message++)
-        misused[message] = 0;
 }

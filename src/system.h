@@ -1,14 +1,35 @@
-// What every part of the library needs: limits, the clock, the lock, memory, text and messages.
-// A signal handler may use all of it, so none of it calls malloc or stdio.
-#ifndef PH_SYSTEM_H
-#define PH_SYSTEM_H
+// What every part of the library needs: libc, limits, the lock, memory, text and messages.
+// A signal handler may call the functions declared here, so none of them uses malloc or stdio.
+#pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <time.h>
+#include "extension.h"
+#include "perf_helper.h"
 
-// docs/library.md states these.
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/perf_event.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// Before glibc 2.34 these are in libdl, which only a program that loads libraries has.
+#pragma weak dlopen
+#pragma weak dlsym
+
+// The manual states these limits.
 enum {
     PH_NUMBERED = 100,
     PH_NAMES = 50000,
@@ -20,34 +41,21 @@ enum {
     PH_LIST_EVENTS = 255,
     PH_LIST_BYTES = 4096,
     PH_NAME_SIZE = 128, // Of an event or a section, with its terminator.
-    PH_SECOND = 1000000000,
 };
 
 #define PH_COUNT(array) (sizeof(array) / sizeof *(array))
 #define PH_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define PH_COLD __attribute__((cold, noinline))
+#define PH_WEAK __attribute__((weak, visibility("default")))
 #define PH_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
-
-uint64_t ph_clock(clockid_t clock); // In nanoseconds.
-uint64_t ph_ticks_per_second(void);
-
-// Wall time, as cheaply as the machine gives it.
-static inline uint64_t ph_ticks(void) {
-#ifdef __aarch64__
-    uint64_t ticks;
-    // Without the isb, this read and the counter reads after it could run ahead of the section.
-    __asm__ volatile("isb\n\tmrs %0, cntvct_el0" : "=r"(ticks));
-    return ticks;
-#else
-    return ph_clock(CLOCK_MONOTONIC);
-#endif
-}
+#define PH_LOAD(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
+#define PH_STORE(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
 
 // The one lock. Inside it the program's signal handlers and pthread_cancel are held off, and errno
 // is preserved, so that slow paths cannot disturb the job.
 void ph_lock(void);
 void ph_unlock(void);
-bool ph_lock_for_good(void); // For a process that is about to die. Gives up after a while.
+bool ph_lock_before_dying(void); // Gives up after a while: the holder may be waiting for us.
 
 // Zeroed memory that never moves, and is freed all at once.
 struct ph_arena {
@@ -63,8 +71,10 @@ struct ph_text {
     char *data;
     size_t length, room;
     bool failed;
+    bool encodes; // Whether %s percent-encodes spaces, % and control characters, as the log does.
 };
 void ph_append(struct ph_text *text, const char *format, ...) PH_PRINTF(2);
+void ph_append_list(struct ph_text *text, const char *format, va_list arguments);
 void ph_append_byte(struct ph_text *text, char byte);
 void ph_text_free(struct ph_text *text);
 
@@ -79,22 +89,17 @@ enum ph_message {
 extern const struct ph_wording { const char *code, *text; } ph_wording[PH_MESSAGES];
 
 // A message goes to stderr once in a process, and into the log. Callers hold the lock.
-struct ph_note {
-    struct ph_note *next;
+extern struct ph_sent_message {
+    struct ph_sent_message *next;
     const char *code;
     bool logged;
     char text[];
-};
-extern struct ph_note *ph_notes;
-void ph_note_as(enum ph_message code, enum ph_message wording, ...);
-#define PH_FIRST(first, ...) first
-#define ph_note(...) ph_note_as(PH_FIRST(__VA_ARGS__, 0), __VA_ARGS__)
+} * ph_sent_messages;
+void ph_say_as(const char *code, const char *format, ...);
+#define PH_SAY(message, ...)                                                                       \
+    ph_say_as(ph_wording[message].code, ph_wording[message].text, __VA_ARGS__)
+#define ph_say(...) PH_SAY(__VA_ARGS__, 0)
 
-// For start and stop, which may neither lock nor print: keeps the first id and returns -1.
-int ph_misuse(enum ph_message message, int id);
-bool ph_take_misuse(enum ph_message message, int *id);
-
-// Keeps the messages so far out of the next log block.
-void ph_notes_forget(void);
-
-#endif
+// For start and stop, which may neither lock nor print: keeps the first id, and returns -1.
+int ph_say_later(enum ph_message message, int id);
+extern _Atomic uint64_t ph_unsent_messages[PH_MESSAGES]; // 0, or bit 32 and that id.

@@ -37,7 +37,7 @@ static struct ph_events events;
 struct trial {
     int counted;
     bool by_registers, map_failed, advances;
-    struct ph_verdict first_refusal;
+    struct ph_refusal first_refusal;
 };
 
 static PH_PRINTF(2) void show(const char *label, const char *format, ...) {
@@ -73,8 +73,8 @@ static struct trial try_events(void) {
     ph_group_close(&group, false);
     ph_host_close();
     for (int i = events.count - 1; i >= 0; i--) {
-        if (events.at[i].verdict.problem)
-            trial.first_refusal = events.at[i].verdict;
+        if (events.at[i].refusal.cause)
+            trial.first_refusal = events.at[i].refusal;
         else
             trial.counted++;
     }
@@ -92,15 +92,15 @@ static struct trial try_counters(void) {
     for (; events.count < PH_GROUP_EVENTS; events.count++)
         events.at[events.count] = events.at[1];
     struct trial trial = try_events();
-    trial.first_refusal = events.at[0].verdict;
-    if (!trial.first_refusal.problem && !trial.advances)
+    trial.first_refusal = events.at[0].refusal;
+    if (!trial.first_refusal.cause && !trial.advances)
         ph_refuse(&trial.first_refusal, PH_HIDDEN_PMU);
     return trial;
 }
 
 static void show_counters(const struct trial *hardware) {
-    if (hardware->first_refusal.problem) {
-        show("Counters", "none [%s]. %s", ph_wording[hardware->first_refusal.problem].code,
+    if (hardware->first_refusal.cause) {
+        show("Counters", "none [%s]. %s", ph_wording[hardware->first_refusal.cause].code,
              hardware->first_refusal.reason);
         return;
     }
@@ -175,13 +175,13 @@ static void show_memory(void) {
         if (first->batch != 1 || !is_for_this_cpu(first))
             continue;
         struct trial trial = try_list(list);
-        if (!trial.first_refusal.problem) {
+        if (!trial.first_refusal.cause) {
             show("Memory traffic", "counted through %s (instances: %d)", first->source,
                  events.at[0].instances);
             return;
         }
         show("Memory traffic", "n/a through %s [%s]. %s", first->source,
-             ph_wording[trial.first_refusal.problem].code, trial.first_refusal.reason);
+             ph_wording[trial.first_refusal.cause].code, trial.first_refusal.reason);
     }
 }
 
@@ -198,11 +198,11 @@ static void show_all(const struct trial *hardware) {
     if (ph_read_line(paranoid, sizeof paranoid, "/proc/sys/kernel/perf_event_paranoid"))
         show("Permissions", "perf_event_paranoid is %s", paranoid);
     show_counters(hardware);
-    if (hardware->first_refusal.problem && cpu.core == A64FX)
+    if (hardware->first_refusal.cause && cpu.core == A64FX)
         show("", "On Fugaku, run `xospastop` in the job before the program.");
     struct trial software = try_list("task-clock,page-faults");
-    if (software.first_refusal.problem)
-        show("Software", "n/a [%s]. %s", ph_wording[software.first_refusal.problem].code,
+    if (software.first_refusal.cause)
+        show("Software", "n/a [%s]. %s", ph_wording[software.first_refusal.cause].code,
              software.first_refusal.reason);
     else
         show("Software", "task-clock and page-faults are counted");
@@ -214,7 +214,7 @@ static void print_keys(const struct trial *hardware, char **lists) {
     printf("cpu=%s\n", cpu.name);
     if (cpu.midr)
         printf("midr=0x%08" PRIx32 "\n", cpu.midr);
-    if (hardware->first_refusal.problem)
+    if (hardware->first_refusal.cause)
         printf("no_counters=%s\n", hardware->first_refusal.reason);
     else
         printf("counters=%d\n", hardware->counted - 1);
@@ -242,5 +242,5 @@ int main(int argc, char **argv) {
         print_keys(&hardware, argv + 2);
     else
         show_all(&hardware);
-    return hardware.first_refusal.problem && !keys;
+    return hardware.first_refusal.cause && !keys;
 }

@@ -6,8 +6,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-__attribute__((weak, visibility("default"))) extern const bool perf_auto_loaded;
-
 static void explain_once(atomic_flag *said, const char *text) {
     if (!atomic_flag_test_and_set(said))
         fprintf(stderr, "perf_helper: [likwid] %s\n", text);
@@ -20,10 +18,8 @@ void likwid_markerInit(void) {
 void likwid_markerThreadInit(void) {
 }
 
-// Under --auto, regions and MPI calls may follow, so the results are written at exit.
 void likwid_markerClose(void) {
-    if (!&perf_auto_loaded)
-        perf_finalize();
+    perf_finalize();
 }
 
 int likwid_markerRegisterRegion(const char *tag) {

@@ -23,12 +23,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     check(events.count <= PH_LIST_EVENTS);
     for (const struct ph_event *event = events.at; event < events.at + events.count; event++) {
         check(*event->name && !strpbrk(event->name, " \n"));
-        check(!event->verdict.problem == !*event->verdict.reason);
-        if (event->verdict.problem)
+        check(!event->refusal.cause == !*event->refusal.reason);
+        if (event->refusal.cause)
             continue;
         // The printed name must mean the same event, and be safe in self_counts.
         ph_events_parse(&again, event->name, &cpu);
-        check(again.count == 1 && !again.at[0].verdict.problem && !strchr(event->name, ';'));
+        check(again.count == 1 && !again.at[0].refusal.cause && !strchr(event->name, ';'));
         check(again.at[0].encoding.type == event->encoding.type);
         check(memcmp(again.at[0].encoding.config, event->encoding.config,
                      sizeof event->encoding.config) == 0);

@@ -1,0 +1,50 @@
+// Stands in front of libc's sigaction and signal, so that a program that installs its handler only
+// over the default never sees ours. The libraries for other tools' markers are linked with it too.
+#include "session.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's names.
+#ifdef __GLIBC__
+int __sigaction(int number, const struct sigaction *action, struct sigaction *previous);
+
+// These aliases serve a static program, and any call that comes before the constructor.
+static __typeof__(sigaction) *next_sigaction = __sigaction;
+static __typeof__(signal) *next_signal = ssignal, *next___sysv_signal = sysv_signal;
+
+__attribute__((constructor)) static void find_next_definitions(void) {
+    if (dlsym && ph_can_hide_handlers() && dlsym(RTLD_NEXT, "sigaction")) {
+        next_sigaction = dlsym(RTLD_NEXT, "sigaction");
+        next_signal = dlsym(RTLD_NEXT, "signal");
+        next___sysv_signal = dlsym(RTLD_NEXT, "__sysv_signal");
+    }
+}
+
+PH_WEAK int sigaction(int number, const struct sigaction *action, struct sigaction *previous) {
+    int result = next_sigaction(number, action, previous);
+    if (result == 0)
+        perf_extension_2.after_sigaction(number, previous);
+    return result;
+}
+
+#define WRAP(name)                                                                                 \
+    PH_WEAK sighandler_t name(int number, sighandler_t handler) {                                  \
+        struct sigaction previous = {.sa_handler = next_##name(number, handler)};                  \
+        if (previous.sa_handler != SIG_ERR)                                                        \
+            perf_extension_2.after_sigaction(number, &previous);                                   \
+        return previous.sa_handler;                                                                \
+    }
+WRAP(signal)
+WRAP(__sysv_signal) // What `signal` means in strict ISO C.
+#else
+#define __sigaction sigaction
+#define next_sigaction sigaction
+#endif
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+// False if libc comes first in the dynamic linker's search, as when we are loaded by dlopen.
+bool ph_can_hide_handlers(void) {
+    return !dlsym || dlsym(RTLD_DEFAULT, "sigaction") != (void *)__sigaction;
+}
+
+int ph_real_sigaction(int number, const struct sigaction *action, struct sigaction *previous) {
+    return next_sigaction(number, action, previous);
+}
