@@ -27,7 +27,7 @@ $(EXT)/libperf_helper_auto.so: $(call objects,$(wildcard ext/auto/*.c)) $(LIBRAR
 
 # libperf_helper.so is two folders up in a checkout, a wheel and an installation alike.
 define MARKER_RULE
-$(call marker_library,$(1)): $(OBJ)/ext/$(1)/$(1).o $(O)/libperf_helper.so
+$(call marker_library,$(1)): $(OBJ)/ext/$(1)/$(1).o $(OBJ)/src/sigaction.o $(O)/libperf_helper.so
 	@mkdir -p $$(@D)
 	$$(LINK) -shared -Wl,-soname,$$(@F) -Wl,-rpath,'$$$$ORIGIN/../..' $$^ -o $$@
 endef
