@@ -17,6 +17,7 @@ from arm import emulator
 ROOT = Path(__file__).resolve().parents[1]
 HOST_ROUNDS = 25
 MEDIAN_OF = 7
+SNAPSHOT_RUN_SECONDS = (3, 100)
 Shell = Callable[[str], str]
 Target = tuple[str, float, float]  # what, as measured, at most
 
@@ -115,10 +116,25 @@ def print_startup(title: str, shell: Shell, events: Sequence[Event]) -> dict[int
     return finalize
 
 
+def print_snapshots(title: str, shell: Shell, events: Sequence[Event]) -> None:
+    names = ",".join(event.ours for event in events)
+    settings = f"PERF_FLUSH=60 OMP_WAIT_POLICY=passive PERF_EVENTS={names}"
+    rows = []
+    for seconds in SNAPSHOT_RUN_SECONDS:
+        log = shell(f"{settings} ./snapshots 500 48 {seconds}")
+        wall, cost, paused = (
+            number(rf" {key}_seconds=(\S+)", log) or 0 for key in ("wall", "snapshot", "paused")
+        )
+        rows.append([f"{wall:.0f}", f"{cost:.4f}", f"{100 * cost / wall:.3f}%", f"{paused:.4f}"])
+    head = ["Run", "Snapshots' CPU time", "Share (at most 0.5%)", "The main thread waited"]
+    print_table(f"{title}: snapshots of 500 sections on 48 threads, in seconds.", head, rows)
+
+
 def build(folder: Path, cc: str, papi_flags: str = "") -> None:
     flags = f"-O2 -fopenmp -I. -L{folder} -Wl,-rpath,{folder} -lperf_helper"
     script = f"""make -s -j2 O={folder} CC={cc} libraries
         {cc} bench/pair.c {flags} {papi_flags} -lpapi -o {folder}/pair
+        {cc} bench/snapshots.c {flags} -o {folder}/snapshots
         {cc} bench/startup.c {flags} -o {folder}/startup"""
     subprocess.run(["sh", "-ec", script], cwd=ROOT, check=True)
 
@@ -241,6 +257,7 @@ def bench_host(folder: Path) -> None:
         f"{place}: nanoseconds per pair. The target ratio is 1 or less.", head, map(row, (1, 2))
     )
     print_startup(f"{place}: microseconds.", shell, events)
+    print_snapshots(place, shell, events)
 
 
 def main() -> None:

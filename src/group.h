@@ -107,10 +107,10 @@ static inline bool ph_group_read_registers(const struct ph_group *group, uint64_
     if (PH_UNLIKELY(!(access & 1 << 3)))
         return false;
     register const struct ph_register *registers __asm__("x12") = group->registers;
-    register uint64_t *values __asm__("x13") = values + PH_READ_VALUES;
+    register uint64_t *next_value __asm__("x13") = values + PH_READ_VALUES;
     register uint64_t sequences __asm__("x14") = group->sequences;
     __asm__ volatile("blr %3"
-                     : "+r"(registers), "+r"(values), "+r"(sequences)
+                     : "+r"(registers), "+r"(next_value), "+r"(sequences)
                      : "r"(group->first_routine)
                      : "x9", "x10", "x11", "x16", "x30", "memory");
     return (uint32_t)sequences == 0;

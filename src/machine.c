@@ -5,25 +5,25 @@
 
 _Atomic long ph_own_bytes_read;
 
+bool ph_read_file(char *text, size_t size, const char *path) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
+    if (fd >= 0)
+        close(fd);
+    text[MAX(length, 0)] = '\0';
+    ph_own_bytes_read += MAX(length, 0);
+    return length >= 0;
+}
+
 bool ph_read_line(char *line, size_t size, const char *path_format, ...) {
     char path[PATH_MAX];
     va_list arguments;
     va_start(arguments, path_format);
     vsnprintf(path, sizeof path, path_format, arguments);
     va_end(arguments);
-
-    line[0] = '\0';
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    ssize_t length = read(fd, line, size - 1);
-    close(fd);
-    if (length < 0)
-        return false;
-    ph_own_bytes_read += length;
-    line[length] = '\0';
+    bool found = ph_read_file(line, size, path);
     line[strcspn(line, "\n")] = '\0';
-    return true;
+    return found;
 }
 
 long ph_read_number(long otherwise, const char *directory, const char *file) {
@@ -70,14 +70,6 @@ static const struct {
 };
 
 static const struct {
-    unsigned index, implementer, part;
-} parts[] = {
-#define CORE(symbol, name, counters, code_bits)
-#define PART(symbol, implementer, part) {PH_INDEX_##symbol, implementer, part},
-#include "cores.def"
-};
-
-static const struct {
     const char *name;
     unsigned core;
     const char *file, *contents;
@@ -102,12 +94,14 @@ static void identify_core(struct ph_cpu *cpu, int number) {
     if (!midr)
         return;
     unsigned index = PH_INDEX_ARCH;
-    for (size_t i = 0; i < PH_COUNT(parts); i++)
-        if (parts[i].implementer == (midr >> 24 & 0xff) && parts[i].part == (midr >> 4 & 0xfff))
-            index = parts[i].index;
+#define CORE(symbol, name, counters, code_bits)
+#define PART(symbol, implementer, part)                                                            \
+    if ((midr >> 24 & 0xff) == (implementer) && (midr >> 4 & 0xfff) == (part))                     \
+        index = PH_INDEX_##symbol;
+#include "cores.def"
     cpu->midr = (uint32_t)midr;
     cpu->core = 1U << index;
-    cpu->name = cpu->core_name = cores[index].name;
+    cpu->core_name = cores[index].name;
     cpu->counters = cores[index].counters;
     cpu->code_bits = cores[index].code_bits;
 #ifdef __aarch64__
@@ -118,20 +112,17 @@ static void identify_core(struct ph_cpu *cpu, int number) {
 }
 
 static void identify_platform(struct ph_cpu *cpu) {
+    cpu->name = cpu->core_name;
     for (size_t i = 0; i < PH_COUNT(platforms); i++) {
         glob_t files;
         if (platforms[i].core != cpu->core || !ph_sysfs_glob(&files, "%s", platforms[i].file))
             continue;
-        bool found = false;
         char line[128];
-        for (size_t f = 0; f < files.gl_pathc && !found; f++)
-            found = ph_read_line(line, sizeof line, "%s", files.gl_pathv[f]) &&
-                    fnmatch(platforms[i].contents, line, 0) == 0;
+        for (size_t f = 0; f < files.gl_pathc && cpu->name == cpu->core_name; f++)
+            if (ph_read_line(line, sizeof line, "%s", files.gl_pathv[f]) &&
+                fnmatch(platforms[i].contents, line, 0) == 0)
+                cpu->name = platforms[i].name;
         globfree(&files);
-        if (found) {
-            cpu->name = platforms[i].name;
-            return;
-        }
     }
 }
 
@@ -179,8 +170,7 @@ static enum ph_user_access why_no_user_reads(const struct ph_cpu *cpu) {
 }
 
 void ph_cpu_identify(struct ph_cpu *cpu) {
-    *cpu = (struct ph_cpu){
-        .name = "generic", .core_name = "generic", .code_bits = 64, .pmu_type = PERF_TYPE_RAW};
+    *cpu = (struct ph_cpu){.core_name = "generic", .code_bits = 64, .pmu_type = PERF_TYPE_RAW};
     int number = sched_getcpu();
     identify_core(cpu, number);
     identify_platform(cpu);
@@ -214,8 +204,7 @@ struct ph_launch ph_launch(void) {
             launch.rank_on_host = number_in(variables[i][2]);
     }
     // Under srun --mpi=pmix or cray_shasta, only Slurm gives the job's size.
-    if (launch.ranks < 0 && launch.rank >= 0 && launch.rank == number_in("SLURM_PROCID") &&
-        !getenv("PMI_ID") && launch.rank_on_host == number_in("SLURM_LOCALID"))
+    if (launch.ranks < 0 && launch.rank >= 0 && launch.rank == number_in("SLURM_PROCID"))
         launch.ranks = number_in("SLURM_STEP_NUM_TASKS");
     return launch;
 }

@@ -48,7 +48,8 @@ struct ph_cpu {
 // Describes the core that the caller runs on.
 void ph_cpu_identify(struct ph_cpu *cpu);
 
-// The first line of a file, cut to the buffer.
+// A file, or its first line, cut to the buffer. A signal handler may call the first.
+bool ph_read_file(char *text, size_t size, const char *path);
 bool ph_read_line(char *line, size_t size, const char *path_format, ...) PH_PRINTF(3);
 long ph_read_number(long otherwise, const char *directory, const char *file);
 const char *ph_sysfs(void); // "/sys", or the tree that PERF_SYSFS names.

@@ -87,7 +87,7 @@ static struct ph_path *add_path(struct ph_thread *thread, struct ph_path wanted)
     path->depth = path->outer->depth + (path->section && !path->is_reentry);
     path->reentry_depth = path->outer->reentry_depth + path->is_reentry;
     path->shortest = UINT64_MAX;
-    path->first = path->first_seen = ph_ticks();
+    path->first_seen = path->first = ph_ticks();
     while (path->parent &&
            !atomic_compare_exchange_weak(&path->parent->first_child, &path->next_sibling, path))
         continue;

@@ -13,7 +13,8 @@ extern struct ph_phase {
     uint64_t process, first_process; // The second is the ancestor that loaded the library.
     pid_t pid, first_pid;
     int number, team_size;
-    uint64_t began_ticks, began_ns, snapshot_ns;
+    uint64_t began_ticks, began_ns;
+    _Atomic uint64_t snapshot_ns; // What snapshots have cost so far.
     struct ph_usage {
         long cpu_ns, system_ns, read_bytes, written_bytes, peak_rss_bytes;
         bool has_bytes;

@@ -5,9 +5,12 @@
 #include <semaphore.h>
 
 enum {
-    RUN_PER_COST = 250,  // All snapshots together may take 0.4% of the run so far.
-    RANK_NS = 6000000,   // The pause grows by this for each rank: to a minute at 10,000.
-    FIRST_LINE_NS = 2000 // A guess at the cost of a line, until one snapshot has been timed.
+    RUN_PER_COST = 250, // All snapshots together may take 0.4% of the run so far.
+    RANK_NS = 6000000,  // The pause grows by this for each rank: to a minute at 10,000.
+    // A snapshot's cost is foreseen in count lines, whose time is a guess until the first one.
+    FILE_LINES = 100,
+    ROW_LINES = 3,
+    FIRST_LINE_NS = 1500,
 };
 
 static struct {
@@ -31,41 +34,43 @@ static bool has_changed(const struct ph_thread *thread) {
     return path || (thread->owner && thread->innermost->outer);
 }
 
-// Takes a snapshot if something has changed and the run can afford it. The program's threads wait
-// while it is formatted, but not for the disk.
-static void save_snapshot(uint64_t age_ns) {
-    ph_lock();
-    uint64_t began = ph_clock(CLOCK_MONOTONIC), lines = 100; // The file itself costs about so many.
-    bool paused = ph_phase.state == PH_RUNNING && ph_threads_pause(false), changed = false;
-    for (struct ph_thread *thread = ph_phase.threads; thread && paused; thread = thread->next) {
-        lines += (uint64_t)thread->path_count * (3 + thread->group.count);
-        changed = changed || has_changed(thread);
-    }
-    struct ph_text block = {0};
-    if (changed && (ph_phase.snapshot_ns + lines * snapshots.line_ns) * RUN_PER_COST < age_ns) {
-        snapshots.saved_ticks = ph_ticks();
-        block = ph_log_block(PH_SNAPSHOT);
-    }
-    ph_threads_resume();
-    uint64_t cost = ph_clock(CLOCK_MONOTONIC) - began, cpu = ph_clock(CLOCK_THREAD_CPUTIME_ID);
-    ph_phase.snapshot_ns += cost;
-    ph_unlock();
-    if (!block.data)
-        return;
-
+static void save(struct ph_text block) {
     char draft[PATH_MAX + sizeof ".new"];
     snprintf(draft, sizeof draft, "%s.new", ph_phase.snapshot);
     int error = ph_output_save(draft, O_TRUNC, &block);
     ph_text_free(&block);
-    if (error || (rename(draft, ph_phase.snapshot) != 0 && (error = errno)))
-        unlink(draft);
+    if (!error && rename(draft, ph_phase.snapshot) == 0)
+        return;
     ph_lock();
-    if (error)
-        ph_say(PH_NO_SNAPSHOT, ph_phase.snapshot, strerror(error));
-    cpu = ph_clock(CLOCK_THREAD_CPUTIME_ID) - cpu;
-    ph_phase.snapshot_ns += cpu;
-    snapshots.line_ns = (cost + cpu) / lines;
+    ph_say(PH_NO_SNAPSHOT, ph_phase.snapshot, strerror(error ? error : errno));
     ph_unlock();
+    unlink(draft);
+}
+
+// Takes a snapshot if something has changed and the run can afford it. The program's threads wait
+// while it is formatted, but not for the disk. Its cost is the CPU time of this thread.
+// Returns the age at which the run can afford the next.
+static uint64_t try_snapshot(uint64_t age_ns) {
+    ph_lock();
+    uint64_t spent = ph_phase.snapshot_ns, lines = FILE_LINES;
+    bool paused = ph_phase.state == PH_RUNNING && ph_threads_pause(false), changed = false;
+    for (struct ph_thread *thread = ph_phase.threads; thread && paused; thread = thread->next) {
+        lines += (uint64_t)thread->path_count * (ROW_LINES + thread->group.count);
+        changed = changed || has_changed(thread);
+    }
+    struct ph_text block = {0};
+    if (changed && (spent + lines * snapshots.line_ns) * RUN_PER_COST <= age_ns) {
+        snapshots.saved_ticks = ph_ticks();
+        block = ph_log_block(PH_SNAPSHOT);
+    }
+    ph_threads_resume();
+    ph_unlock();
+    if (block.data)
+        save(block);
+    ph_phase.snapshot_ns = ph_clock(CLOCK_THREAD_CPUTIME_ID);
+    if (block.data)
+        snapshots.line_ns = (ph_phase.snapshot_ns - spent) / lines;
+    return (ph_phase.snapshot_ns + lines * snapshots.line_ns) * RUN_PER_COST;
 }
 
 // A young job gets snapshots more often, so that one setting serves short and long ones. A job of
@@ -75,9 +80,7 @@ static uint64_t next_pause(uint64_t age_ns, unsigned *seed) {
     struct ph_launch launch = ph_phase.launch;
     uint64_t ranks = launch.ranks > 0 ? launch.ranks : 4 * MAX(launch.rank, 0); // Else a guess.
     uint64_t pause = MIN(MAX(MAX(age_ns, PH_SECOND) / 4, ranks * RANK_NS), snapshots.interval_ns);
-    pause -= pause / 2000 * (uint64_t)(rand_r(seed) % 1000);
-    // Even a look at the threads has a cost.
-    return MAX(age_ns + pause, ph_phase.snapshot_ns * RUN_PER_COST) - age_ns;
+    return pause - pause / 2000 * (uint64_t)(rand_r(seed) % 1000);
 }
 
 static void *keep_snapshots(void *unused) {
@@ -93,13 +96,15 @@ static void *keep_snapshots(void *unused) {
         // An ended main thread is still counted, but has no program.
         if (stopping ||
             (threads == 2 && readlink("/proc/self/exe", &(char){0}, 1) < 0 && errno == ENOENT))
-            return unused;
+            break;
         age = ph_clock(CLOCK_MONOTONIC) - began;
         if (age >= due) {
-            save_snapshot(age);
-            due = age + next_pause(age, &seed);
+            uint64_t affordable = try_snapshot(age), wanted = age + next_pause(age, &seed);
+            due = MAX(affordable, wanted);
         }
     }
+    ph_phase.snapshot_ns = ph_clock(CLOCK_THREAD_CPUTIME_ID);
+    return unused;
 }
 
 // Under the lock, so the thread starts with every signal blocked.

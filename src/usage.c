@@ -1,34 +1,29 @@
 // What the kernel knows of the process and its threads. A signal handler may ask.
 #include "session.h"
 
-// The text after `label` in a file of /proc/self, or NULL. The next call overwrites it.
-static const char *read_field(long tid, const char *label) {
-    static char contents[8192];
+static char text[8192]; // Of the file last read. The lock guards it.
+
+static void read_status(long tid) {
     struct ph_text path = {0};
-    ph_append(&path, tid ? "/proc/self/task/%ld/status" : "/proc/self/io", tid);
-    int fd = path.data ? open(path.data, O_RDONLY | O_CLOEXEC) : -1;
+    ph_append(&path, "/proc/self/task/%ld/status", tid);
+    ph_read_file(text, sizeof text, path.data ? path.data : "");
     ph_text_free(&path);
-    ssize_t length = fd < 0 ? 0 : read(fd, contents, sizeof contents - 1);
-    if (fd >= 0)
-        close(fd);
-    ph_own_bytes_read += MAX(length, 0);
-    contents[MAX(length, 0)] = '\0';
-    return strstr(contents, label);
 }
 
-static long number_after(const char *text, const char *label) {
-    const char *found = text ? strstr(text, label) : NULL;
-    return found ? strtol(found + strlen(label), NULL, 10) : -1;
+static long number_after(const char *label) {
+    const char *found = strstr(text, label);
+    return found ? strtol(found + strlen(label), NULL, 10) : 0;
 }
 
 // Updates the CPUs that the thread may use, and returns its involuntary context switches so far.
 long ph_observe_thread(struct ph_thread *thread) {
-    const char *status = read_field(thread->tid, "Cpus_allowed_list:\t");
-    const char *cpus = status ? strchr(status, '\t') + 1 : "";
+    read_status(thread->tid);
+    const char *cpus = strstr(text, "Cpus_allowed_list:\t");
+    cpus = cpus ? strchr(cpus, '\t') + 1 : "";
     size_t length = strcspn(cpus, "\n") < sizeof thread->cpus ? strcspn(cpus, "\n") : 0;
     memcpy(thread->cpus, cpus, length);
     thread->cpus[length] = '\0';
-    return MAX(number_after(status, "nonvoluntary_ctxt_switches:"), 0);
+    return number_after("nonvoluntary_ctxt_switches:");
 }
 
 // Bytes are those of read and write calls, without the library's own.
@@ -38,13 +33,13 @@ struct ph_usage ph_usage(void) {
     long own = ph_own_bytes_read;
     for (const struct ph_thread *thread = ph_phase.threads; thread; thread = thread->next)
         own += thread->group.reads * thread->group.bytes;
-    const char *io = read_field(0, "rchar:");
-    return (struct ph_usage){
-        .cpu_ns = (long)ph_clock(CLOCK_PROCESS_CPUTIME_ID),
-        .system_ns = used.ru_stime.tv_sec * PH_SECOND + used.ru_stime.tv_usec * 1000,
-        .peak_rss_bytes = used.ru_maxrss * 1024,
-        .has_bytes = io,
-        .read_bytes = number_after(io, "rchar:") - own,
-        .written_bytes = number_after(io, "wchar:") - ph_own_bytes_written,
-    };
+    struct ph_usage usage = {.cpu_ns = (long)ph_clock(CLOCK_PROCESS_CPUTIME_ID),
+                             .system_ns =
+                                 used.ru_stime.tv_sec * PH_SECOND + used.ru_stime.tv_usec * 1000,
+                             .has_bytes = ph_read_file(text, sizeof text, "/proc/self/io")};
+    usage.read_bytes = number_after("rchar:") - own;
+    usage.written_bytes = number_after("wchar:") - ph_own_bytes_written;
+    read_status(syscall(SYS_gettid)); // Not ru_maxrss, which includes the program before exec.
+    usage.peak_rss_bytes = number_after("VmHWM:") * 1024;
+    return usage;
 }

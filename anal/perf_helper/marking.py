@@ -22,6 +22,10 @@ from perf_helper.native import native_file
 
 _INT_MAX = 2**31 - 1
 _RANDOM_KEY_BYTES = 32
+_STATIC_TLS_ADVICE = (
+    ". Other libraries have used up that space. Enter a section before importing them, or name "
+    "this library in LD_PRELOAD."
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,9 +35,10 @@ def _library() -> ctypes.CDLL | None:
     try:
         library = _load()
     except (PerfHelperError, OSError) as error:
-        warnings.warn(f"sections are not measured: {error}", RuntimeWarning, stacklevel=3)
+        advice = _STATIC_TLS_ADVICE if "static TLS" in str(error) else ""
+        warnings.warn(f"sections are not measured: {error}{advice}", RuntimeWarning, stacklevel=3)
         return None
-    with _run_shared_with_workers():
+    with _library_settings():
         library.perf_initialize()
     atexit.register(finalize)
     # Workers of multiprocessing leave without running atexit, but do run these.
@@ -49,17 +54,21 @@ def _load() -> ctypes.CDLL:
 
 
 @contextmanager
-def _run_shared_with_workers() -> Iterator[None]:
-    """A spawned worker inherits nothing from the library, but has its parent's random key."""
+def _library_settings() -> Iterator[None]:
+    """Sets variables while the library reads them. Programs started later must not inherit them."""
+    # Python noted each signal's disposition when it started, so it never sees our handlers.
+    settings = {"PERF_SIGNALS": "1"}
+    # A spawned worker inherits nothing from the library, but has its parent's random key.
     key = multiprocessing.current_process().authkey
-    if "PERF_RUN" in os.environ or len(key) != _RANDOM_KEY_BYTES:
-        yield
-        return
-    os.environ["PERF_RUN"] = hashlib.sha256(key).hexdigest()[:16]
+    if len(key) == _RANDOM_KEY_BYTES:
+        settings["PERF_RUN"] = hashlib.sha256(key).hexdigest()[:16]
+    added = {name: value for name, value in settings.items() if name not in os.environ}
+    os.environ.update(added)
     try:
         yield
     finally:
-        del os.environ["PERF_RUN"]  # other programs that this one starts are runs of their own
+        for name in added:
+            del os.environ[name]
 
 
 def _start_afresh(_: object = None) -> None:

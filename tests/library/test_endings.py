@@ -40,50 +40,43 @@ def test_a_signal_while_other_threads_measure(anywhere):
 
 @pytest.mark.parametrize("steps", ["handle:15 init", "init handle:15", "ignore:15 init"])
 def test_the_programs_own_choice_for_a_signal_stands(host, steps):
-    """The second handler passes the signal on to the library's."""
     run = host.steps(f"{steps} signal:15 start:1 stop:1 finalize")
     assert (run.log.tree, "signal" in run.log.header) == ({("1", 0): 1}, False)
     assert ("handled" in run.stdout) == ("handle" in steps)
 
 
-def test_signals_are_given_back(host):
-    assert host.steps("init finalize is-default:15 is-default:6").failed_steps == []
-    assert host.steps("init is-default:6", OMPI_COMM_WORLD_RANK=0).failed_steps == []
-    assert host.steps("init is-default:6").failed_steps == ["is-default:6"]
+def test_the_program_sees_default_dispositions(anywhere):
+    looks = " ".join(f"is-default:{number:d}" for number in FATAL)
+    assert anywhere.steps(f"init {looks} finalize").failed_steps == []
+
+
+@pytest.mark.parametrize(
+    ("link", "keeps_log"),
+    [
+        ("-L$B -lperf_helper", True),
+        ("-std=c99 -L$B -lperf_helper", True),
+        ("$B/libperf_helper.a", True),
+        ("-static -std=c99 $B/libperf_helper.a", True),
+        ("-DUSE_LIKWID -DLIKWID_PERFMON -I$M -L$M -Wl,-rpath,$M -llikwid", True),
+        ("-DHOST", False),
+    ],
+    ids=["shared", "strict C", "archive", "static", "LIKWID's markers", "dlopen"],
+)
+def test_a_handler_that_is_installed_only_over_the_default(host, link, keeps_log):
+    """It ends by a second SIGTERM, after it has restored the default."""
+    cc = f"cc -I{ROOT} {PROGRAMS}/careful_handler.c -Wl,-rpath,$B"
+    plugin = "" if keeps_log else f"{cc} -shared -fPIC -L$B -lperf_helper -o plugin.so;"
+    likwid = host.folder / "extensions/likwid"
+    shell(f"{plugin} {cc} {link} -o careful", host.scratch, B=host.folder, M=likwid)
+    run = host.run(f"./careful {STATUS}")
+    assert (run.printed("checkpoint"), run.printed("status")) == (15, 128 + 15)
+    assert [block.header["signal"] for block in run.blocks] == ["15"] * keeps_log
 
 
 def test_a_full_pipe_does_not_keep_the_job_alive(host):
     reader = "until [ -s status ]; do sleep 0.1; done"
     host.run(f"(steps names:2000 signal:15; echo $? >status) | timeout 60 sh -c '{reader}'")
     assert (host.scratch / "status").read_text() == "143\n"
-
-
-def test_a_snapshot_survives_sigkill_and_does_not_grow(anywhere):
-    run = anywhere.steps(
-        f"{LOOP} sleep:700 signal:9", after="; ls; cat log.*t", PERF_FLUSH=0.05, PERF_OUTPUT="log"
-    )
-    assert (run.log.header["snapshot"], run.log.tree) == ("1", LOOP_TREE)
-    assert re.findall(r"^log\S*t$", run.stdout, re.M) == [
-        f"log.{run.log.header['process']}.snapshot"
-    ]
-    run.assert_work({(1, 0): 300, (1, 1): 300})
-
-
-def test_snapshots_change_no_total_and_leave_no_file(anywhere):
-    steps = "omp:2 [ repeat:20 [ start:1 pairs:200 stop:1 sleep:2 ] ] finalize"
-    run = anywhere.steps(steps, after="; ls", PERF_FLUSH=0.002)
-    assert run.log.tree == {(p, t): n for p, n in (("1", 20), ("1/9", 4000)) for t in (0, 1)}
-    assert (len(run.log.counts), run.stderr, "snapshot" in run.stdout) == (4, "", False)
-
-
-def test_the_snapshot_thread_does_not_outlive_the_program(host):
-    run = host.run("PERF_FLUSH=0.05 timeout -s KILL 60 steps start:1 stop:1 end-thread")
-    assert run.log.tree == {("1", 0): 1}
-
-
-@pytest.mark.parametrize("setting", ["soon", "-1", "0,5"])
-def test_a_bad_interval(host, setting):
-    assert "seconds" in host.steps("start:1 stop:1 finalize", PERF_FLUSH=setting).message("flush")
 
 
 def test_calls_from_a_signal_handler_work_or_say_why_not(host):
@@ -110,8 +103,16 @@ def test_a_plugin(host, shared):
     plugin = f"-shared -fPIC -fopenmp {PROGRAMS}/plugin.c {library} -Wl,-rpath,{host.folder}"
     shell(f"gcc -I{ROOT} {plugin} -o plugin.so; gcc {PROGRAMS}/driver.c -o driver", host.scratch)
     run = host.run(
-        f"OMP_NUM_THREADS=3 PERF_FLUSH=0.01 ./driver libgomp.so.1 ./plugin.so "
+        f"OMP_NUM_THREADS=3 PERF_FLUSH=0.01 PERF_SIGNALS=1 ./driver libgomp.so.1 ./plugin.so "
         f"{library if shared else ''} {STATUS}"
     )
     assert run.printed("status") == 128 + signal.SIGTERM
     assert sorted(path for path, _ in run.log.tree) == ["1"] * 3 + ["1/2"] * 3
+
+
+def test_team_calls_reach_a_runtime_that_is_loaded_after_the_first_section(host):
+    link = f"-I{ROOT} -L{host.folder} -Wl,-rpath,{host.folder} -lperf_helper"
+    shell(f"gcc -shared -fPIC -fopenmp {PROGRAMS}/plugin.c {link} -o plugin.so", host.scratch)
+    shell(f"gcc {PROGRAMS}/late_runtime.c {link} -o late", host.scratch)
+    tree = host.run("OMP_NUM_THREADS=3 ./late").log.tree
+    assert tree == {("0", 0): 1, **{(p, t): 1 for p in ("0/1", "0/1/2") for t in range(3)}}

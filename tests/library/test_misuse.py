@@ -36,6 +36,14 @@ def test_a_start_before_initialize_and_initialize_twice(anywhere):
     run.assert_work({(1, 0): 300})
 
 
+@pytest.mark.parametrize("caller", ["init", ""], ids=["initialized", "only started"])
+def test_a_library_does_not_end_its_callers_measurement(anywhere, caller):
+    library = "init start:2 stop:2 finalize"
+    run = anywhere.steps(f"{caller} repeat:3 [ start:0 {library} {ONE} stop:0 ] finalize stop:0")
+    assert run.log.tree == {(path, 0): 3 for path in ("0", "0/1", "0/2")}
+    assert "[after-finalize]" in run.stderr
+
+
 def test_threads_race_to_be_first(anywhere):
     run = anywhere.steps("omp:3 [ start:1 share:100 stop:1 ] finalize")
     run.assert_work({(1, 0): 100, (1, 1): 200, (1, 2): 300})

@@ -1,5 +1,6 @@
 """Where the log goes, and that it gets there."""
 
+import os
 import re
 
 import pytest
@@ -17,7 +18,7 @@ def test_perf_output_is_expanded_and_appended_to(anywhere):
         PERF_OUTPUT="100%%-%r.log",
         PMIX_RANK=3,
     )
-    assert run.stdout.startswith("earlier\n# perf_helper begin format=1 ")
+    assert run.stdout.startswith("earlier\n# perf_helper begin format=2 ")
     run = anywhere.steps(ONE, after="; ls *_*; cat *_*", PERF_OUTPUT="%h_%p")
     assert run.stdout.startswith(f"{run.log.header['host']}_{run.log.header['pid']}\n")
 
@@ -72,7 +73,7 @@ def test_a_locale_with_a_decimal_comma(host, tmp_path, language):
 def test_every_line_carries_the_rank(host, name):
     run = host.steps(ONE, PERF_EVENTS="faults,typo", **{"SLURM_PROCID": 0, name: 12})
     lines = run.stdout.splitlines()
-    assert len(lines) == 7
+    assert len(lines) == 8
     assert all(line.endswith(" rank=12" if "#" in line else " rank 12") for line in lines)
 
 
@@ -93,3 +94,23 @@ def test_hydras_rank_wins_over_what_its_proxy_got_from_slurm(host):
     inherited = {"PMIX_RANK": 0, "SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": 1}
     header = host.steps(ONE, PMI_RANK=3, PMI_SIZE=4, **inherited).log.header
     assert (header["rank"], header["ranks"]) == ("3", "4")
+
+
+def test_under_pmix_the_size_comes_from_slurm(host):
+    header = host.steps(ONE, PMIX_RANK=3, SLURM_PROCID=3, SLURM_STEP_NUM_TASKS=4).log.header
+    assert (header["rank"], header["ranks"]) == ("3", "4")
+
+
+def test_a_folder_for_each_host_is_made(host):
+    run = host.steps(ONE, after="; cat $(uname -n)/log", PERF_OUTPUT="%h/log")
+    assert (run.log.tree, run.stderr) == ({("1", 0): 1}, "")
+
+
+def test_memory_and_bytes_are_the_programs_own(host):
+    """100 units touch 10,000 pages. Each pair reads the counters twice, and dd moves 1 MiB."""
+    dd = "'system:dd if=/dev/zero of=/dev/null bs=1M count=1 status=none'"
+    header = host.steps(f"init work:100 pairs:20000 {dd} finalize").log.header
+    touched = 10_000 * os.sysconf("SC_PAGESIZE")
+    assert touched < int(header["peak_rss_bytes"]) < 1.5 * touched
+    assert int(header["written_bytes"]) == 2**20
+    assert int(header["read_bytes"]) == pytest.approx(2**20, rel=0.05)

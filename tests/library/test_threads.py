@@ -1,8 +1,10 @@
 """Every thread has its own exact row."""
 
+import re
+
 import pytest
 
-from support import Host
+from support import PROGRAMS, ROOT, Host, shell
 
 SHARE = "start:1 share:100 stop:1"
 
@@ -45,6 +47,44 @@ def test_team_calls(anywhere):
     run.assert_work({(1, 0): 200, (1, 1): 400, (1, 2): 600})
     assert {row["team"] for row in run.log.rows.values()} == {"1"}
     assert run.log.header["wait"] == "passive"
+
+
+@pytest.mark.parametrize("between", ["", "omp:2 [ work:1 ]"])
+def test_a_team_stop_after_the_team_has_shrunk(anywhere, between):
+    steps = f"team-start:1 omp:4 [ share:200 ] set-threads:2 {between} team-stop:1 finalize"
+    run = anywhere.steps(steps, OMP_NUM_THREADS=4)
+    assert (run.log.tree, run.stderr) == ({("1", thread): 1 for thread in range(4)}, "")
+    assert run.log.counts[anywhere.event, 1, 3] == anywhere.about(800)
+
+
+def test_team_calls_on_a_stand_in_for_fujitsus_runtime(host):
+    link = f"-L{host.folder} -Wl,-rpath,{host.folder} -lperf_helper"
+    shell(f"cc -I{ROOT} {PROGRAMS}/fujitsu_team.c {link} -o team", host.scratch)
+    assert host.run("./team").log.tree == {("1", thread): 1 for thread in range(3)}
+
+
+def test_a_background_thread_is_no_child_of_the_serial_section(anywhere):
+    """Meanwhile the serial thread overlaps two sections, which moves its open calls."""
+    overlap = "start:1 start:2 sleep:2 stop:1 stop:2"
+    steps = (
+        f"init detached:1 [ repeat:100000 [ pairs:5 sleep:1 ] ] repeat:10 [ {overlap} ] finalize"
+    )
+    run = anywhere.steps(steps, OMP_NUM_THREADS=1)
+    assert set(run.log.tree) == {("1", 0), ("2", 0), ("9", 1)}
+    assert re.findall(r" thread=(\d) role=(\w+)", run.stdout) == [("0", "serial"), ("1", "other")]
+
+
+@pytest.mark.parametrize("anywhere", ["tsan"], indirect=True)
+def test_workers_measure_while_the_serial_thread_moves_its_calls(anywhere):
+    team = "omp:2 [ only:0 [ sleep:1 stop:1 stop:2 ] only:1 [ pairs:2000 ] ]"
+    log = anywhere.steps(f"repeat:10 [ start:1 start:2 {team} ] finalize").log
+    assert log.rows[9, 1]["calls"] == "20000"
+
+
+def test_each_threads_cpus_are_logged(emulated):
+    steps = "cpu:2 init omp:2 [ start:1 stop:1 only:1 [ cpu:0 ] ] finalize"
+    run = emulated("a72", cpus=3).steps(steps)
+    assert re.findall(r" role=(\w+) cpus=(\S+)", run.stdout) == [("serial", "2"), ("worker", "0")]
 
 
 def test_team_calls_inside_a_parallel_region_are_refused(anywhere):

@@ -181,7 +181,8 @@ static int ignore(long number) {
 }
 
 static int is_default(long number) {
-    return signal((int)number, SIG_DFL) != SIG_DFL;
+    struct sigaction found;
+    return sigaction((int)number, NULL, &found) || found.sa_handler != SIG_DFL || found.sa_flags;
 }
 
 static volatile sig_atomic_t handler_pairs;

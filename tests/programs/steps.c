@@ -156,6 +156,8 @@ static int run_step(const char *step, long n, const char *text, long index) {
     else if (IS("pairs"))
         while (n-- > 0 && perf_start_section(9) == 0)
             perf_stop_section(9);
+    else if (IS("set-threads"))
+        omp_set_num_threads((int)n);
     else if (IS("burn"))
         burn_cpu(n);
     else if (IS("meet"))
