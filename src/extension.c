@@ -55,8 +55,12 @@ static bool is_background(void) {
     return ph_self.context != &ph_serial;
 }
 
+static void set_background(bool background) {
+    ph_self.is_worker = true; // Perhaps of a second runtime, which the core does not ask.
+    ph_self.context = background ? &ph_no_context : &ph_serial;
+}
+
 const struct ph_extension perf_extension_2 = {
-    before_exit,        expect_exit,       ph_after_sigaction, attach,
-    ph_log_line,        message,           is_recording,       ph_section_id,
-    perf_start_section, perf_stop_section, add_call,           add_total,
-    is_background,      ph_set_background};
+    ph_finalize,       before_exit, expect_exit,  ph_after_sigaction, attach,
+    ph_log_line,       message,     is_recording, ph_section_id,      perf_start_section,
+    perf_stop_section, add_call,    add_total,    is_background,      set_background};

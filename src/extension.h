@@ -18,6 +18,7 @@ enum ph_total {
 #undef TOTAL
 
 struct ph_extension {
+    void (*finish)(void);      // Writes the log and ends the measurement. The process may run on.
     void (*before_exit)(void); // Writes the log where _exit is called, even in a signal handler.
     void (*expect_exit)(void); // The program need not call perf_finalize.
     void (*after_sigaction)(int number, struct sigaction *previous); // See sigaction.c.

@@ -7,7 +7,7 @@ enum { REENTRY_DEPTH = 4, REENTRY_PATHS = 1024 };
 
 // The tree.
 
-struct ph_path *_Atomic ph_serial;
+struct ph_path *_Atomic ph_serial, *_Atomic ph_no_context;
 _Thread_local struct ph_owner ph_self = {.context = &ph_serial};
 
 static struct ph_path **bucket_of(const struct ph_thread *thread, const struct ph_path *path) {

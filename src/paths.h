@@ -98,8 +98,9 @@ struct ph_thread {
     enum ph_message missing; // Why its group lacks events that the first thread counts.
 };
 
-// The innermost call that the serial thread started outside parallel regions, or NULL.
-extern struct ph_path *_Atomic ph_serial;
+// The innermost call that the serial thread started outside parallel regions, or NULL. Its
+// workers' sections are children of it. A background thread looks at ph_no_context instead.
+extern struct ph_path *_Atomic ph_serial, *_Atomic ph_no_context;
 
 // The calling thread's hold on its ph_thread. It sets `busy` and then loads `thread`. Another
 // thread that needs the ph_thread clears `thread`, and then waits for `busy` to clear.
@@ -109,7 +110,7 @@ extern _Thread_local struct ph_owner {
     struct ph_path *_Atomic *context; // &ph_serial, except on a background thread.
     uint64_t paused_ticks;            // Spent waiting for a snapshot, and not yet given to a path.
     bool displaced;                   // Another thread has taken over its slot.
-    bool in_team_call;
+    bool in_team_call, is_worker;
 } ph_self __attribute__((tls_model("initial-exec")));
 
 static inline struct ph_path **ph_bucket(const struct ph_thread *thread,

@@ -47,7 +47,7 @@ static void after_fork_in_child(void) {
     if (ph_phase.state == PH_RUNNING)
         end_phase(true, true);
     ph_self.thread = NULL;
-    ph_self.displaced = false;
+    ph_self.displaced = ph_self.is_worker = false;
     ph_snapshots_stop(true);
     identify_process();
     ph_unlock();
@@ -68,7 +68,7 @@ __attribute__((constructor)) void ph_prepare(void) {
     pthread_once(&once, prepare_once);
 }
 
-static void finalize(void) {
+void ph_finalize(void) {
     if (ph_deferred_signal)
         raise(ph_deferred_signal);
     ph_snapshots_stop(false);
@@ -146,7 +146,7 @@ static void begin_phase(long slot) {
     if (!ph_threads_begin())
         return;
     if (!exit_is_watched)
-        exit_is_watched = atexit(finalize) == 0;
+        exit_is_watched = atexit(ph_finalize) == 0;
     bool chosen = read_environment();
     ph_phase.reads_host = ph_host_open(&ph_phase.events);
     ph_thread_join(slot);
@@ -210,5 +210,5 @@ void perf_finalize(void) {
     bool is_outermost = --open_initializations <= 0 && !ph_phase.write_extension_lines;
     ph_unlock();
     if (is_outermost)
-        finalize();
+        ph_finalize();
 }

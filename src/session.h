@@ -49,6 +49,7 @@ void ph_prepare(void);
 // begin the first phase; otherwise this just waits for a snapshot to finish.
 bool ph_attach(bool starting);
 void ph_write_before_dying(int occasion);
+void ph_finalize(void);
 const char *ph_setting(const char *variable); // Empty if it is unset.
 
 // threads.c. All need the lock.
@@ -58,7 +59,6 @@ bool ph_threads_pause(bool for_good); // Returns whether every thread is outside
 void ph_threads_resume(void);
 void ph_threads_explain_shortages(void);
 void ph_threads_end(bool forked, bool all_paused);
-void ph_set_background(bool background);
 
 // signals.c, snapshots.c and usage.c
 extern atomic_int ph_deferred_signal;

@@ -146,13 +146,8 @@ static enum ph_message open_counters(struct ph_group *group, int set) {
     return missing.cause;
 }
 
-void ph_set_background(bool background) {
-    static struct ph_path *_Atomic no_context;
-    ph_self.context = background ? &no_context : &ph_serial;
-}
-
 void ph_thread_join(long slot) {
-    bool is_worker = slot > 0;
+    bool is_worker = slot > 0 || ph_self.is_worker;
     long tid = syscall(SYS_gettid);
     slot = ph_self.displaced ? -1 : slot;
     struct ph_thread *thread = find_predecessor(&slot, tid);
@@ -179,7 +174,7 @@ void ph_thread_join(long slot) {
     pthread_getcpuclockid(pthread_self(), &thread->cpu_clock);
     pthread_setspecific(thread_end, thread);
     if (!is_worker)
-        ph_set_background(thread->slot != 0);
+        ph_self.context = thread->slot == 0 ? &ph_serial : &ph_no_context;
     ph_self.thread = thread;
     live_threads++;
     most_live_threads = MAX(most_live_threads, live_threads);

@@ -88,3 +88,11 @@ def test_the_cpp_guard_under_exceptions(host):
     save = named("save")
     assert run.log.tree == {("0", 0): 9, (str(save), 0): 9, (f"{save}/7", 0): 9}
     assert run.stderr == ""
+
+
+@pytest.mark.parametrize("flag", ["-fsecond-underscore", "-ff2c", "-fno-underscoring"])
+def test_fortran_links_however_it_spells_names(host, flag):
+    require("gfortran")
+    link = f"-I{host.folder} -L{host.folder} -Wl,-rpath,{host.folder} -lperf_helper"
+    shell(f"gfortran {flag} {PROGRAMS}/by_name.f90 {link} -o by_name", host.scratch)
+    assert (named("solve"), 0) in host.run("./by_name").log.rows

@@ -54,7 +54,8 @@ class Program:
         return f"team-start:{section} omp:3 [ {inside} ] team-stop:{section}"
 
     def threads(self, path, times, depth, place):
-        return f"threads:2 [ {self.body(path, 2 * times, depth - 1, 'worker')} ]"
+        """Unlike OpenMP's workers, these are not inside the serial thread's section."""
+        return f"threads:2 [ {self.body((), 2 * times, depth - 1, 'worker')} ]"
 
     def fork(self, path, times, depth, place):
         return f"fork [ {self.body(path, times, depth - 1, 'worker')} ]"

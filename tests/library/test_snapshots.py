@@ -48,7 +48,8 @@ def test_nothing_is_written_while_nothing_changes(emulated):
 
 def test_ranks_are_out_of_step_and_many_wait_longer(emulated):
     """The first pause is 6 ms for each rank, less up to half of that."""
-    job = "PERF_OUTPUT=log PMI_RANK=$rank PMI_SIZE=200 PERF_FLUSH=60 steps start:1 sleep:1300 signal:9"
+    settings = "PERF_OUTPUT=log PMI_RANK=$rank PMI_SIZE=200 PERF_FLUSH=60"
+    job = f"{settings} steps start:1 sleep:1300 signal:9"
     run = emulated("a72").run(f"for rank in 0 1 2 3 4 5; do {job} & done; wait; cat log.*t")
     times = [float(block.header["wall_seconds"]) for block in run.blocks]
     assert (len(times), min(times) > 0.59) == (6, True)
