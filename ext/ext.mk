@@ -21,9 +21,11 @@ $(OBJ)/ext/%.o: ext/%.c $(HEADERS) $(EXT_HEADERS) $(OBJ)/commands
 	$(COMPILE) -Iext -c $< -o $@
 
 # The core is built in, so that one file is all that LD_PRELOAD needs.
-$(EXT)/libperf_helper_auto.so: $(call objects,$(wildcard ext/auto/*.c)) $(LIBRARY_OBJECTS)
+$(EXT)/libperf_helper_auto.so: $(call objects,$(wildcard ext/auto/*.c)) $(LIBRARY_OBJECTS) \
+    ext/auto/versions.map
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-z,nodelete -Wl,-z,now -Wl,-Bsymbolic-functions $^ -ldl -o $@
+	$(LINK) -shared -Wl,-z,nodelete -Wl,-z,now -Wl,-Bsymbolic-functions \
+	    -Wl,--version-script=ext/auto/versions.map $(filter %.o,$^) -ldl -o $@
 
 # libperf_helper.so is two folders up in a checkout, a wheel and an installation alike.
 define MARKER_RULE

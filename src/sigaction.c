@@ -36,7 +36,6 @@ WRAP(signal)
 WRAP(__sysv_signal) // What `signal` means in strict ISO C.
 #else
 #define __sigaction sigaction
-#define next_sigaction sigaction
 #endif
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
@@ -45,6 +44,7 @@ bool ph_can_hide_handlers(void) {
     return !dlsym || dlsym(RTLD_DEFAULT, "sigaction") != (void *)__sigaction;
 }
 
+// Not next_sigaction, which may be another copy of this file, and so lead back to the caller.
 int ph_real_sigaction(int number, const struct sigaction *action, struct sigaction *previous) {
-    return next_sigaction(number, action, previous);
+    return __sigaction(number, action, previous);
 }

@@ -1,37 +1,30 @@
 // The copy of the library that --auto records into: the program's own, or else the one built in.
-#ifndef PH_AUTO_CORE_H
-#define PH_AUTO_CORE_H
+#pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <time.h>
+#include "extension.h"
+
+#include <stddef.h>
 
 #define EXPORTED __attribute__((visibility("default")))
 // A preloaded library may use the fastest kind of thread-local storage.
 #define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
 
-// Time-only sections that the analyzer turns into metrics. docs/auto.md lists their names.
-enum ph_mark { PH_BARRIER, PH_JOIN, PH_TASKS, PH_RESUMED, PH_CONCURRENT, PH_MEASURING, PH_MARKS };
+// Use these only after ph_auto_recording has been true once.
+extern const struct ph_extension *ph_core;
+extern int ph_measuring_id; // the section for the cost of starting and stopping regions
 
-// False after perf_finalize, in the library's own team calls, and where no copy can be used.
+// False once the log is written, in the library's own team calls, and where no copy can be used.
 bool ph_auto_recording(void);
 
-// These need ph_auto_recording to have been true once.
-int ph_auto_section_id(const char *name);
+void ph_auto_message(const char *code, const char *text);
+
+// Starts a section on this thread. Returns whether it must be stopped.
 bool ph_auto_start(int id);
-void ph_auto_stop(int id);
-void ph_auto_add_time(int id, uint64_t nanoseconds);
-void ph_auto_mark(enum ph_mark mark, uint64_t nanoseconds);
 
-// Start and stop for the thread that opens a region. A section's time leaves out the reading of
-// the counters, which would pass for the caller's own time, so these record it as PH_MEASURING.
-bool ph_auto_open(int id, uint64_t *began);
-void ph_auto_close(int id);
-
-static inline uint64_t ph_auto_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+// FNV-1a. Pass PH_HASH_SEED, or the result so far.
+#define PH_HASH_SEED 2166136261U
+static inline uint32_t ph_hash(uint32_t hash, const void *data, size_t size) {
+    for (const uint8_t *byte = data; size > 0; size--)
+        hash = (hash ^ *byte++) * 16777619U;
+    return hash;
 }
-
-#endif

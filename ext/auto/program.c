@@ -68,7 +68,7 @@ static int take_first_bias(struct dl_phdr_info *module, size_t size, void *bias)
     return 1;
 }
 
-void *ph_program_function(const struct ph_program *program, const char *name) {
+void *ph_program_symbol(const struct ph_program *program, const char *name) {
     const ElfW(Shdr) *table = find_section(program, ".symtab");
     if (!table)
         return NULL;

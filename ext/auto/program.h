@@ -1,6 +1,5 @@
 // The running program's own ELF file, for what the dynamic linker does not know about it.
-#ifndef PH_AUTO_PROGRAM_H
-#define PH_AUTO_PROGRAM_H
+#pragma once
 
 #include <link.h>
 #include <stdbool.h>
@@ -20,7 +19,5 @@ void ph_program_close(struct ph_program *program);
 // Whether the text is among the program's string constants.
 bool ph_program_has_text(const struct ph_program *program, const char *text);
 
-// A function that the program defines, exported or not; NULL if its symbol is absent.
-void *ph_program_function(const struct ph_program *program, const char *name);
-
-#endif
+// A function or variable that the program defines, exported or not; NULL if its symbol is absent.
+void *ph_program_symbol(const struct ph_program *program, const char *name);

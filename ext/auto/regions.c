@@ -1,98 +1,83 @@
-// The log names a region by its file and offset, which address randomisation does not change. The
-// analyzer looks up the function and line. docs/auto.md gives the form of these names.
 #include "regions.h"
 
-#include "core.h"
+#include <pthread.h>
+#include <stdatomic.h>
 
-#include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
+PER_THREAD int ph_region_depth;
+PER_THREAD bool ph_opening_team;
 
-enum { NAME_SIZE = 128, PLACE_SIZE = 96, PIECE_SIZE = 56, BUCKETS = 1021 };
+static PER_THREAD uint64_t unrecorded_measuring_ticks;
+static atomic_int outermost_regions;
+static atomic_bool had_concurrent_regions;
 
-struct region {
-    struct region *next;
-    const struct ph_module *module;
-    const void *address;
-    int id;
-};
+// The longest work of any thread in one call tells imbalance from the runtime's own cost, even
+// where the slow thread changes from call to call. It is kept for outermost regions.
+static _Atomic uint64_t longest_work;
+static PER_THREAD uint64_t work_began; // moved on by each wait, so that waits do not count
 
-static struct region *_Atomic buckets[BUCKETS];
-
-// The length of the text's first piece, which does not end inside a UTF-8 character.
-static int piece_length(const char *text) {
-    int length = (int)strnlen(text, PIECE_SIZE);
-    while (length > 1 && (text[length] & 0xc0) == 0x80)
-        length--;
-    return length;
+void ph_add_barrier_wait(uint64_t ticks) {
+    ph_core->add_total(PH_BARRIER_TICKS, ticks);
+    if (ph_region_depth == 1)
+        work_began += ticks;
 }
 
-// Tells the analyzer where the file is, and how to know that it has not been rebuilt since.
-static void describe_file(const char *path, uint32_t build) {
-    struct stat file;
-    if (stat(path, &file) != 0)
+bool ph_worker_start(int id, bool background) {
+    ph_core->set_background(background);
+    bool started = ph_core->is_recording() && ph_auto_start(id);
+    if (started && ph_region_depth++ == 0)
+        work_began = ph_ticks();
+    return started;
+}
+
+// Ignoring a gain of under 0.4% spares a large team most writes to this shared word.
+void ph_worker_arrive(uint64_t now) {
+    uint64_t work = now - work_began, longest = longest_work;
+    while (work > longest + longest / 256 &&
+           !atomic_compare_exchange_weak(&longest_work, &longest, work))
+        continue;
+}
+
+void ph_worker_stop(int id) {
+    ph_region_depth--;
+    if (ph_core->is_recording())
+        ph_core->stop(id);
+}
+
+bool ph_region_open(int id, uint64_t *began) {
+    uint64_t before = ph_ticks();
+    bool started = ph_auto_start(id);
+    *began = ph_ticks();
+    unrecorded_measuring_ticks += *began - before;
+    if (started && ph_region_depth++ == 0) {
+        work_began = *began;
+        if (outermost_regions++ > 0)
+            had_concurrent_regions = true;
+    }
+    return started;
+}
+
+void ph_region_close(int id, uint64_t ended) {
+    if (--ph_region_depth == 0) {
+        outermost_regions--;
+        uint64_t own = ended - work_began, others = atomic_exchange(&longest_work, 0);
+        ph_core->add_total(PH_LONGEST_WORK_TICKS, own > others ? own : others);
+    }
+    if (!ph_core->is_recording())
         return;
-    intmax_t modified = (intmax_t)file.st_mtim.tv_sec * 1000000000 + file.st_mtim.tv_nsec;
-    for (int number = 0; *path; number++) {
-        char name[NAME_SIZE];
-        int length = piece_length(path);
-        snprintf(name, sizeof name, "omp-file:%" PRIu32 ":%jd:%jd:%" PRIu32 ":%d:%.*s", build,
-                 (intmax_t)file.st_size, modified, (uint32_t)file.st_ino, number, length, path);
-        ph_auto_add_time(ph_auto_section_id(name), 0);
-        path += length;
-    }
+    ph_core->stop(id);
+    ph_core->add_call(ph_measuring_id, unrecorded_measuring_ticks + ph_ticks() - ended);
+    unrecorded_measuring_ticks = 0;
 }
 
-// What may name a region whose body has no symbol, or one that does not say whose it is.
-static void describe_origin(const char *place, const struct ph_module *module,
-                            const struct ph_origin *origin) {
-    char name[NAME_SIZE], function[100];
-    // Not every compiler fills in the location, so it must point into a module.
-    if (ph_module_of(origin->location)->end &&
-        sscanf(origin->location, ";%*[^;];%99[^;]", function) == 1 &&
-        strcmp(function, "unknown") != 0) {
-        if (snprintf(name, sizeof name, "omp-function:%s:%s", place, function) < NAME_SIZE)
-            ph_auto_add_time(ph_auto_section_id(name), 0);
-    }
-    if (origin->caller && ph_module_of(origin->caller) == module) {
-        snprintf(name, sizeof name, "omp-caller:%s:0x%" PRIxPTR, place,
-                 (uintptr_t)origin->caller - module->bias);
-        ph_auto_add_time(ph_auto_section_id(name), 0);
-    }
+bool ph_had_concurrent_regions(void) {
+    return had_concurrent_regions;
 }
 
-static int name_region(struct ph_module *module, const struct ph_origin *origin) {
-    char *path = ph_module_path(module);
-    if (path && !atomic_exchange(&module->described, true))
-        describe_file(path, module->build);
-
-    const char *file_name = basename(path ? path : module->name);
-    char place[PLACE_SIZE], name[NAME_SIZE];
-    snprintf(place, sizeof place, "%" PRIu32 ":%.*s+0x%" PRIxPTR, module->build,
-             piece_length(file_name), file_name, (uintptr_t)origin->address - module->bias);
-    free(path);
-    describe_origin(place, module, origin);
-    snprintf(name, sizeof name, "omp-region:%s", place);
-    return ph_auto_section_id(name);
+static void after_fork_in_child(void) {
+    outermost_regions = ph_region_depth > 0;
+    had_concurrent_regions = false;
 }
 
-int ph_region_id(struct ph_module *module, const struct ph_origin *origin) {
-    const void *address = origin->address;
-    struct region *_Atomic *bucket = &buckets[(uintptr_t)address % BUCKETS];
-    for (const struct region *region = *bucket; region; region = region->next)
-        if (region->address == address && region->module == module)
-            return region->id;
-
-    int saved = errno, id = name_region(module, origin);
-    struct region *region = malloc(sizeof *region);
-    if (region) {
-        *region = (struct region){NULL, module, address, id};
-        while (!atomic_compare_exchange_weak(bucket, &region->next, region))
-            continue;
-    }
-    errno = saved;
-    return id;
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, after_fork_in_child);
 }

@@ -1,17 +1,26 @@
-// From the address of a parallel region to its section.
-#ifndef PH_AUTO_REGIONS_H
-#define PH_AUTO_REGIONS_H
+// A thread's part in a parallel region, whichever way the region was seen: teams.c or ompt.c.
+#pragma once
 
-#include "modules.h"
+#include "core.h"
 
-struct ph_origin {
-    const void *address; // of the region's body, or else of the call that opens it
-    // These help to name the region, and may be NULL.
-    const void *caller;   // a return address in the function that has it
-    const char *location; // as LLVM's compilers describe it
-};
+// How many measured regions this thread is in.
+extern PER_THREAD int ph_region_depth;
 
-// -1 past the library's limit of names. Needs ph_auto_recording.
-int ph_region_id(struct ph_module *module, const struct ph_origin *origin);
+// LLVM's runtime has GCC's and Fujitsu's entry points too. It then reports through OMPT a region
+// that teams.c already measures.
+extern PER_THREAD bool ph_opening_team;
 
-#endif
+// Start and stop for the thread that opens a region. A section's time leaves out the reading of the
+// counters, which would pass for the caller's own time, so these record it as a row of its own.
+bool ph_region_open(int id, uint64_t *began);
+void ph_region_close(int id, uint64_t ended);
+
+// The same for a worker. In between, it says when it reaches the closing barrier.
+bool ph_worker_start(int id, bool background);
+void ph_worker_arrive(uint64_t now);
+void ph_worker_stop(int id);
+
+void ph_add_barrier_wait(uint64_t ticks);
+
+// Whether a thread has opened an outermost region while another had one open.
+bool ph_had_concurrent_regions(void);

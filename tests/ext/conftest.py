@@ -1,4 +1,5 @@
 import shutil
+from urllib.parse import unquote
 
 import pytest
 
@@ -16,6 +17,7 @@ class Bench:
 
     def __init__(self, built, folder):
         self.built, self.folder, self.log = built, folder, folder / "log"
+        self.preload = built / "extensions/libperf_helper_auto.so"
         self.flags = f"-I{ROOT} -L{built} -Wl,-rpath,{built}"
         shutil.copytree(ROOT / "tests/ext/programs", folder, dirs_exist_ok=True)
 
@@ -27,8 +29,15 @@ class Bench:
         return self.shell(command, check=False, PERF_OUTPUT=self.log, **settings)
 
     def auto(self, command, **settings):
-        preload = self.built / "extensions/libperf_helper_auto.so"
-        return self.run(command, LD_PRELOAD=preload, **settings)
+        self.log.unlink(missing_ok=True)
+        return self.run(command, **{"LD_PRELOAD": self.preload, **settings})
+
+    def lines(self, kind):
+        """The keys of the log's lines of one type."""
+        prefix = f"# perf_helper {kind}="
+        lines = [line for line in self.log.read_text().splitlines() if line.startswith(prefix)]
+        pairs = ([word.split("=", 1) for word in line.split(" ")[2:]] for line in lines)
+        return [{key: unquote(value) for key, value in line} for line in pairs]
 
     def values(self, metric, by="section"):
         """By function, or by function and rank or thread."""
@@ -46,3 +55,8 @@ class Bench:
 @pytest.fixture
 def bench(host, tmp_path):
     return Bench(host.folder, tmp_path)
+
+
+@pytest.fixture
+def preload(host):
+    return host.folder / "extensions/libperf_helper_auto.so"

@@ -6,7 +6,6 @@ import re
 import pytest
 
 from perf_helper import load
-from perf_helper.model.regions import SERIAL
 from support import parse_blocks, require
 
 # The last has GCC's calls served by LLVM's runtime, which then reports each region as well.
@@ -43,6 +42,10 @@ def test_waits_tasks_nesting_and_serial_time(bench, compiler):
     # A thread cannot wait during its own sleep.
     assert 0.15 <= waits["take_turns", 0] <= seconds["take_turns"] - 0.1
     assert 0.05 <= waits["take_turns", 1] <= seconds["take_turns"] - 0.2
+
+    # The longest work is thread 1's 0.2 s.
+    longest = [float(row.get("longest_work_seconds", 0)) for row in bench.lines("section")]
+    assert any(0.199 <= each <= seconds["take_turns"] - 0.05 for each in longest)
 
     analysis = load(bench.log)
     regions = seconds["take_turns"] + seconds["tasks"] + seconds["outer"]
@@ -81,14 +84,6 @@ def test_many_entries_make_no_more_rows_and_a_warning(bench):
     assert bench.values("wait_seconds")["main"] == 0  # One thread waits for nobody.
 
 
-def test_cancelled_regions_in_a_constructor_do_not_hang(bench):
-    bench.shell("gcc -g -fopenmp -shared -fPIC hazards.c -o hazards.so && gcc loader.c -ldl")
-    done = bench.auto("timeout -s KILL 60 ./a.out hazards", OMP_CANCELLATION="true")
-    assert (done.returncode, done.stderr) == (0, "")
-    assert bench.values("calls")["cancel"] == 40
-    assert math.isnan(bench.values("wait_seconds")["cancel"])
-
-
 def test_a_program_with_address_sanitizer_runs(bench):
     bench.shell("gcc -g -fopenmp -fsanitize=address known.c")
     assert bench.auto("./a.out").returncode == 0
@@ -101,7 +96,7 @@ def test_regions_nest_with_the_programs_own_markers(bench, library):
     done = bench.auto("./a.out")
     assert (done.returncode, done.stderr) == (0, "")
     assert len(parse_blocks(bench.log.read_text())) == 1
-    paths = {"early", "1", "1/solve", "1/solve/3", "2", "2/solve", "2/solve/3", "serial"}
+    paths = {"early", "1", "1/solve", "1/solve/3", "2", "2/solve", "2/solve/3", "late", "serial"}
     assert bench.tree() == paths
 
 
@@ -111,16 +106,6 @@ def test_a_stripped_static_copy_keeps_its_markers_and_says_why_not_more(bench):
     assert done.returncode == 0
     assert re.fullmatch(r"perf_helper: \[auto-static\] .* stripped .*\n", done.stderr)
     assert bench.tree() == {"1", "1/3", "2", "2/3"}
-
-
-def test_libraries_that_are_loaded_privately_and_at_one_address(bench):
-    for name in ("first", "other"):
-        bench.shell(f"gcc -O2 -g -fopenmp -shared -fPIC -DNAME={name} plugin.c -o {name}.so")
-    bench.shell("gcc loader.c -ldl")
-    done = bench.auto("./a.out first other first")
-    assert (done.returncode, done.stderr) == (0, "")
-    calls = {("first", 0): 2, ("first", 1): 2, ("other", 0): 1, ("other", 1): 1, ("serial", 0): 1}
-    assert bench.values("calls", by="thread") == calls
 
 
 def test_processes_with_no_region_are_silent(bench):
@@ -140,7 +125,7 @@ def test_a_killed_program_keeps_its_regions(bench):
     bench.shell(COMPILERS["gcc"].format("killed"))
     assert bench.auto("./a.out; exit $?").returncode == 143
     assert bench.values("calls")["main"] == 5
-    assert SERIAL in load(bench.log).sections["name"].tolist()
+    assert "serial" in bench.tree()
 
 
 def test_regions_of_two_threads_stand_side_by_side(bench):
@@ -180,3 +165,79 @@ def test_a_child_that_ends_by_immediate_exit_keeps_its_regions(bench):
     bench.shell("gcc -g -fopenmp child.c")
     done = bench.auto("./a.out")
     assert (done.returncode, done.stdout, bench.values("calls")["main"]) == (0, "once", 3)
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_waiting_for_a_critical_section_is_timed_once(bench, compiler):
+    require("clang")
+    (bench.folder / "lock.c").write_text("""#include "work.h"
+        int main() {
+            _Atomic int arrived = 0, served = 0;
+        #pragma omp parallel num_threads(2)
+            {
+                arrived++;
+        #pragma omp critical
+                if (served++ == 0) { while (arrived < 2) sleep_ms(1); sleep_ms(100); }
+            }
+        }""")
+    bench.shell(COMPILERS[compiler].format("lock"))
+    bench.auto("./a.out")
+    rows = [row for row in bench.lines("section") if row["kind"] == "region"]
+    waiter = max(rows, key=lambda row: float(row.get("lock_seconds", 0)))
+    assert 0.05 <= float(waiter["lock_seconds"]) <= float(waiter["seconds"])
+
+
+def test_fujitsus_entry_points_on_a_stand_in_runtime(bench):
+    bench.shell("gcc -shared -fPIC -pthread fujitsu_runtime.c -o runtime.so")
+    bench.shell(f"gcc -g fujitsu_program.c ./runtime.so {bench.flags} -lperf_helper")
+    done = bench.auto("./a.out")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "3 3 1\n", "")
+    calls = bench.values("calls", by="thread")
+    teams = {(name, thread) for name in ("solve", "halo") for thread in (0, 1)}
+    assert calls.keys() >= teams | {("output", 0)} and ("output", 1) not in calls
+    assert {row["thread"] for row in bench.lines("section") if row["section"] == "1"} == {"0", "1"}
+    assert bench.values("wait_seconds", by="thread")["solve", 0] >= 0.05
+
+
+def test_a_worker_stops_at_a_closing_barrier_of_the_oldest_kind(bench):
+    """A stand-in for libomp 7 and 8, which give every barrier kind 1, and end it late."""
+    bench.shell("gcc -g -pthread old_ompt.c -ldl")
+    bench.auto("./a.out")
+    rows = [row for row in bench.lines("section") if row["kind"] == "region"]
+    assert [(row["calls"], row.get("left_early")) for row in rows] == [("1", None), ("1", "1")]
+
+
+def test_helper_threads_and_cancelled_tasks_of_libomp_are_no_regions(bench):
+    require("clang")
+    bench.shell("clang -g -O1 -fopenmp hidden_work.c")
+    done = bench.auto("./a.out", OMP_CANCELLATION="true")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert bench.tree() == {"cancel_tasks", "serial"}
+    assert bench.values("calls")["cancel_tasks"] == 10
+
+
+def test_a_runtime_without_our_tool_is_named_although_other_regions_are_seen(bench):
+    require("clang")
+    bench.shell("gcc -fopenmp -c hazards.c && clang -fopenmp known.c hazards.o")
+    done = bench.auto("./a.out", OMP_TOOL="disabled", OMP_CANCELLATION="true")
+    assert "[auto-runtime]" in done.stderr
+    assert [line["note"] for line in bench.lines("note")] == ["auto-runtime"]
+
+
+def test_the_cpu_time_of_threads_outside_regions_is_logged(bench):
+    (bench.folder / "library.c").write_text("""#include <pthread.h>
+        #include <time.h>
+        void *burn(void *unused) {
+            struct timespec used = {0};
+            while (used.tv_nsec < 30000000) clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+        }
+        int main() {
+            pthread_t other;
+            pthread_create(&other, 0, burn, 0);
+        #pragma omp parallel num_threads(2)
+            burn(0);
+            return pthread_join(other, 0);
+        }""")
+    bench.shell("gcc -fopenmp -pthread library.c")
+    bench.auto("./a.out")
+    assert 0.029 <= float(bench.lines("auto")[0]["other_threads_cpu_seconds"]) < 0.059

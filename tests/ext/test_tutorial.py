@@ -6,7 +6,6 @@ from support import ROOT
 def test_the_fixes_keep_the_result_and_the_markers_add_to_the_tree(bench):
     outputs, faults = [], []
     for switches in ("", f"-DBALANCE -DREUSE -DMARKERS {bench.flags} -lperf_helper"):
-        bench.log.unlink(missing_ok=True)
         bench.shell(f"cc -O2 -g -fopenmp {ROOT}/examples/tutorial.c {switches}")
         outputs.append(bench.auto("./a.out", PERF_EVENTS="page-faults", OMP_NUM_THREADS=2).stdout)
         rates, seconds = (bench.values(name) for name in ("page_faults_per_second", "seconds"))

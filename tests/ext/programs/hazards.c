@@ -22,7 +22,3 @@ __attribute__((constructor)) static void on_loading(void) {
     for (int turn = 0; turn < 40; turn++)
         cancel(turn);
 }
-
-int hazards(void) {
-    return 2;
-}
