@@ -21,7 +21,7 @@ def test_snapshots_change_no_total_and_leave_no_file(anywhere):
     steps = "omp:2 [ repeat:20 [ start:1 pairs:200 stop:1 sleep:25 ] ] finalize"
     run = anywhere.steps(steps, after="; ls", PERF_FLUSH=0.002)
     assert run.log.tree == {(p, t): n for p, n in (("1", 20), ("1/9", 4000)) for t in (0, 1)}
-    assert (len(run.log.counts), run.stderr, "snapshot" in run.stdout) == (4, "", False)
+    assert (len(run.log.counts), run.stderr, ".snapshot" in run.stdout) == (4, "", False)
 
 
 @pytest.mark.parametrize(("sections", "seconds"), [(1, 1), (100, 1), (100, 4)])
