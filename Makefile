@@ -57,6 +57,9 @@ $(OBJ)/commands: always
 $(OBJ)/%.o: %.c $(HEADERS) $(OBJ)/commands
 	$(COMPILE) -c $< -o $@
 
+# Sanitizers call sigaction before they are ready.
+$(OBJ)/src/sigaction.o: private override CFLAGS := $(filter-out -fsanitize=%,$(CFLAGS))
+
 # nodelete: after a dlclose, ending threads would still call into the library.
 $(O)/libperf_helper.so: $(LIBRARY_OBJECTS)
 	$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,-z,nodelete -Wl,-z,now -Wl,-Bsymbolic-functions \

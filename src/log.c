@@ -77,6 +77,7 @@ void ph_log_line(const char *format, ...) {
 static void put_usage(struct ph_usage before, struct ph_usage now) {
     put_nanoseconds("cpu_seconds", now.cpu_ns - before.cpu_ns);
     put_nanoseconds("system_seconds", now.system_ns - before.system_ns);
+    put_number("page_faults", now.page_faults - before.page_faults);
     put_number("peak_rss_bytes", now.peak_rss_bytes);
     if (before.has_bytes && now.has_bytes)
         put(" read_bytes=%ld written_bytes=%ld", MAX(now.read_bytes - before.read_bytes, 0),
@@ -100,6 +101,7 @@ static void put_header(void) {
     put_text("pass", ph_phase.pass);
     put(" process=%016lx phase=%d", ph_phase.process, ph_phase.number);
     put_number("ranks", ph_phase.launch.ranks);
+    put_text("rank_variable", ph_phase.launch.rank < 0 ? NULL : ph_phase.launch.rank_variable);
     put_nanoseconds("began", ph_phase.began_ns);
     put_seconds("wall_seconds", out.now - ph_phase.began_ticks);
     put_usage(ph_phase.usage_before, ph_usage());

@@ -194,10 +194,11 @@ struct ph_launch ph_launch(void) {
         {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_RANK"},
         {"PALS_RANKID", NULL, "PALS_LOCAL_RANKID"},
         {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"}};
-    struct ph_launch launch = {-1, -1, -1};
+    struct ph_launch launch = {-1, -1, -1, NULL};
     for (size_t i = 0; i < PH_COUNT(variables); i++) {
         if (launch.rank < 0) {
-            launch.rank = number_in(variables[i][0]);
+            launch.rank_variable = variables[i][0];
+            launch.rank = number_in(launch.rank_variable);
             launch.ranks = launch.rank < 0 ? -1 : number_in(variables[i][1]);
         }
         if (launch.rank_on_host < 0)

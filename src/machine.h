@@ -62,6 +62,7 @@ bool ph_next_range(const char **list, long *first, long *last);
 // Each is -1 where the launcher does not say.
 struct ph_launch {
     long rank, ranks, rank_on_host;
+    const char *rank_variable;
 };
 struct ph_launch ph_launch(void);
 

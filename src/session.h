@@ -16,7 +16,7 @@ extern struct ph_phase {
     uint64_t began_ticks, began_ns;
     _Atomic uint64_t snapshot_ns; // What snapshots have cost so far.
     struct ph_usage {
-        long cpu_ns, system_ns, read_bytes, written_bytes, peak_rss_bytes;
+        long cpu_ns, system_ns, page_faults, read_bytes, written_bytes, peak_rss_bytes;
         bool has_bytes;
     } usage_before;
     long pair_ns;

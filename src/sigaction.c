@@ -8,32 +8,37 @@ int __sigaction(int number, const struct sigaction *action, struct sigaction *pr
 
 // These aliases serve a static program, and any call that comes before the constructor.
 static __typeof__(sigaction) *next_sigaction = __sigaction;
-static __typeof__(signal) *next_signal = ssignal, *next___sysv_signal = sysv_signal;
+static __typeof__(signal) *next_signal = ssignal;
+static bool is_ready; // A sanitizer calls sigaction before the code that it checks can run.
 
-__attribute__((constructor)) static void find_next_definitions(void) {
+__attribute__((constructor(101))) static void find_next_definitions(void) {
     if (dlsym && ph_can_hide_handlers() && dlsym(RTLD_NEXT, "sigaction")) {
         next_sigaction = dlsym(RTLD_NEXT, "sigaction");
         next_signal = dlsym(RTLD_NEXT, "signal");
-        next___sysv_signal = dlsym(RTLD_NEXT, "__sysv_signal");
     }
+    is_ready = true;
 }
 
 PH_WEAK int sigaction(int number, const struct sigaction *action, struct sigaction *previous) {
     int result = next_sigaction(number, action, previous);
-    if (result == 0)
+    if (result == 0 && is_ready)
         perf_extension_2.after_sigaction(number, previous);
     return result;
 }
 
-#define WRAP(name)                                                                                 \
-    PH_WEAK sighandler_t name(int number, sighandler_t handler) {                                  \
-        struct sigaction previous = {.sa_handler = next_##name(number, handler)};                  \
-        if (previous.sa_handler != SIG_ERR)                                                        \
-            perf_extension_2.after_sigaction(number, &previous);                                   \
-        return previous.sa_handler;                                                                \
-    }
-WRAP(signal)
-WRAP(__sysv_signal) // What `signal` means in strict ISO C.
+PH_WEAK sighandler_t signal(int number, sighandler_t handler) {
+    struct sigaction previous = {.sa_handler = next_signal(number, handler)};
+    if (previous.sa_handler != SIG_ERR && is_ready)
+        perf_extension_2.after_sigaction(number, &previous);
+    return previous.sa_handler;
+}
+
+// What `signal` means in strict ISO C.
+PH_WEAK sighandler_t __sysv_signal(int number, sighandler_t handler) {
+    struct sigaction previous,
+        action = {.sa_handler = handler, .sa_flags = SA_RESETHAND | SA_NODEFER};
+    return sigaction(number, &action, &previous) == 0 ? previous.sa_handler : SIG_ERR;
+}
 #else
 #define __sigaction sigaction
 #endif

@@ -36,6 +36,7 @@ struct ph_usage ph_usage(void) {
     struct ph_usage usage = {.cpu_ns = (long)ph_clock(CLOCK_PROCESS_CPUTIME_ID),
                              .system_ns =
                                  used.ru_stime.tv_sec * PH_SECOND + used.ru_stime.tv_usec * 1000,
+                             .page_faults = used.ru_minflt + used.ru_majflt,
                              .has_bytes = ph_read_file(text, sizeof text, "/proc/self/io")};
     usage.read_bytes = number_after("rchar:") - own;
     usage.written_bytes = number_after("wchar:") - ph_own_bytes_written;
