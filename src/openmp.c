@@ -26,6 +26,10 @@ bool ph_has_openmp(void) {
     return ph_in_parallel != never;
 }
 
+void ph_openmp_forget(void) {
+    ph_in_parallel = never;
+}
+
 static int is_runtime(struct dl_phdr_info *library, size_t size, void *path) {
     (void)size;
     *(const char **)path = library->dlpi_name;

@@ -81,6 +81,7 @@ void ph_finalize(void) {
         ph_threads_explain_shortages();
         ph_output_write(PH_ORDERLY_END);
         end_phase(false, all_paused);
+        ph_openmp_forget();
         ph_serial = NULL;
     }
     ph_unlock();
@@ -173,6 +174,7 @@ bool ph_attach(bool starting) {
     if (ph_deferred_signal)
         raise(ph_deferred_signal);
     ph_prepare();
+    starting = starting && ph_phase.state != PH_FINALIZED;
     long slot = starting ? ph_openmp_slot(syscall(SYS_gettid) == getpid() ? 0 : -1) : -1;
     ph_lock();
     if (ph_phase.state == PH_FINALIZED)

@@ -54,7 +54,8 @@ static const struct ph_runtime *find_runtime(const void *function) {
     runtime->cancellation_is_on = ph_function_beside(function, "omp_get_cancellation");
     runtime->cancellable_barrier = ph_function_beside(function, "GOMP_barrier_cancel");
     runtime->has_llvm_barriers = ph_function_beside(function, "__kmpc_barrier");
-    return library->runtime = runtime;
+    library->runtime = runtime;
+    return runtime;
 }
 
 // Regions.
