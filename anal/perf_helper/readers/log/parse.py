@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
@@ -241,16 +242,22 @@ def _streams(ranks: Ints, block_keys: Any) -> Ints:
 
 def _header(position: int, stream: int, rank: int, text: bytes) -> Header:
     is_unique = text.startswith(b"begin")
-    keys = parse_keys(text) if is_unique else _shared_keys(_STAMPS.sub(b"", text))
+    keys = _keys(text) if is_unique else _shared_keys(_STAMPS.sub(b"", text))
     return Header(position, stream, rank, next(iter(keys), ""), keys)
 
 
-def parse_keys(line: bytes) -> dict[str, str]:
-    pairs = (word.partition(b"=") for word in line.split())
-    return {key.decode("ascii", "replace"): _decode(value) for key, _, value in pairs}
+def _keys(line: bytes) -> dict[str, str]:
+    return dict(map(_key_and_value, line.split()))
 
 
-_shared_keys = lru_cache(maxsize=1 << 14)(parse_keys)
+# Most of these come again in every block. The caches save time, and let blocks share memory.
+_shared_keys = lru_cache(maxsize=1 << 14)(_keys)
+
+
+@lru_cache(maxsize=1 << 12)
+def _key_and_value(word: bytes) -> tuple[str, str]:
+    key, _, value = word.partition(b"=")
+    return sys.intern(key.decode("ascii", "replace")), _decode(value)
 
 
 def _decode(text: bytes) -> str:
