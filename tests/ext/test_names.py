@@ -23,7 +23,7 @@ def regions(path):
     return set(load(path).sections["name"]) - {SERIAL}
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang", "gcc -no-pie"])
+@pytest.mark.parametrize("compiler", ["gcc", "clang", "gcc -no-pie -gsplit-dwarf"])
 def test_function_file_and_line_in_every_run(bench, compiler):
     require(compiler.split()[0])
     program = bench.folder / ("é" * 70) / "a 100% name"
@@ -164,8 +164,26 @@ def test_libraries_of_one_name_and_size_opened_by_relative_paths(bench):
         ("void each<f()::{lambda(int)#2}>(f()::{lambda(int)#2}) [clone ._omp_fn.0]", "each<f#2>"),
         (
             "K::For<K::RangePolicy<K::OpenMP>, flux(int)::{lambda(int)#1}, K::OpenMP>::run() const",
-            "K::For<flux, ...>::run",
+            "flux via K",
         ),
+        (
+            "Kokkos::Impl::ParallelReduce<Kokkos::Impl::CombinedFunctorReducer<Hydro<double>::dt("
+            "Kokkos::View<double*>)::{lambda(int, double&)#2}, Kokkos::Min<double>, void>, "
+            "Kokkos::RangePolicy<>, Kokkos::OpenMP>::execute() const [clone ._omp_fn.0]",
+            "Hydro::dt#2 via Kokkos",
+        ),
+        (
+            "std::enable_if<true, void>::type Kokkos::Impl::ParallelFor<md::Force<Kokkos::OpenMP>, "
+            "Kokkos::RangePolicy<unsigned long>, Kokkos::OpenMP>::execute_parallel<int>() const",
+            "md::Force via Kokkos",
+        ),
+        (
+            "void RAJA::region_impl<RAJA::forall_impl<RAJA::Span<long, 4ul>, eos(int)::{lambda("
+            "long)#1}>(int)::{lambda()#1}>(int const&) [clone ._omp_fn.0]",
+            "eos via RAJA",
+        ),
+        ("__ocean.ocean_body_MOD_helper._omp_fn.0", "helper"),
+        ("solve._OMP_12_", "solve"),
         ("Grid<double, 3>::operator()(int) [clone ._omp_fn.0]", "Grid<double, 3>::operator()"),
         ("inner.0._omp_fn.0", "inner"),
         ("(anonymous namespace)::f() [clone ._omp_fn.0]", "f"),

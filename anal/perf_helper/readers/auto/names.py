@@ -120,7 +120,7 @@ def _call_address(origin: Mapping[str, str]) -> int:
 
 def _name(address: Address, body: Place, caller: Place, stated: str) -> str:
     # clang states a function template's name without its arguments.
-    is_instance = caller.function.startswith(f"{stated}<")
+    is_instance = caller.function.startswith(f"{stated}<") or " via " in caller.function
     function = body.function or (stated if stated and not is_instance else caller.function)
     source = body.source or caller.source
     if not (function or source):

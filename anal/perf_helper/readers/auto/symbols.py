@@ -11,14 +11,19 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 # What compilers add to a function's name for a region's body, and for its optimised copies.
-_BODY = r"\.(_omp_fn|_loopfn|omp_outlined|\.omp_par)"
+_BODY = r"\.(_omp_fn|_loopfn|omp_outlined|\.omp_par|_OMP_\d+_)"
 _SUFFIX = re.compile(rf" \[clone .*|({_BODY}|\.(constprop|isra|part|cold|lto_priv|\d+)\b).*")
 _PARAMETERS = re.compile(r"\([^()]*\)( const| &&?)*|\[abi:\w+\]")
 # A lambda is called after the function that has it. GCC numbers it there, and clang in its file.
 _LAMBDA = re.compile(r"::(?:\{lambda#(\d+)\}|\$_\d+)(?:::operator)?")
 _LONGEST_ARGUMENTS = 30
-# Fortran procedures: gfortran's in modules, then flang's.
-_PROCEDURE = re.compile(r"__\w+_MOD_(\w+)|_Q\w*P([a-z0-9_]+)")
+# Libraries that also take a kernel as an object, and the template arguments that are no kernel.
+_PORTABILITY_LAYERS = ("Kokkos", "RAJA")
+_NO_KERNEL = re.compile(
+    r"(std|camp)::.*|(un)?signed|(bool|char|short|int|long|float|double|void|true|false)\W*|[^A-Za-z_].*|"
+)
+# Fortran procedures: gfortran's in modules and submodules, then flang's.
+_PROCEDURE = re.compile(r"__[\w.]+_MOD_(\w+)|_Q\w*P([a-z0-9_]+)")
 _FORTRAN_FILE = re.compile(r"\.(f|for|ftn|fpp|f\d\d)$", re.IGNORECASE)
 
 
@@ -69,7 +74,7 @@ def find_places(program: Path, addresses: Iterable[int]) -> dict[int, Place]:
 def _from_debug_information(program: Path, addresses: list[int]) -> dict[int, Place]:
     options = ["--addresses", "--functions", "--inlines", "--demangle", f"--exe={program}"]
     answer = _ask(["addr2line", *options], "".join(f"{address:#x}\n" for address in addresses))
-    places = {}
+    places, lineless = {}, {}
     for address, text in zip(addresses, re.split(r"^0x[0-9a-f]+\n", answer, flags=re.M)[1:]):
         lines = text.splitlines()
         frames = list(zip(lines[::2], lines[1::2]))  # innermost first
@@ -77,13 +82,20 @@ def _from_debug_information(program: Path, addresses: list[int]) -> dict[int, Pl
         symbol, source = next((each for each in frames if re.search(_BODY, each[0])), frames[0])
         match = re.match(r"(.+):([1-9]\d*)", source)
         if match and symbol != "??":
-            file = PurePosixPath(match[1]).name
-            function = plain_name(symbol, is_fortran=bool(_FORTRAN_FILE.search(file)))
-            places[address] = Place(function, f"{file}:{match[2]}")
-    # After GCC's link-time optimisation, addr2line may give the linker's unit as the file.
-    unfiled = {at for at, place in places.items() if place.source.startswith("<artificial>")}
-    sources = _from_line_table(program, unfiled) if unfiled else {}
-    return {**places, **{at: Place(places[at].function, sources.get(at, "")) for at in unfiled}}
+            places[address] = _place(symbol, f"{PurePosixPath(match[1]).name}:{match[2]}")
+        if symbol != "??" and (not match or source.startswith("<artificial>")):
+            lineless[address] = symbol
+    # With GCC's split DWARF addr2line gives no line, and after link-time optimisation no file.
+    sources = _from_line_table(program, set(lineless)) if lineless else {}
+    for address, symbol in lineless.items():
+        if address in sources or address in places:
+            places[address] = _place(symbol, sources.get(address, ""))
+    return places
+
+
+def _place(symbol: str, source: str) -> Place:
+    is_fortran = bool(_FORTRAN_FILE.search(source.rpartition(":")[0]))
+    return Place(plain_name(symbol, is_fortran), source)
 
 
 def _from_line_table(program: Path, addresses: set[int]) -> dict[int, str]:
@@ -124,10 +136,42 @@ def plain_name(symbol: str, is_fortran: bool = False) -> str:
     while _PARAMETERS.search(name):  # from the inside out
         name = _PARAMETERS.sub("", name)
     name = _LAMBDA.sub(lambda found: f"#{found[1] or 1}", name)
-    # What has spaces outside the template arguments is the type of the result.
-    words = re.findall(r"(?:<[^>]*>|\S)+", _with_short_arguments(name))
-    name = re.sub(r"#1\b", "", words[-1] if words else "")
+    name = _split(name, " ")[-1]  # without the type of the result
+    library, *scopes = (part.partition("<")[0] for part in _split(name, ":"))
+    # A library's function that runs the user's kernel is named after the kernel.
+    if scopes and (kernel := _find_kernel(name, library)):
+        name = f"{kernel} via {library}"
+    name = re.sub(r"#1\b", "", _with_short_arguments(name))
     return re.sub(r"\boperator\b", "operator()", name)
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Splits at a character, but not inside template arguments."""
+    depth, parts = 0, [""]
+    for character in text:
+        depth += (character == "<") - (character == ">")
+        if character == separator and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts if part.strip()] or [""]
+
+
+def _find_kernel(name: str, library: str) -> str:
+    """Among the template arguments, at any depth: a lambda, or else a class, of the user's."""
+    found = []
+    pending = [name]
+    while pending:
+        scopes = [part.partition("<") for part in _split(pending.pop(0), ":")]
+        # What follows a scope's arguments, such as a lambda's number, belongs to its name.
+        bare = "::".join(scope + rest.rpartition(">")[2] for scope, _, rest in scopes)
+        if scopes[0][0] not in (library, *_PORTABILITY_LAYERS) and not _NO_KERNEL.fullmatch(bare):
+            found.append(bare)
+        for _, _, rest in scopes:
+            arguments = _split(rest.rpartition(">")[0], ",") if rest else []
+            pending += [_split(each.removesuffix(" const"), " ")[-1] for each in arguments]
+    lambdas = [each for each in found if "#" in each]
+    return next(iter(lambdas or (found if library in _PORTABILITY_LAYERS else ())), "")
 
 
 def _with_short_arguments(name: str) -> str:
