@@ -2,7 +2,9 @@
 
 import gzip
 import math
+import re
 import zlib
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -103,7 +105,26 @@ def test_ranks_started_by_hand_are_joined_by_order_and_time(read):
     profile = read("".join(logs))
     assert [(each.repeat, each.ranks) for each in profile.passes] == [(0, (0, 1)), (1, (0, 1, 2))]
     assert columns(profile.absent, "pass", "section", "rank") == [(0, 1, 2)]
-    assert "missing-section" in codes(profile)
+    assert codes(profile) == {"lost-log"}
+
+
+@pytest.mark.parametrize("fault", ["removed", "cut", "snapshot"])
+def test_a_lost_log_is_named_with_its_rank_pass_and_file(save, tmp_path, fault):
+    region = row(CYCLES, 101, name="x", kind="region", path=101)
+    for number, rank in product((1, 2), range(3)):
+        header = {"format": 2, "lines": ["auto=1"], "pass_": number, "rank": rank}
+        log = process(region, **header)
+        if (number, rank) == (2, 1):
+            log = {"cut": log[:-9], "snapshot": process(region, snapshot=1, **header)}.get(fault)
+        if log:
+            save(log, f"pass-{number}/n{rank}/job.log")
+    profile = read_profile([tmp_path])
+    (text,) = (each.text for each in profile.notices)
+    assert re.search(r"rank 1 (for|in) pass 2", text)
+    assert text.endswith("pass-2.") if fault == "removed" else "pass-2/n1/job.log" in text
+    assert [each.ended_early for each in profile.passes] == ["", ""]
+    serial = profile.rows[profile.rows["kind"] == "serial"]
+    assert columns(serial, "pass", "rank") == [(0, 0), (0, 1), (0, 2), (1, 0), (1, 2)]
 
 
 def test_a_rank_that_left_nothing_is_absent_and_an_idle_one_is_not(read):

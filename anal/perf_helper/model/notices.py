@@ -114,6 +114,8 @@ _NOTICES = {
     "partial": "The pass in {} {}. A more complete pass is used instead.",
     "ended-early": "The pass in {} {}. Its values cover the job only up to that point.",
     "missing-section": "{} measured it in some passes only.",
+    "lost-log": "There is no log of {} for {}, in {}.",
+    "lost-log snapshot": "There is only an early snapshot of {} for {}: {}.",
     "missing-ranks": (
         "Only {} of {} ranks left results, so sums and rates lack the others, such as {}. "
         "Were they killed, or are their files elsewhere?"

@@ -243,7 +243,7 @@ def _passes(executions: list[Execution]) -> list[Pass]:
                 lost_rows=bool(damaged),
                 bare=any(block.bare for block in each.blocks),
                 ended_early=each.ended_early,
-                label=each.label or f"pass {numbers[each]}",
+                label=each.blocks[0].pass_label or f"pass {numbers[each]}",
                 kinds=each.kinds,
                 damaged_ranks=tuple(damaged),
             )

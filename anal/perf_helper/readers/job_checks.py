@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import islice
@@ -12,6 +13,7 @@ import pandas as pd
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.fields import NONE
 from perf_helper.model.notices import Notice, notice, some_of
+from perf_helper.model.profile import Pass
 from perf_helper.readers.passes import Execution, processes_of, span_of
 from perf_helper.readers.raw_input import Block, Section, grouped, whole_number
 from perf_helper.readers.sources import log_of_snapshot, run_folder_of
@@ -115,7 +117,8 @@ def find_absent(executions: list[Execution], notices: list[Notice]) -> pd.DataFr
     by_rank = grouped(blocks, lambda block: max(block.rank, 0))
     expected = {max(own[0].rank, 0): {s.id for s in _marked_sections(own)} for own in by_rank}
     measured = [{section.id for section in _sections(each.blocks)} for each in executions]
-    uneven = []
+    uneven: list[tuple[int, int, int]] = []
+    lost: list[tuple[int, int, int]] = []
     for number, execution in enumerate(executions):
         present = defaultdict(list)
         for block in execution.blocks:
@@ -123,7 +126,9 @@ def find_absent(executions: list[Execution], notices: list[Notice]) -> pd.DataFr
         for rank, sections in expected.items():
             if sections and not execution.ended_early:
                 lacking = (sections & measured[number]) - {s.id for s in _sections(present[rank])}
-                uneven += [(number, section, rank) for section in lacking]
+                # A rank without any log in this pass has a notice of its own.
+                target = uneven if present[rank] else lost
+                target += [(number, section, rank) for section in lacking]
     if uneven:
         _, ids, ranks = (sorted(set(column)) for column in zip(*uneven))
         notices.append(notice("missing-section", _ranks(ranks), sections=tuple(ids)))
@@ -133,8 +138,23 @@ def find_absent(executions: list[Execution], notices: list[Notice]) -> pd.DataFr
     silent = list(islice((rank for rank in range(size) if rank not in heard), _SILENT_RANKS_LISTED))
     if silent:
         notices.append(notice("missing-ranks", len(heard), size, _ranks(silent[:3])))
-    lost = [(n, key, rank) for n, own in enumerate(measured) for key in own for rank in silent]
+    lost += [(n, key, rank) for n, own in enumerate(measured) for key in own for rank in silent]
     return pd.DataFrame(sorted(uneven + lost), columns=["pass", "section", "rank"]).astype("int32")
+
+
+def note_lost_logs(executions: list[Execution], passes: list[Pass], notices: list[Notice]) -> None:
+    """Names the ranks that have a complete log in some passes only. Cut logs are named already."""
+    heard = set().union(*(each.ranks for each in passes)) - {NONE}
+    for execution, each in zip(executions, passes):
+        if each.ended_early or NONE in each.ranks:
+            continue
+        if missing := sorted(heard.difference(each.ranks)):
+            place = os.path.commonpath([os.path.abspath(b.path) for b in execution.blocks])
+            notices.append(notice("lost-log", _ranks(missing), each.label, os.path.relpath(place)))
+        if snapshots := [block for block in execution.blocks if "snapshot" in block.keys]:
+            ranks = _ranks(sorted({block.rank for block in snapshots}))
+            files = some_of(block.path for block in snapshots)
+            notices.append(notice("lost-log snapshot", ranks, each.label, files))
 
 
 def note_shared_ranks(executions: list[Execution], notices: list[Notice]) -> None:

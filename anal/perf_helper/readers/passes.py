@@ -35,15 +35,6 @@ class Execution:
     kinds: frozenset[str]  # of its sections
 
     @property
-    def label(self) -> str:
-        """What the input calls it, if anything. `run` writes PASS.REPEAT.ATTEMPT."""
-        first = self.blocks[0]
-        if first.label or "pass" not in first.keys:
-            return first.label
-        number, repeat, *_ = f"{first.keys['pass']}.1".split(".")
-        return f"pass {number}" if repeat == "1" else f"pass {number}, repeat {repeat}"
-
-    @property
     def files(self) -> str:
         places = dict.fromkeys(
             unfinished_pass_of(block.path) or block.path for block in self.blocks
@@ -204,18 +195,31 @@ def _place_headless(block: Block, passes: list[list[Block]], events_of: EventsOf
 
 
 def _early_end(blocks: list[Block]) -> str:
-    """Why the pass ended early, if it did. A pool that kills its idle workers is no such case."""
-    causes = {"unfinished"} if unfinished_pass_of(blocks[0].path) else set()
-    for own in grouped(blocks, lambda block: block.rank):
-        lasts = [phases[-1] for phases in processes_of(own)]
-        roots = [block for block in lasts if "forked_from" not in block.keys]
-        if len(roots) != 1 and own[0].rank == NONE:
-            roots = [each for each in lasts if each.has_open_call or "signal" not in each.keys]
-        if all("signal" in block.keys or "snapshot" in block.keys for block in roots):
-            causes.update(*(block.keys for block in roots))
-        if any("snapshot" in block.keys for block in lasts):
-            causes.add("child snapshot")
+    """Why the pass ended early, if it did.
+
+    If most ranks finished, those that left only a snapshot have merely lost their logs. Their
+    blocks are marked as incomplete instead.
+    """
+    by_rank = grouped(blocks, lambda block: block.rank)
+    of_ranks = [_early_ends_of_rank(own) for own in by_rank]
+    causes = set().union(*of_ranks, ["unfinished"] if unfinished_pass_of(blocks[0].path) else [])
+    if causes.isdisjoint({"signal", "unfinished"}) and 2 * sum(map(bool, of_ranks)) < len(by_rank):
+        for block in blocks:
+            block.lost_rows |= "snapshot" in block.keys
+        return ""
     return next((cause for cause in _EARLY_ENDS if cause in causes), "")
+
+
+def _early_ends_of_rank(blocks: list[Block]) -> set[str]:
+    lasts = [phases[-1] for phases in processes_of(blocks)]
+    roots = [block for block in lasts if "forked_from" not in block.keys]
+    if len(roots) != 1 and blocks[0].rank == NONE:
+        # A pool ends its idle workers by a signal, which does not cut the job short.
+        roots = [each for each in lasts if each.has_open_call or "signal" not in each.keys]
+    causes = {"child snapshot"} if any("snapshot" in block.keys for block in lasts) else set()
+    if all("signal" in block.keys or "snapshot" in block.keys for block in roots):
+        causes.update(key for block in roots for key in ("signal", "snapshot") if key in block.keys)
+    return causes
 
 
 def without_failed_attempts(executions: list[Execution], notices: list[Notice]) -> list[Execution]:

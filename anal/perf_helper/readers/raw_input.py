@@ -56,6 +56,14 @@ class Block:
         """What finds the block again when its file is read a second time."""
         return str(self.path), self.position, self.keys.get("block"), self.bare
 
+    @property
+    def pass_label(self) -> str:
+        """What the input calls its pass, if anything. `run` writes PASS.REPEAT.ATTEMPT."""
+        if self.label or "pass" not in self.keys:
+            return self.label
+        number, repeat, *_ = f"{self.keys['pass']}.1".split(".")
+        return f"pass {number}" if repeat == "1" else f"pass {number}, repeat {repeat}"
+
     def value(self, key: str, default: float = math.nan) -> float:
         """A key's number."""
         try:
@@ -110,7 +118,15 @@ class RawInput:
             self.faults[key] += paths
 
     def fault_notices(self) -> list[Notice]:
-        return [notice(key, some_of(paths)) for key, paths in sorted(self.faults.items())]
+        """A file in which only one rank's log is faulty is named with that rank and its pass."""
+        labels = {}
+        for own in grouped((each for each in self.blocks if each.lost_rows), lambda b: b.path):
+            if len(own) == 1 and own[0].rank != NONE and own[0].pass_label:
+                labels[own[0].path] = f"{own[0].path} (rank {own[0].rank} in {own[0].pass_label})"
+        return [
+            notice(key, some_of(labels.get(path, path) for path in paths))
+            for key, paths in sorted(self.faults.items())
+        ]
 
     def add_foreign_block(
         self, path: Path, content: Hashable, label: str, rank: int, keys: Mapping[str, str]

@@ -209,6 +209,7 @@ def _choose_job(
 
 def _with_job_notices(profile: Profile, executions: list[Execution], raw: RawInput) -> Profile:
     notices = list(raw.notices)
+    job_checks.note_lost_logs(executions, profile.passes, notices)
     job_checks.note_shared_ranks(executions, notices)
     absent = job_checks.find_absent(executions, notices)
     return replace(profile, absent=absent, notices=list(dict.fromkeys(notices + profile.notices)))

@@ -129,8 +129,11 @@ def _serial_rows(profile: Profile) -> pd.DataFrame:
     by_rank = processes.astype({"host": object}).groupby(_RANK)
     ranks = by_rank.agg({"wall_seconds": "sum", "host": "first", "pair_ns": "first"})
     ranks = ranks.join(threads.groupby(_RANK).max()).dropna(subset="covered").reset_index()
-    # A pass that lost rows would make their time look serial.
-    is_known = ~np.array([each.lost_rows for each in profile.passes])[ranks["pass"]]
+    # The time of rows that were lost would look serial.
+    damaged = {
+        (n, max(rank, 0)) for n, own in enumerate(profile.passes) for rank in own.damaged_ranks
+    }
+    is_known = np.array([each not in damaged for each in zip(ranks["pass"], ranks["rank"])], bool)
     ranks = ranks[is_known & ~_do_times_overlap(profile, rows.loc[is_outermost, "section"])]
     places: pd.DataFrame = ranks[[*_RANK, "host"]]
     return places.assign(
