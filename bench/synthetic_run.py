@@ -59,11 +59,12 @@ SLOW_HOST, SLOWDOWN = 1, 1.3
 NOISE = 0.02  # between threads, ranks and passes
 BARRIER_SHARE = 0.05  # of a region's time
 START_SECONDS, MEASURING_SECONDS = 0.5, 0.01
+KINDS = ("", "region", "mpi", "measuring")  # as the library numbers them
 BUILD, PROGRAM = 1234567890, "/home/user/job/app"
 
 
-def section_id(name: str) -> int:
-    return 100 + zlib.crc32(name.encode()) % 999_999_900
+def section_id(name: str, kind: str = "") -> int:
+    return 100 + (zlib.crc32(name.encode()) + KINDS.index(kind)) % 999_999_900
 
 
 def offset(region: int) -> int:
@@ -95,16 +96,16 @@ class Log:
         check = zlib.crc32(before + b"00000000" + after)
         self.records.append(b"%s%08x%s" % (before, check, after))
 
-    def row_keys(self, name: str, thread: int, seconds: float, calls: int, parent: int = 0) -> str:
-        section = section_id(name)
-        nesting = f"parent={parent} self=all path={parent}/" if parent else "self=all path="
+    def row_keys(self, name: str, thread: int, seconds: float, calls: int, kind: str = "") -> str:
+        section = section_id(name, kind)
         return (
             f"section={section} thread={thread} calls={calls} seconds={seconds:.9f} "
-            f"node={4 + self.rank % RANKS_PER_HOST} {nesting}{section} {call_times(seconds, calls)}"
+            f"node={4 + self.rank % RANKS_PER_HOST} self=all path={section} "
+            f"{call_times(seconds, calls)}"
         )
 
     def add_program(self, regions: int) -> None:
-        self.add("auto=1")
+        self.add("auto=1 concurrent=0 other_threads_cpu_seconds=0.000000000 mpi=seen")
         self.add(f"module={BUILD} size=90000 modified=1798000000000000000 file={PROGRAM}")
         for region in range(regions):
             start = offset(region)
@@ -117,13 +118,13 @@ class Log:
         self.add(f"thread={thread} role={role} cpus={cpu} involuntary_switches=3")
 
     def add_time(self, kind: str, name: str, seconds: float, calls: int, span: str) -> None:
-        keys = self.row_keys(name, 0, seconds, calls)
+        keys = self.row_keys(name, 0, seconds, calls, kind)
         self.add(f"{keys} kind={kind} {span} gap=time-only", name)
 
     def add_region(
         self, name: str, thread: int, seconds: float, more: str, counts: dict[str, int]
     ) -> None:
-        keys = self.row_keys(name, thread, seconds, STEPS)
+        keys = self.row_keys(name, thread, seconds, STEPS, "region")
         listed = ";".join(f"{event}:{count}" for event, count in counts.items())
         waited = BARRIER_SHARE * seconds
         self.add(f"{keys} kind=region {more} barrier_seconds={waited:.9f} counts={listed}", name)
