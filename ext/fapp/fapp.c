@@ -10,27 +10,31 @@ static bool in_parallel(void) {
     return omp_in_parallel && omp_in_parallel();
 }
 
-// What this thread has started and not stopped: from serial code, and in parallel regions.
 enum { MOST_RUNNING = 256 }; // The library nests no deeper.
-static _Thread_local struct running { int count, ids[MOST_RUNNING]; } serial, parallel;
+struct running {
+    int count, ids[MOST_RUNNING];
+};
 
-// Its place in the list, or else the count.
+// What this thread has started and not stopped: from serial code, and in parallel regions.
+static _Thread_local struct running serial, parallel;
+
+// The index of the id, or `count` if it is not running.
 static int find(const struct running *running, int id) {
-    int place = 0;
-    while (place < running->count && running->ids[place] != id)
-        place++;
-    return place;
+    int index = 0;
+    while (index < running->count && running->ids[index] != id)
+        index++;
+    return index;
 }
 
 // fapp ignores a second start, which the library would take for recursion or a missed stop.
 static void start(const char *name) {
-    static atomic_flag said = ATOMIC_FLAG_INIT;
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
     struct running *running = in_parallel() ? &parallel : &serial;
     int id = perf_section_id(name);
     if (find(running, id) < running->count) {
-        if (!atomic_flag_test_and_set(&said))
+        if (!atomic_flag_test_and_set(&warned))
             fprintf(stderr,
-                    "perf_helper: [fapp] \"%s\" was started while it ran. As in fapp, such a start "
+                    "perf_helper: [fapp] \"%s\" was started twice. As in fapp, the second start "
                     "is ignored.\n",
                     name);
         return;
@@ -41,9 +45,9 @@ static void start(const char *name) {
 }
 
 static void forget(struct running *running, int id) {
-    int place = find(running, id);
-    if (place < running->count)
-        running->ids[place] = running->ids[--running->count];
+    int index = find(running, id);
+    if (index < running->count)
+        running->ids[index] = running->ids[--running->count];
 }
 
 static void stop(const char *name) {
@@ -57,10 +61,10 @@ static void stop(const char *name) {
 }
 
 static struct ph_marker_name numbered(const char *name, int number) {
-    struct ph_marker_name whole;
-    if (snprintf(whole.text, sizeof whole.text, "%s %d", name ? name : "", number) < 0)
-        whole.text[0] = '\0';
-    return whole;
+    struct ph_marker_name joined;
+    if (snprintf(joined.text, sizeof joined.text, "%s %d", name ? name : "", number) < 0)
+        joined.text[0] = '\0';
+    return joined;
 }
 
 #pragma GCC visibility push(default)
@@ -69,28 +73,55 @@ static struct ph_marker_name numbered(const char *name, int number) {
 #include "fj_tool/fipp.h"
 #include "fj_tool/fjcoll.h"
 
-// Each marker for C, and then as a Fortran subroutine.
-#define MARKERS(verb)                                                                              \
-    void fapp_##verb(const char *name, int number, int level) {                                    \
-        (void)level;                                                                               \
-        verb(numbered(name, number).text);                                                         \
-    }                                                                                              \
-    void fapp_##verb##_(const char *name, const int *number, const int *level, int length) {       \
-        fapp_##verb(ph_from_fortran(name, length).text, *number, *level);                          \
-    }                                                                                              \
-    void fipp_##verb(void) {                                                                       \
-        verb("fipp");                                                                              \
-    }                                                                                              \
-    void fipp_##verb##_(void) {                                                                    \
-        fipp_##verb();                                                                             \
-    }                                                                                              \
-    void verb##_collection(const char *name) {                                                     \
-        verb(name);                                                                                \
-    }                                                                                              \
-    void verb##_collection_(const char *name, int length) {                                        \
-        verb(ph_from_fortran(name, length).text);                                                  \
-    }
-MARKERS(start)
-MARKERS(stop)
+void fapp_start(const char *name, int number, int level) {
+    (void)level;
+    start(numbered(name, number).text);
+}
+
+void fapp_stop(const char *name, int number, int level) {
+    (void)level;
+    stop(numbered(name, number).text);
+}
+
+void fipp_start(void) {
+    start("fipp");
+}
+
+void fipp_stop(void) {
+    stop("fipp");
+}
+
+void start_collection(const char *name) {
+    start(name);
+}
+
+void stop_collection(const char *name) {
+    stop(name);
+}
+
+// The same as Fortran subroutines.
+void fapp_start_(const char *name, const int *number, const int *level, int length) {
+    fapp_start(ph_from_fortran(name, length).text, *number, *level);
+}
+
+void fapp_stop_(const char *name, const int *number, const int *level, int length) {
+    fapp_stop(ph_from_fortran(name, length).text, *number, *level);
+}
+
+void fipp_start_(void) {
+    fipp_start();
+}
+
+void fipp_stop_(void) {
+    fipp_stop();
+}
+
+void start_collection_(const char *name, int length) {
+    start(ph_from_fortran(name, length).text);
+}
+
+void stop_collection_(const char *name, int length) {
+    stop(ph_from_fortran(name, length).text);
+}
 
 #pragma GCC visibility pop

@@ -3,6 +3,7 @@
 #include "markers.h"
 
 #include <math.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -32,6 +33,22 @@ int likwid_markerStartRegion(const char *tag) {
 
 int likwid_markerStopRegion(const char *tag) {
     return ph_by_name(perf_stop_section, tag);
+}
+
+int likwid_getProcessorId(void) {
+    return sched_getcpu();
+}
+
+int likwid_pinThread(int cpu) {
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    return sched_setaffinity(0, sizeof only, &only) == 0;
+}
+
+// Threads that the caller starts later inherit its CPU.
+int likwid_pinProcess(int cpu) {
+    return likwid_pinThread(cpu);
 }
 
 void likwid_markerGetRegion(const char *tag, int *event_count, double *events, double *seconds,

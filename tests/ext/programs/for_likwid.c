@@ -21,5 +21,15 @@ int main(void) {
     }
     LIKWID_MARKER_GET("whole", &event_count, events, &seconds, &calls);
     LIKWID_MARKER_CLOSE;
+
+    // The rest of what marked programs take from LIKWID's header.
+    NVMON_MARKER_START("gpu");
+    ROCMON_MARKER_STOP("gpu");
+    LIKWID_NVMARKER_CLOSE;
+    int32_t cpu = likwid_getProcessorId();
+    if (!likwid_pinThread(cpu) || likwid_getProcessorId() != cpu)
+        return 1;
+    if (likwid_pinProcess(-1) || errno != EINVAL)
+        return 1;
     return event_count;
 }

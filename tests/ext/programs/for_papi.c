@@ -13,7 +13,8 @@ int main(void) {
         }
         status |= PAPI_hl_region_end("whole");
     }
+    char program[PAPI_MAX_STR_LEN] = "for_papi";
     if (PAPI_is_initialized() == PAPI_NOT_INITED)
-        PAPI_perror("for_papi");
+        PAPI_perror(program);
     return status != PAPI_OK || PAPI_hl_stop() != PAPI_OK;
 }
