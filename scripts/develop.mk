@@ -60,7 +60,7 @@ test-oldest: build/oldest/installed
 lint: dependencies
 	clang-format --dry-run -Werror $(C_FILES) $(wildcard tests/*/*.cpp)
 	$(CC) $(LINT_FLAGS) -fopenmp -fsyntax-only $(C_SOURCES)
-	aarch64-linux-gnu-gcc $(LINT_FLAGS) -fsyntax-only $(ARM_SOURCES)
+	aarch64-linux-gnu-gcc $(LINT_FLAGS) -fopenmp -fsyntax-only $(ARM_SOURCES)
 	@mkdir -p build/lint
 	gfortran -std=f2008 -Wall -Wextra -Werror -fopenmp -fsyntax-only -Jbuild/lint \
 	    perf_helper_mod.f90 $(wildcard bench/*.f90 examples/*.f90 tests/*/*.f90) \

@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-// Globs over the log's `cpu`, which has "arm:" before it where there is a MIDR.
+// Patterns for the CPUs that a check applies to. On Arm, the CPU's name gets the prefix "arm:".
 #define ARM "arm:*"
 #define NOT_ARM "!(arm:*)"
 #define A64FX "arm:a64fx"
@@ -37,32 +37,35 @@ static const struct check {
 };
 
 static struct buffer buffer;
-static char block[1 << 14]; // The latest log.
+static char last_log[1 << 14];
 static int log_file;
 
-// The library's messages are in the log too, so its stderr is silenced.
+// Runs a kernel, keeps its log in last_log, and returns its units of work. stderr is silenced
+// meanwhile, since the library's messages are in the log too.
 static double measure(const char *events, kernel *run) {
-    int loud = dup(STDERR_FILENO), quiet = open("/dev/null", O_WRONLY);
-    dup2(quiet, STDERR_FILENO);
+    int saved_stderr = dup(STDERR_FILENO), null = open("/dev/null", O_WRONLY);
+    dup2(null, STDERR_FILENO);
     setenv("PERF_EVENTS", events, 1);
     perf_initialize();
     perf_start_section(0);
     double units = run(&buffer);
     perf_stop_section(0);
     perf_finalize();
-    dup2(loud, STDERR_FILENO);
-    close(loud);
-    close(quiet);
+    dup2(saved_stderr, STDERR_FILENO);
+    close(saved_stderr);
+    close(null);
 
-    ssize_t length = pread(log_file, block, sizeof block - 1, 0);
-    block[length > 0 && ftruncate(log_file, 0) == 0 ? length : 0] = '\0';
+    ssize_t length = pread(log_file, last_log, sizeof last_log - 1, 0);
+    if (length < 0 || ftruncate(log_file, 0) != 0)
+        length = 0;
+    last_log[length] = '\0';
     return units;
 }
 
-// The decoded word that follows `key` in the log, or "".
+// The word that follows `key` in the last log, percent-decoded, or "".
 static const char *value_of(const char *key) {
     static char value[512];
-    const char *text = strstr(block, key);
+    const char *text = strstr(last_log, key);
     size_t length = 0;
     for (text = text ? text + strlen(key) : ""; (unsigned char)*text > ' '; length++) {
         bool encoded = *text == '%';
@@ -75,6 +78,7 @@ static const char *value_of(const char *key) {
     return value;
 }
 
+// -1 if the last log has no such count.
 static double count_of(const char *event) {
     char key[128];
     snprintf(key, sizeof key, "Measured counts for %s ", event);
@@ -82,7 +86,7 @@ static double count_of(const char *event) {
 }
 
 struct outcome {
-    enum { SKIP, PASS, FAIL } verdict; // The highest speaks for the event.
+    enum { SKIP, PASS, FAIL } verdict; // An event gets the highest of its checks' verdicts.
     char text[600];
 };
 
@@ -99,9 +103,11 @@ static struct outcome run_check(const struct check *check) {
     snprintf(events, sizeof events, "%s%s", check->event,
              check->basis == PER_CYCLE ? ",CPU_CYCLES" : "");
     double units = measure(events, check->run), measured = count_of(check->event);
-    double base = check->basis == PER_CYCLE  ? count_of("CPU_CYCLES")
-                  : check->basis == PER_UNIT ? units * check->per_unit
-                                             : units;
+    double base = units; // What the check's range is relative to.
+    if (check->basis == PER_CYCLE)
+        base = count_of("CPU_CYCLES");
+    else if (check->basis == PER_UNIT)
+        base = units * check->per_unit;
     if (measured < 0 || base < 0)
         return skip(value_of(*value_of(" reason=") ? " reason=" : " text="));
     if (base == 0)
@@ -118,14 +124,14 @@ static struct outcome run_check(const struct check *check) {
     return outcome;
 }
 
-// Returns whether any event failed.
-static bool run_checks(const char *tag) {
+// Prints one line for each event, and returns whether any failed.
+static bool run_checks(const char *cpu_name) {
     const struct check *end = checks + sizeof checks / sizeof *checks;
     bool failed = false;
     for (const struct check *first = checks, *check; first < end; first = check) {
         struct outcome worst = {SKIP, ""};
         for (check = first; check < end && strcmp(check->event, first->event) == 0; check++) {
-            if (fnmatch(check->cpus, tag, FNM_EXTMATCH) != 0)
+            if (fnmatch(check->cpus, cpu_name, FNM_EXTMATCH) != 0)
                 continue;
             struct outcome outcome = run_check(check);
             if (outcome.verdict > worst.verdict || !*worst.text)
@@ -144,7 +150,7 @@ int main(int argc, char **argv) {
         puts("usage: perf-helper-selftest >selftest.txt\nChecks the counters against known work.");
         return strcmp(argv[1], "--help") == 0 ? 0 : 2;
     }
-    char path[32], tag[64];
+    char path[32], cpu_name[64];
     log_file = memfd_create("log", 0);
     buffer = allocate_buffer(stream_bytes(1));
     if (log_file < 0 || !buffer.words) {
@@ -163,9 +169,9 @@ int main(int argc, char **argv) {
             printf("%s%s", keys[i], value_of(keys[i]));
     putchar('\n');
     const char *prefix = *value_of(" midr=") ? "arm:" : "";
-    snprintf(tag, sizeof tag, "%s%.40s", prefix, value_of(" cpu="));
+    snprintf(cpu_name, sizeof cpu_name, "%s%.40s", prefix, value_of(" cpu="));
 
-    bool failed = run_checks(tag);
+    bool failed = run_checks(cpu_name);
     free(buffer.words);
     print_peaks();
     return failed;

@@ -9,7 +9,7 @@
 
 enum { WORDS_PER_LINE = 8, WORDS_PER_HOP = 32, L1_WORDS = 512, TURNS = 1000000 };
 
-// Always one load or store, which compilers neither merge nor vectorise.
+// volatile makes each access one load or store, which compilers neither merge nor vectorise.
 typedef volatile uint64_t word;
 
 static size_t largest_cache_bytes(void) {
@@ -55,11 +55,11 @@ struct buffer allocate_buffer(size_t bytes) {
 
 double pointer_chase(const struct buffer *buffer) {
     const word *words = buffer->words;
-    static uint64_t at; // Each run goes on to lines that the one before did not load.
-    uint64_t next = at;
+    static uint64_t position; // Each run continues the last, so that its lines are not cached.
+    uint64_t next = position;
     for (long left = TURNS / 4; left > 0; left--)
         next = words[next];
-    at = next;
+    position = next;
     return TURNS / 4.0;
 }
 
@@ -90,6 +90,7 @@ double update_stream(const struct buffer *buffer) {
 #endif
 
 #define KERNEL(name) double name(const struct buffer *buffer __attribute__((unused)))
+// A kernel that this architecture lacks does no work.
 #define ABSENT(name)                                                                               \
     KERNEL(name) {                                                                                 \
         return 0;                                                                                  \
