@@ -3,7 +3,7 @@
 import pytest
 
 from perf_helper.cli import main
-from support import require
+from support import PROGRAMS, require
 
 STEPS = {"whole": 1, "step": 3}
 # The calls of each section on each of two threads, and the deepest call path.
@@ -85,3 +85,16 @@ def test_flags_for_compiling_and_linking_apart(bench, flags):
     bench.shell(f"gcc -Werror {cflags} -c for_likwid.c && gcc for_likwid.o {libs}")
     assert bench.run("./a.out").returncode == 0
     assert bench.values("calls") == STEPS
+
+
+def test_fapps_markers_reach_the_team_of_a_runtime_without_gomp_parallel(bench, flags):
+    """The runtime is a stand-in for Fujitsu's, with teams of three threads."""
+    source = """#include <fj_tool/fapp.h>
+        int main() { fapp_start("a", 1, 0); fapp_stop("a", 1, 0); }"""
+    (bench.folder / "marked_for_fapp.c").write_text(source)
+    runtime = f"-Dmain=unused_main {PROGRAMS}/fujitsu_team.c"
+    bench.shell(f"gcc -shared -fPIC {runtime} {flags()} -o libfjomp.so")
+    link = f"-Wl,--no-as-needed -L. -Wl,-rpath,$PWD -lfjomp {flags('--fapp')}"
+    bench.shell(f"gcc marked_for_fapp.c {link}")
+    assert bench.run("./a.out").stderr == ""
+    assert bench.values("calls", by="thread") == {("a 1", thread): 1 for thread in range(3)}
