@@ -12,8 +12,8 @@ struct ph_marker_name {
     char text[129];
 };
 
-// Compilers pass a string's hidden length as int or size_t, in a register whose low half is the
-// same.
+// Copies a Fortran string without its trailing blanks. Compilers pass the hidden length as an int
+// or a size_t; reading it as an int works for both.
 static inline struct ph_marker_name ph_from_fortran(const char *padded, int length) {
     struct ph_marker_name name;
     size_t size = strnlen(padded, length > 0 ? (size_t)length : 0);
@@ -32,7 +32,7 @@ static inline int ph_by_name(int (*call)(int id), const char *name) {
     return id < 0 ? -1 : call(id);
 }
 
-// Programs written for these tools need not say when they have finished.
+// Programs written for these tools never call perf_finalize, so its absence gets no message.
 __attribute__((constructor)) static void ph_expect_exit(void) {
     perf_extension_2.expect_exit();
 }

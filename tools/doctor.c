@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-enum { LABEL = 15, WIDTH = 80, USUAL_FILES = 64 };
+enum { LABEL = 15, WIDTH = 80, PROGRAM_FILES = 64 };
 
 static const struct memory_event {
     const char *platforms, *source, *event;
@@ -34,11 +34,28 @@ static const char *const why_no_user_reads[] = {
 static struct ph_cpu cpu;
 static struct ph_events events;
 
+// What happened when a list of events was opened and read once.
 struct trial {
     int counted;
-    bool by_registers, map_failed, advances;
+    bool by_registers, map_failed, is_counting;
     struct ph_refusal first_refusal;
 };
+
+// How much of the text fits beside a label. It breaks between words, but never inside a `command`,
+// so that the command can be pasted.
+static int first_line_length(const char *text) {
+    int length = 0;
+    bool quoted = false;
+    for (int i = 0; length == 0 || i <= WIDTH - LABEL; i++) {
+        if (text[i] == '\0')
+            return i;
+        if (text[i] == '`')
+            quoted = !quoted;
+        if (text[i] == ' ' && !quoted)
+            length = i;
+    }
+    return length;
+}
 
 static PH_PRINTF(2) void show(const char *label, const char *format, ...) {
     char text[1024];
@@ -46,16 +63,8 @@ static PH_PRINTF(2) void show(const char *label, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    // Wraps between words, but never inside a `command`, so that it can be pasted.
     for (const char *line = text; *line; label = "") {
-        int length = 0;
-        bool quoted = false;
-        for (int i = 0; length == 0 || i <= WIDTH - LABEL; i++) {
-            quoted ^= line[i] == '`';
-            length = !line[i] || (line[i] == ' ' && !quoted) ? i : length;
-            if (!line[i])
-                break;
-        }
+        int length = first_line_length(line);
         printf("%-*s%.*s\n", LABEL, label, length, line);
         line += length + (line[length] == ' ');
     }
@@ -64,12 +73,12 @@ static PH_PRINTF(2) void show(const char *label, const char *format, ...) {
 static struct trial try_events(void) {
     struct trial trial = {0};
     struct ph_group group;
-    uint64_t snapshot[PH_READ_VALUES + PH_GROUP_EVENTS] = {0};
+    uint64_t values[PH_READ_VALUES + PH_GROUP_EVENTS] = {0};
     ph_host_open(&events);
     ph_group_open(&group, &events, 0, &cpu, NULL);
     trial.by_registers = group.first_routine != NULL;
     trial.map_failed = group.map_failed;
-    trial.advances = group.count && ph_group_read(&group, snapshot, 0) && snapshot[PH_READ_VALUES];
+    trial.is_counting = group.count && ph_group_read(&group, values, 0) && values[PH_READ_VALUES];
     ph_group_close(&group, false);
     ph_host_close();
     for (int i = events.count - 1; i >= 0; i--) {
@@ -86,14 +95,15 @@ static struct trial try_list(const char *list) {
     return try_events();
 }
 
-// Cycles, and as many copies as fit of an event that no CPU has a fixed counter for.
+// Finds the number of programmable counters. It opens cycles, and then as many copies as fit of an
+// event that no CPU has a fixed counter for.
 static struct trial try_counters(void) {
     ph_events_parse(&events, cpu.core ? "cycles,L1D_CACHE_REFILL" : "cycles,branch-misses", &cpu);
     for (; events.count < PH_GROUP_EVENTS; events.count++)
         events.at[events.count] = events.at[1];
     struct trial trial = try_events();
     trial.first_refusal = events.at[0].refusal;
-    if (!trial.first_refusal.cause && !trial.advances)
+    if (!trial.first_refusal.cause && !trial.is_counting)
         ph_refuse(&trial.first_refusal, PH_HIDDEN_PMU);
     return trial;
 }
@@ -110,7 +120,8 @@ static void show_counters(const struct trial *hardware) {
         show("", "The watchdog holds one. As root, `sysctl kernel.nmi_watchdog=0` frees it.");
     if (counters < cpu.counters)
         show("",
-             "The core has %d. A guest may get fewer, or another tool holds the rest (on Fugaku, "
+             "The core has %d. A virtual machine may get fewer, or another tool holds the rest (on "
+             "Fugaku, "
              "run `xospastop` first). `perf-helper run` plans for what is left.",
              cpu.counters);
     if (hardware->by_registers)
@@ -122,6 +133,7 @@ static void show_counters(const struct trial *hardware) {
                                     : "The kernel gave no register to read.");
 }
 
+// `option` is the letter by which ulimit sets this limit.
 static void show_limit(const char *label, rlim_t limit, long unit, long needed, char option,
                        const char *load) {
     if (limit == RLIM_INFINITY)
@@ -141,10 +153,10 @@ static void show_limits(int events_per_thread) {
     char load[64];
     snprintf(load, sizeof load, "%ld threads x %d events", threads, events_per_thread);
 
-    // The library goes up to the hard limit by itself.
+    // The library can use descriptors up to the hard limit, so the soft one does not matter.
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
-    show_limit("Descriptors", limit.rlim_max, 1, ph_descriptor_limit_for(counters, USUAL_FILES),
+    show_limit("Descriptors", limit.rlim_max, 1, ph_descriptor_limit_for(counters, PROGRAM_FILES),
                'n', load);
     if (!cpu.no_user_reads) {
         long pool = online * ph_read_number(0, "/proc/sys/kernel", "perf_event_mlock_kb");
@@ -163,6 +175,7 @@ static bool is_for_this_cpu(const struct memory_event *row) {
     return strstr(platforms, name);
 }
 
+// Tries each source of memory traffic that this CPU has, until one can be counted.
 static void show_memory(void) {
     const struct memory_event *end = memory_events + PH_COUNT(memory_events);
     for (const struct memory_event *first = memory_events, *row; first < end; first = row) {
@@ -228,7 +241,7 @@ int main(int argc, char **argv) {
         puts("usage: perf-helper-doctor\nShows what this machine can count, and why not.");
         return strcmp(argv[1], "--help") == 0 ? 0 : 2;
     }
-    // Stay on the core that is being described.
+    // With several core types, stay on one CPU so that the description is of one type.
     ph_cpu_identify(&cpu);
     if (cpu.mixed) {
         cpu_set_t here;
