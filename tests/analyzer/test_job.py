@@ -5,7 +5,8 @@ import zlib
 
 import pytest
 
-from analyzer.synthetic import process, row
+from analyzer.synthetic import metric, process, row
+from perf_helper.analysis import load
 
 REGION = "1000:app+0x10"
 
@@ -89,6 +90,8 @@ def test_measuring_is_charged_once(analyse):
     assert analysis.measuring_seconds == 2
     shares = [analysis.job[name] for name in ("compute", "openmp_wait", "serial_idle", "measuring")]
     assert shares == pytest.approx([55, 0, 25, 20])
+    (text,) = (each.text for each in analysis.notices if each.code == "overhead")
+    assert "about 2 s, 20.0% of the run" in text
 
 
 @pytest.mark.parametrize(("shortest", "late"), [(0.0008, 0.99), (0.09, 0)])
@@ -138,3 +141,57 @@ def test_threads_that_compete_for_cpus(analyse, cpus, cpu_seconds, switches, sha
 def test_a_team_that_would_fit_in_one_cmg(analyse, threads, ranks):
     rows = (row(thread=n, node=4 + n % 2) for n in range(threads))
     assert analyse(process(*rows, cpu="a64fx")).straddling_ranks == ranks
+
+
+def two_passes(ranks, lose=lambda text: ""):
+    """Rank n does n + 1 GFLOP. `lose` is what happens to rank 1's log of the second pass."""
+
+    def log(rank, number, **counts):
+        own = row({"CPU_CYCLES": 1e9, **counts}, path=1)
+        return process(own, row(section=2, path=2), rank=rank, ranks=ranks, pass_=number)
+
+    first = [log(n, 1, FP_FIXED_OPS_SPEC=1e9 * (n + 1), FP_SCALE_OPS_SPEC=0) for n in range(ranks)]
+    second = [log(n, 2, INST_RETIRED=2e9) for n in range(ranks)]
+    second[1] = lose(second[1])
+    return first + second
+
+
+@pytest.mark.parametrize("lose", [lambda text: "", lambda text: text[: text.rindex("section=2")]])
+@pytest.mark.parametrize(("ranks", "gflops", "status"), [(8, 34, "estimate"), (2, 1, "suspect")])
+def test_a_lost_log_costs_one_rank(save, tmp_path, lose, ranks, gflops, status):
+    for number, text in enumerate(two_passes(ranks, lose)):
+        save(text, f"{number}.log")
+    analysis = load(tmp_path)
+    total, ipc = (metric(analysis, name, section=1) for name in ("gflops", "ipc"))
+    assert (total.value, total.status, total.note) == (gflops, status, f"lacks 1 of {ranks} ranks")
+    assert (ipc.value, ipc.status) == (2, "ok")
+    assert metric(analysis.regroup("rank"), "gflops", section=1, rank=1).value == 2
+    assert any("without rank 1" in each.text for each in analysis.notices)
+
+
+def test_a_complete_repeat_replaces_a_pass_that_lost_a_log(analyse):
+    counts = {"CPU_CYCLES": 1e9, "INST_RETIRED": 2e9}
+    repeat = [process(row(counts, path=1), rank=n, ranks=4, pass_=3) for n in range(4)]
+    analysis = analyse("".join(two_passes(4) + repeat))
+    total = metric(analysis, "gflops", section=1)
+    assert (total.value, total.status) == (10, "ok")
+
+
+def test_bytes_and_lock_waits_are_given_only_where_they_were_measured(analyse):
+    sent = call("MPI_Send", 1, calls=4, sized_calls=4, bytes=64)
+    locked = [call(REGION, 2, n, lock_seconds=n) for n in (0, 1)]
+    analysis = analyse(auto(sent, call("MPI_Recv", 1), *locked))
+    table = analysis.select("mpi_bytes,lock_seconds").dropna(subset="value")
+    assert sorted(zip(table["metric"], table["value"])) == [
+        ("lock_seconds", 0.5),
+        ("mpi_bytes", 64),
+    ]
+
+
+def test_no_finding_may_rest_on_counts_that_lack_threads(analyse):
+    counts = {"CPU_CYCLES": 1e9, "INST_RETIRED": 1e8}
+    probed = {"path": 1, "serial": 1, "probed_seconds": 1}
+    for others, usable in ((3, False), (0, True)):
+        analysis = analyse(process(row(counts, other_cpu_seconds=others, **probed), wait="passive"))
+        assert analysis.metric("ipc").for_findings.tolist() == [usable]
+        assert analysis.section_facts["uncounted_seconds"].tolist() == [others]

@@ -276,7 +276,7 @@ def test_shortest_and_longest_call(analyse):
 def test_a_rank_that_left_no_results_marks_the_sums(analyse):
     counts = {**work(1e6), "FP_SCALE_OPS_SPEC": 1, "FP_FIXED_OPS_SPEC": 1}
     analysis = analyse("".join(process(row(counts, path=1), rank=n, ranks=3) for n in (0, 2)))
-    assert metric(analysis, "gflops")[-6:-4] == ("suspect", "lacks a rank")
+    assert metric(analysis, "gflops")[-6:-4] == ("suspect", "lacks 1 of 3 ranks")
     assert metric(analysis, "ipc").status == "ok"
     assert metric(analysis.regroup("rank"), "gflops", rank=0).status == "ok"
 

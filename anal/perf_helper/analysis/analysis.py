@@ -484,7 +484,8 @@ class Analysis:
 
     @cached_property
     def _rank_totals(self) -> pd.DataFrame:
-        return self._in_usual_passes(self.by_section._tables["ranks"])
+        ranks, groups = self.by_section._tables["ranks"], self.by_section.engine.groups
+        return self._in_usual_passes(ranks[ranks["rank"].isin(groups.used_ranks)])
 
     @cached_property
     def job(self) -> dict[str, float]:
@@ -501,7 +502,7 @@ class Analysis:
     @cached_property
     def ranks(self) -> pd.DataFrame:
         """The host and size of each rank, and its mean times over all sections."""
-        return job.describe_ranks(self._rank_totals)
+        return job.describe_ranks(self._in_usual_passes(self.by_section._tables["ranks"]))
 
     @cached_property
     def slow_hosts(self) -> pd.DataFrame:
@@ -549,7 +550,8 @@ class Analysis:
     @cached_property
     def notices(self) -> list[Notice]:
         """What the reader should know before trusting the values."""
-        notices = find_notices(self.by_section.engine, self.catalog, self.selftest, self._wall)
+        times = {**self._wall, "total": self.total_seconds, "measuring": self.measuring_seconds}
+        notices = find_notices(self.by_section.engine, self.catalog, self.selftest, times)
         return list(map(self.labelled, notices))
 
     def labelled(self, notice: Notice) -> Notice:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from perf_helper.analysis.groups import Groups
 from perf_helper.analysis.reduce import ALL
 from perf_helper.analysis.totals import ELAPSED_VARIABLES, TIME_VARIABLES, Totals, disagreement
 from perf_helper.model.arrays import Floats, Mask, in_any_pass, known, mean_where
@@ -18,6 +19,7 @@ from perf_helper.model.formula import names
 
 PASS_TOLERANCE = 0.05
 OVERHEAD_LIMIT = 0.02
+_FEW_RANKS = 0.15  # A sum that lacks no more than this share of the ranks is an estimate.
 _CLEAR_IMBALANCE = 1.2
 # How long an idle OpenMP thread may spin before it sleeps, by wait policy.
 _SPIN_SECONDS = {"passive": 0.001, "default": 0.025, "active": np.inf}
@@ -50,13 +52,14 @@ class Flagger:
         self.impossible_clock = (self.top_ghz > max_ghz) & ~groups.from_cycles
         self.costly = mean_where(overhead, totals.present) > OVERHEAD_LIMIT
 
-        intact = totals.present & ~np.array([each.lost_rows for each in profile.passes])
+        intact = totals.present & ~groups.is_damaged
         self.cut_off = in_any_pass(totals.present) & ~in_any_pass(intact) & (groups.by != "thread")
         running = groups.figure("open_seconds") > 0
         self.unfinished = in_any_pass(running & best)
         self.left_open = groups.having("left_open") & ~in_any_pass(running)
         self.missed_stop = in_any_pass(groups.figure("missed") > 0)
         self.dropped = groups.having("dropped")
+        self._lost = None if "rank" in groups.keys else _lost_ranks_flag(groups)
         self.one_thread = _counts_one_thread(totals)
         self.unreached_seconds = _unreached_seconds(totals)
 
@@ -123,6 +126,11 @@ class Flagger:
         for flag, flawed in totals.flaws.items():
             key = f"lacks-rank{variant}" if flag.code == "lacks-rank" else flag.key
             yield in_any_pass(passes & flawed), flag._replace(key=key)
+        if self._lost:
+            yield (
+                groups.everywhere,
+                self._lost if is_sum else Flag("lost-ranks ratio", self._lost.detail),
+            )
         yield self.cut_off, Flag("cut-off")
         yield self.left_open, Flag("open")
         yield self.missed_stop, Flag("missed-stop")
@@ -142,6 +150,17 @@ class Flagger:
             return [what for what in self._compared if what != "time" or needs_time]
         averaged = {**_MEANS, self.totals.cycles: "cycles"}.get(str(formula.expression))
         return ([averaged] if averaged else []) + ([] if formula.events else ["threads"])
+
+
+def _lost_ranks_flag(groups: Groups) -> Flag | None:
+    """For sums that lack the same ranks in every pass."""
+    silent = set(groups.profile.absent.get("rank", ())) - groups.used_ranks - groups.lost_ranks
+    size = len(groups.used_ranks | groups.lost_ranks)
+    if silent:  # Only the first of those are listed.
+        size = max(size + len(silent), groups.profile.processes["ranks"].max())
+    lost = size - len(groups.used_ranks)
+    key = "lost-ranks few" if lost <= _FEW_RANKS * size else "lost-ranks"
+    return Flag(key, f"{lost:,} of {size:,}") if lost else None
 
 
 def _is_sum(formula: Formula) -> bool:

@@ -5,7 +5,7 @@ A cell is one group in one pass. Every matrix is groups by passes, with NaN for 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from perf_helper.analysis.reduce import ALL, FIGURES, FINISHED, STARTED
 from perf_helper.model.arrays import Floats, Ints, Mask, combine, group_numbers, in_any_pass, known
 from perf_helper.model.fields import COUNT, NONE, SELF_COUNT
-from perf_helper.model.profile import Profile, Tables
+from perf_helper.model.profile import Pass, Profile, Tables
 
 LEVELS = {
     "section": ["section"],
@@ -30,6 +30,24 @@ _FROM_CYCLES = (
 )
 
 
+def lost_ranks(passes: Sequence[Pass]) -> set[int]:
+    """The ranks to leave out of every pass, so that the passes can still be combined.
+
+    They are those whose log is missing or damaged in a pass that no complete one can replace.
+    There are none if that would leave too few: half of the ranks, or with one pass more than half.
+    """
+    passes = [each for each in passes if not each.ended_early] or passes
+    everyone = set().union(*(each.ranks for each in passes))
+    lacking = [everyone.difference(each.ranks).union(each.damaged_ranks) for each in passes]
+    complete = [each.events for each, ranks in zip(passes, lacking) if not ranks]
+    lost: set[int] = set()
+    for each, ranks in zip(passes, lacking):
+        if not any(each.events <= events for events in complete):
+            lost |= ranks
+    most = len(everyone) // 2 if len(passes) > 1 else (len(everyone) - 1) // 2
+    return lost if len(lost) <= most and NONE not in everyone else set()
+
+
 class Groups:
     def __init__(self, profile: Profile, tables: Tables, by: str, ghz: float | None) -> None:
         """`ghz` is the clock that turns cycles into time, where the log has none."""
@@ -38,16 +56,35 @@ class Groups:
         self.keys = group_numbers(rows.loc[self._of_level(rows), LEVELS[by]])[1]
         self.shape = len(self.keys), len(profile.passes)
         self.everywhere: Mask = np.ones(len(self.keys), bool)
-        self._row_cells = np.where(self._of_level(rows), self.locate(rows), NONE)
         self._cells: dict[str, Ints] = {}
         self._figures: dict[str, Floats] = {}
+        # The ranks that no sum includes, unless they alone have the group.
+        self.lost_ranks = set() if "rank" in self.keys else lost_ranks(profile.passes)
+        self._has_others = self.everywhere
+        if self.lost_ranks:
+            others = np.where(rows["rank"].isin(self.lost_ranks), NONE, self.locate(rows))
+            self._has_others = in_any_pass(self.tally(others) > 0)
+        self._row_cells = self._cells_in_any_pass(rows)
 
-        # A pass that lost threads is left out, as its sums would pass for the whole section's.
+        # A pass that lost more is left out, as its sums would pass for the whole section's.
+        passes, lost = profile.passes, self.lost_ranks
+        self.is_damaged = np.array([not lost.issuperset(each.damaged_ranks) for each in passes])
+        ranks = np.array([len(set(each.ranks) - lost) for each in passes])
+        may_lack = (
+            self.is_damaged | np.array([each.bare for each in passes]) | (ranks < ranks.max())
+        )
         threads = self.combine(rows[STARTED], self._row_cells, "sum")
-        ranks = np.array([len(each.ranks) for each in profile.passes])
-        may_lack = np.array([each.lost_rows or each.bare for each in profile.passes])
         fewer = (threads > 0) & (threads < threads.max(axis=1, keepdims=True))
-        self.left_out: Mask = (may_lack | (ranks < ranks.max())) & fewer
+        self.left_out: Mask = may_lack & fewer
+
+    def _cells_in_any_pass(self, table: pd.DataFrame) -> Ints:
+        return np.where(self._of_level(table), self.locate_kept(table), NONE).astype(np.int32)
+
+    def locate_kept(self, table: pd.DataFrame) -> Ints:
+        """Like `locate`, with NONE for the rows of lost ranks."""
+        cells = self.locate(table)
+        is_lost = table["rank"].isin(self.lost_ranks) & self._has_others[cells // self.shape[1]]
+        return np.where(is_lost, NONE, cells)
 
     def _of_level(self, table: pd.DataFrame) -> Mask:
         chosen = table["path"] != NONE if self.by == "path" else table["is_section"]
@@ -75,10 +112,8 @@ class Groups:
     def cells(self, name: str) -> Ints:
         """For each row of this table, the cell to which it adds, or NONE."""
         if name not in self._cells:
-            table = self.tables[name]
-            cells = self.locate(table)
-            counts = self._of_level(table) & ~self.left_out.ravel()[cells]
-            self._cells[name] = np.where(counts, cells, NONE).astype(np.int32)
+            cells = self._cells_in_any_pass(self.tables[name])
+            self._cells[name] = np.where(self.left_out.ravel()[cells], NONE, cells)
         return self._cells[name]
 
     def combine(self, values: ArrayLike, cells: Ints, rule: str) -> Floats:
@@ -86,7 +121,8 @@ class Groups:
 
     def tally(self, cells: Ints) -> Ints:
         """How often each cell is among these."""
-        return np.bincount(cells[cells != NONE], minlength=self.left_out.size).reshape(self.shape)
+        size = self.shape[0] * self.shape[1]
+        return np.bincount(cells[cells != NONE], minlength=size).reshape(self.shape)
 
     def over_ranks(self, values: Floats, rule: str, having: str = FINISHED) -> Floats:
         """Combines a value of each row, over the rows that have such threads."""
@@ -119,6 +155,11 @@ class Groups:
     def having(self, condition: str | ArrayLike) -> Mask:
         """The groups in which it holds in any pass."""
         return in_any_pass(self.holds(condition))
+
+    @cached_property
+    def used_ranks(self) -> set[int]:
+        logged = set().union(*(each.ranks for each in self.profile.passes))
+        return {max(rank, 0) for rank in logged} - self.lost_ranks
 
     @cached_property
     def threads(self) -> Ints:

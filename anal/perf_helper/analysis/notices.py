@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
-import pandas as pd
 
 from perf_helper.analysis.engine import Engine
 from perf_helper.analysis.flagging import OVERHEAD_LIMIT, Flagger
@@ -22,23 +21,28 @@ _SLIGHT_SHARE = 0.001  # of the wall time: overhead below it is flagged on the v
 _OPEN_SHARE = 0.05  # of the wall time: by how much the unmarked time may be open without a notice
 _NAMED_SHARE = 0.05  # of the longest section. Short ones are disturbed all the time.
 _STUCK_SECONDS = 1  # A snapshot of a healthy job finds ranks in shorter calls.
+_FEWER_MARKERS = "Mark larger pieces of code."
+_FEWER_REGIONS = "To measure with less, mark the code around short regions and run without --auto."
 
 Candidate = tuple[Mask, str, str]  # the sections that a notice holds for, its key and its detail
 
 
 def find_notices(
-    engine: Engine, catalog: Catalog, selftest: SelfTest | None, wall: pd.Series[float]
+    engine: Engine, catalog: Catalog, selftest: SelfTest | None, times: Mapping[str, float]
 ) -> list[Notice]:
-    """`engine` works by section. `wall` is a row of `wall_times`."""
+    """`engine` is by section. `times` has the columns of `wall_times`, `total` and `measuring`."""
     profile = engine.totals.profile
     notices = [*profile.notices, *_about_events(engine.totals, catalog, selftest)]
+    if lost := sorted(engine.groups.lost_ranks):
+        notices.append(notice("lost-ranks", name_ranks(lost), len(engine.groups.used_ranks)))
     notices += [*_stuck_ranks(engine.groups), *engine.notices(catalog)]
     sections = engine.groups.keys["section"].to_numpy()
     for groups, key, detail in _about_sections(engine.flagger):
         if groups.any():
             notices.append(notice(key, detail, sections=tuple(sections[groups].tolist())))
-    least, most = wall["least_unmarked"], wall["most_unmarked"]
-    if most - least > _OPEN_SHARE * wall["wall_seconds"]:
+    notices += _overhead(engine.flagger, times["measuring"], times["total"])
+    least, most = times["least_unmarked"], times["most_unmarked"]
+    if most - least > _OPEN_SHARE * times["wall_seconds"]:
         notices.append(notice("unmarked-estimate", f"{least:.3g}", f"{most:.3g}"))
 
     # The library's messages follow, except those that a refusal or a notice has repeated.
@@ -118,7 +122,6 @@ def _about_sections(flagger: Flagger) -> Iterator[Candidate]:
     for where, names in zero_events.items():
         yield np.array(where), "zero-event", some_of(names)
 
-    yield from _overhead(flagger)
     team_key = "wait-policy team-spinning" if flagger.spinning else "wait-policy team"
     yield flagger.hidden_balance, team_key, ""
     if "active" in set(totals.profile.processes["wait"]):
@@ -146,8 +149,8 @@ def _disturbed(totals: Totals) -> Iterator[Candidate]:
         yield groups, "disturbed", f"{some_of(times)}, against the usual {usual[longest]:.3g} s"
 
 
-def _overhead(flagger: Flagger) -> Iterator[Candidate]:
-    """Tells a section's own markers from those of the sections inside it."""
+def _overhead(flagger: Flagger, seconds: float, total: float) -> list[Notice]:
+    """One notice for all of our own cost. It names the sections whose own markers disturb them."""
     totals, groups = flagger.totals, flagger.totals.groups
     own_cost = mean_where(groups.figure("own_pair_seconds"), totals.present)
     limit = OVERHEAD_LIMIT * mean_where(totals.input("thread_seconds"), totals.present)
@@ -155,5 +158,12 @@ def _overhead(flagger: Flagger) -> Iterator[Candidate]:
     is_inherited = has_nested & ~flagger.team & (own_cost <= limit)
     per_thread = mean_where(totals.input("pair_seconds") / totals.input("threads"), totals.present)
     is_slight = per_thread < _SLIGHT_SHARE * totals.profile.processes["wall_seconds"].max()
-    yield flagger.costly & ~is_slight & ~is_inherited, "overhead", ""
-    yield flagger.costly & ~is_slight & is_inherited, "overhead nested", ""
+    disturbed = flagger.costly & ~is_slight & ~is_inherited & ~groups.having("time_only")
+    if not (seconds > 0 and total > 0 and (disturbed.any() or seconds > OVERHEAD_LIMIT * total)):
+        return []
+    seconds = min(seconds, total)
+    cost = f"{seconds:.3g} s, {seconds / total:.1%} of the run"
+    advice = _FEWER_REGIONS if totals.profile.processes["auto"].any() else _FEWER_MARKERS
+    sections = groups.keys["section"][disturbed].to_numpy()[np.argsort(-per_thread[disturbed])]
+    key = "overhead sections" if len(sections) else "overhead"
+    return [notice(key, cost, advice, sections=tuple(sections.tolist()))]

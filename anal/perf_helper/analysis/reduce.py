@@ -64,6 +64,8 @@ FIGURES = {
     "wait_seconds": Figure("sum", FINISHED),
     "mpi_seconds": Figure("sum", FINISHED),
     "mpi_calls": Figure("sum", FINISHED),
+    "mpi_bytes": Figure("sum", FINISHED),
+    "lock_seconds": Figure("sum", FINISHED),
     "calls": Figure("max", STARTED),
     "elapsed_seconds": Figure("max", STARTED),
     "self_seconds": Figure("max", STARTED),
@@ -173,6 +175,8 @@ def thread_figures(profile: Profile, rows: pd.DataFrame, by_thread: bool) -> dic
         by_cycles = lacks_clock.groupby(teams).transform("any")
         cpu_seconds = np.where(by_cycles, cycles / hertz, cpu_seconds)
 
+    is_sized = _is_one_of(rows["kind"], "mpi") & (column["sized_calls"] == column["mpi_calls"])
+    times_locks = _is_one_of(rows["kind"], "region") & (profile.processes["format"] >= 2).all()
     mpi = "mpi" if by_thread else "rank_mpi"
     return {
         FINISHED: finished.astype(np.int32),
@@ -192,6 +196,8 @@ def thread_figures(profile: Profile, rows: pd.DataFrame, by_thread: bool) -> dic
         "own_pair_seconds": column["calls"] * column["pair_ns"] / 1e9,
         "mpi_seconds": column[f"{mpi}_seconds"],
         "mpi_calls": column[f"{mpi}_calls"],
+        "mpi_bytes": np.where(is_sized, column["bytes"], np.nan),
+        "lock_seconds": np.where(times_locks, column["lock_seconds"], np.nan),
         # Conditions
         **{name: column[name] for name in ("team", "dropped", "summed", "undivided")},
         "common_time": common_time,

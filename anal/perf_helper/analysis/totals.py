@@ -52,6 +52,8 @@ _WHY_ELSE = {
     "wait_seconds": "no-waits",
     "mpi_seconds": "no-mpi",
     "mpi_calls": "no-mpi",
+    "mpi_bytes": "no-bytes",
+    "lock_seconds": "no-locks",
 }
 
 
@@ -112,8 +114,10 @@ class Totals:
         ends = np.array([each.ended_early for each in profile.passes])
         for end in sorted(set(ends.tolist()) - {""}):
             flaws[Flag("ended-early", end)] = np.broadcast_to(ends == end, self.shape)
-        if len(profile.absent) and "rank" not in keys:
-            lacking = pd.crosstab(profile.absent["section"], profile.absent["pass"])
+        absent = profile.absent
+        if len(absent) and "rank" not in keys:
+            absent = absent[absent["rank"].isin(self.groups.used_ranks)]
+            lacking = absent.groupby(["section", "pass"]).size().unstack()
             cells = lacking.reindex(index=keys["section"], columns=range(len(ends)))
             flaws[Flag("lacks-rank")] = (cells > 0).to_numpy()
         seconds = self.input("elapsed_seconds")
@@ -167,9 +171,9 @@ class Totals:
             return self._imbalance(name)
         if name == "host_seconds":
             return groups.shared_total(name, "host", "max")
-        if name == "wait_seconds":
+        if name in ("wait_seconds", "lock_seconds"):
             return groups.figure(name) / np.maximum(groups.threads, 1)
-        if name in ("mpi_seconds", "mpi_calls"):
+        if name in ("mpi_seconds", "mpi_calls", "mpi_bytes"):
             return groups.figure(name) / np.maximum(groups.ranks, 1)
         finished = np.where(groups.threads > 0, 1.0, np.nan)
         if name == "threads":
@@ -197,7 +201,7 @@ class Totals:
         if self.profile.processes["wall_seconds"].isna().all():
             return groups.over_ranks(groups.column("self_seconds"), "max")
         paths = rows.loc[rows["path"] != NONE, ["path", "self_seconds"]]
-        paths["cell"] = groups.locate(rows)[rows["path"] != NONE]
+        paths["cell"] = groups.locate_kept(rows)[rows["path"] != NONE]
         most = paths.groupby(["cell", "path"])["self_seconds"].max()
         sums = groups.combine(most, most.index.get_level_values("cell").to_numpy(), "sum")
         sums = np.minimum(sums, self.input("elapsed_seconds"))

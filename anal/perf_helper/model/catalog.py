@@ -30,7 +30,7 @@ VARIABLES = (
     "nodes",
     *("elapsed_seconds", "shortest_call_seconds", "longest_call_seconds"),
     *("busy_seconds", "thread_busy_seconds", "rank_imbalance", "thread_imbalance"),
-    *("wait_seconds", "mpi_seconds", "mpi_calls"),
+    *("wait_seconds", "lock_seconds", "mpi_seconds", "mpi_calls", "mpi_bytes"),
 )
 _KEYS = (
     *("formula", "unit", "meaning", "group", "also", "cpus", "source", "caveat", "range"),

@@ -17,6 +17,8 @@ class Trust(NamedTuple):
 
 
 _REMARK = Trust(OK, for_findings=True, for_diff=True)
+# It is true of the threads that were counted, which may be unlike those that were not.
+_PARTIAL = Trust(OK, for_findings=False, for_diff=True)
 # The error is within the value's bounds, or the value is true of the part that was measured.
 _BOUNDED = Trust(ESTIMATE, for_findings=True, for_diff=True)
 _UNBOUNDED = Trust(ESTIMATE, for_findings=False, for_diff=True)
@@ -75,6 +77,8 @@ FLAGS: dict[str, tuple[Trust, str]] = {
         "or OMPT's nested or changing teams",
     ),
     "no-mpi": (_MISSING, "no MPI call was timed, which needs --auto"),
+    "no-bytes": (_MISSING, "known for sends and collectives of one size, under --auto"),
+    "no-locks": (_MISSING, "measured for OpenMP regions under --auto"),
     "summed": (_MISSING, "the tool gave one total for all threads"),
     "common-time": (_MISSING, "the tool gave one elapsed time for all threads"),
     "undivided": (_MISSING, "known only for all of the section's callers together"),
@@ -99,9 +103,12 @@ FLAGS: dict[str, tuple[Trust, str]] = {
     "cut-off": (_SUSPECT, "the log is cut off or damaged, so threads or ranks may be missing"),
     "lacks-rank": (_SUSPECT, "lacks a rank"),
     "lacks-rank ratio": (_REMARK, "lacks a rank"),
+    "lost-ranks": (_SUSPECT, "lacks {} ranks"),
+    "lost-ranks few": (_BOUNDED, "lacks {} ranks"),
+    "lost-ranks ratio": (_REMARK, "lacks {} ranks"),
     "unreached": (_SUSPECT, _UNREACHED),
-    "unreached ratio": (_REMARK, _UNREACHED),
-    "one-thread": (_REMARK, "counts one thread, while others worked too"),
+    "unreached ratio": (_PARTIAL, _UNREACHED),
+    "one-thread": (_PARTIAL, "counts one thread, while others worked too"),
     # Passes
     "combined": (_BOUNDED, "combined across passes"),
     "passes-disagree": (_BOUNDED, _DISAGREE),
@@ -124,7 +131,7 @@ FLAGS: dict[str, tuple[Trust, str]] = {
     "some-threads": (_REMARK, "the sum of the threads that counted it"),
     "other-set": (_MISSING, "this thread counted another set"),
     "no-thread-of-set": (_MISSING, "too few threads ran this section for one to count every set"),
-    "no-witness": (
+    "not-comparable": (
         _MISSING,
         "counted by some threads, and not all have instructions and cycles to compare",
     ),
@@ -138,7 +145,7 @@ FLAGS: dict[str, tuple[Trust, str]] = {
         _MISSING,
         "shared by a NUMA node, and counted for only part of the section's time",
     ),
-    "too-vague": (_MISSING, "too few threads counted it to narrow it down"),
+    "too-uncertain": (_MISSING, "too few threads counted it to narrow it down"),
     "exact-run": (_MISSING, "`perf-helper run {} -- COMMAND` measures it exactly"),
 }
 

@@ -42,6 +42,10 @@ _NOTICES = {
     "stuck others": (
         "When the log ended, these MPI calls had not returned: {}. They may wait for {}."
     ),
+    "lost-ranks": (
+        "All values but those by rank or thread are without {}, for lack of a complete log. "
+        "Sums and rates cover the other {:,}."
+    ),
     "short-pass": "a pass that lacks some threads or ranks is left out.",
     "open": f"{Flag('open')}.",
     "dropped": "some calls were past a limit of the library, and are left out.",
@@ -52,11 +56,10 @@ _NOTICES = {
         "calls whose stop was missed are left out ({} in a run). "
         "Look for an early return or an exception between start and stop."
     ),
-    "overhead": (
-        "start and stop take over 2% of the time. "
-        "Mark a larger piece of code, or merge short parallel regions."
+    "overhead": "Measuring cost about {}. {}",
+    "overhead sections": (
+        "start and stop take over 2% of the time. In all, measuring cost about {}. {}"
     ),
-    "overhead nested": "the markers of the sections nested here take over 2% of the time.",
     "one-thread": (
         "counted one thread, while other threads ran too. If there is a parallel region inside, "
         "count them all with perf_start_team_section and perf_stop_team_section, or start and "

@@ -140,13 +140,13 @@ class EstimatedTotals(Totals):
         shape, kind, (chosen, threads) = self.shape, kind_of(event), self._comparable
         incomparable = self.groups.tally(threads.cell) < self.groups.threads
         if not chosen.any():
-            return Bounded.exact(np.full(shape, np.nan)), {"no-witness": incomparable}
+            return Bounded.exact(np.full(shape, np.nan)), {"not-comparable": incomparable}
         sample, counts = self._sample(event)
         steady = is_steady(sample, counts)
         if kind.steady_with:
             steady = sample.spans_ipc & is_steady(*self._sample(kind.steady_with))
         bounded, disagree = extrapolate(sample, counts, kind, steady)
-        objections = {"no-witness": incomparable, **sample.unlike, "unlike-counts": disagree}
+        objections = {"not-comparable": incomparable, **sample.unlike, "unlike-counts": disagree}
         objections["unlike-ipc"] = objections["unlike-ipc"] & ~steady
         return (
             Bounded(*(each.reshape(shape) for each in bounded)),
@@ -208,7 +208,7 @@ class EstimatingEngine(Engine):
         estimates = self.totals.estimates.values()
         codes = {flag.code for each in estimates for _, flag in each.objections}
         options = f"{'--auto ' * self.totals.is_auto}--metrics {metric.group}"
-        lacking = values.has_flag(*codes, "no-thread-of-set", "too-vague")
+        lacking = values.has_flag(*codes, "no-thread-of-set", "too-uncertain")
         values.add_flag(lacking, Flag("exact-run", options))
         return _with_bounds(values, _within_range(metric, values.bounded), threads)
 
@@ -244,7 +244,7 @@ class EstimatingEngine(Engine):
         _, low, high = _within_range(metric, derivation.result)
         is_narrow = high - low <= _MOST_OF_RANGE * (metric.high - metric.low)
         threads = self._fewest_threads(derivation.formula.events, derivation.passes)
-        yield ~is_narrow & known(threads), Flag("too-vague")
+        yield ~is_narrow & known(threads), Flag("too-uncertain")
 
     def notices(self, catalog: Catalog) -> list[Notice]:
         totals, notices = self.totals, []
@@ -264,7 +264,7 @@ class EstimatingEngine(Engine):
             sections = tuple(self.groups.keys.loc[withheld, "section"].tolist())
             notices.append(notice("not-carried", sections=sections))
         metrics = map(self.metric, catalog.metrics.values())
-        if vague := [each.name for each in metrics if each.has_flag("too-vague").any()]:
+        if vague := [each.name for each in metrics if each.has_flag("too-uncertain").any()]:
             notices.append(notice("not-carried vague", some_of(vague)))
         return notices
 
