@@ -42,7 +42,8 @@ def find_notices(
             notices.append(notice(key, detail, sections=tuple(sections[groups].tolist())))
     notices += _overhead(engine.flagger, times["measuring"], times["total"])
     least, most = times["least_unmarked"], times["most_unmarked"]
-    if most - least > _OPEN_SHARE * times["wall_seconds"]:
+    is_measured = "serial" in profile.kinds.values()  # --auto has a row for that time.
+    if most - least > _OPEN_SHARE * times["wall_seconds"] and not is_measured:
         notices.append(notice("unmarked-estimate", f"{least:.3g}", f"{most:.3g}"))
 
     # The library's messages follow, except those that a refusal or a notice has repeated.
@@ -106,7 +107,8 @@ def _about_sections(flagger: Flagger) -> Iterator[Candidate]:
     missed = np.nansum(groups.figure("missed"), axis=0).max()
     yield flagger.missed_stop, "missed-stop", f"{missed:,.0f}"
     yield flagger.dropped, "dropped", ""
-    yield flagger.one_thread, "one-thread", ""
+    seen = flagger.uncounted_seconds[flagger.one_thread].sum()
+    yield flagger.one_thread, "one-thread", f"for at least {seen:.3g} s" if seen > 0 else "too"
     yield flagger.unreached_seconds > 0, "unreached", f"{flagger.unreached_seconds.sum():.3g}"
     yield from _disturbed(totals)
     for what, disagree in flagger.disagree.items():

@@ -112,7 +112,7 @@ ROW_FIELDS: Fields = {**dict.fromkeys(ROW_KEYS, ID), **PATH_FIELDS, **SECTION_FI
 # From `begin` and `auto` lines. The rules combine the phases of a process.
 PROCESS_FIELDS: Fields = {
     **dict.fromkeys(["pass", "rank"], ID),
-    **dict.fromkeys(["run", "process", "host", "wait"], Field(str, "first", "")),
+    **dict.fromkeys(["run", "process", "host", "wait", "rank_variable"], Field(str, "first", "")),
     **dict.fromkeys(["ranks", "team_size", "signal", "snapshot"], Field(int, "last", NONE)),
     "format": ID,
     **dict.fromkeys(["began", "pair_ns"], Field(float, "first", np.nan)),

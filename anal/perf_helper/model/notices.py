@@ -61,14 +61,14 @@ _NOTICES = {
         "start and stop take over 2% of the time. In all, measuring cost about {}. {}"
     ),
     "one-thread": (
-        "counted one thread, while other threads ran too. If there is a parallel region inside, "
-        "count them all with perf_start_team_section and perf_stop_team_section, or start and "
-        "stop inside the region."
+        "counted one thread, while other threads ran {}. If there is a parallel region inside, "
+        "count them all with perf_start_team_section and perf_stop_team_section. Or start and stop "
+        "the section on each thread."
     ),
     "unreached": (
         "threads that the team calls did not reach used {} s of CPU time, which the counts lack. "
-        "Regions inside use another number of threads: give them all the same number, or start "
-        "and stop inside each region."
+        "They belong to nested regions, regions of another size, or a library. Give all regions "
+        "the same number of threads, or start and stop the section on each thread."
     ),
     "wait-policy team": f"{_TEAM_WAITS} Compare cycles by thread.",
     "wait-policy team-spinning": f"{_TEAM_WAITS} {_SPINNING}",
