@@ -68,6 +68,7 @@ def rank_totals(profile: Profile, cost: Floats) -> pd.DataFrame:
     sizes["nodes"] = (
         rows["node"].where(rows["node"] != NONE).groupby([rows[k] for k in _RANK]).nunique()
     )
+    sizes["snapshots"] = profile.processes.groupby(_RANK)["snapshot_seconds"].sum()
     teams = _teams(rows.loc[is_region & ~in_region, _OF_REGIONS], elapsed[is_region & ~in_region])
     teams = teams.reindex(ranks.index).fillna({"team": 1}).fillna(0)
     return pd.concat([sizes, ranks, teams], axis=1).reset_index()
@@ -98,6 +99,7 @@ def _teams(regions: pd.DataFrame, elapsed: Floats) -> pd.DataFrame:
 def measuring_seconds(ranks: pd.DataFrame) -> float:
     """By how much measuring lengthened the run: the mean over passes of the worst rank."""
     seconds = ranks["opener_cost"] + _worker_cost(ranks) + ranks["marker_cost"]
+    seconds = seconds.clip(lower=ranks["snapshots"])  # Pauses for them are in the costs above.
     return float(seconds.groupby(ranks["pass"]).max().mean())
 
 
@@ -143,7 +145,7 @@ def _account(ranks: pd.DataFrame) -> dict[str, float]:
     wait = np.nan if ranks["lacks_waits"].any() else wait
     # The start and stop of a region hold up all threads. Those of a marker take from its work.
     total, cost = team.sum() * seconds, (team * (ranks["opener_cost"] + _worker_cost(ranks))).sum()
-    cost += ranks["all_markers"].sum()
+    cost += (ranks["all_markers"] + ranks["snapshots"]).sum()
     compute = np.maximum(total - mpi - idle - wait - cost, 0)
     amounts, program = np.array([compute, mpi, wait, idle, cost]), total - cost
 
