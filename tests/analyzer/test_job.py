@@ -91,7 +91,7 @@ def test_measuring_is_charged_once(analyse):
     shares = [analysis.job[name] for name in ("compute", "openmp_wait", "serial_idle", "measuring")]
     assert shares == pytest.approx([55, 0, 25, 20])
     (text,) = (each.text for each in analysis.notices if each.code == "overhead")
-    assert "about 2 s, 20.0% of the run" in text
+    assert "at least 2 s, 20.0% of the run" in text
 
 
 @pytest.mark.parametrize(("shortest", "late"), [(0.0008, 0.99), (0.09, 0)])

@@ -56,9 +56,9 @@ _NOTICES = {
         "calls whose stop was missed are left out ({} in a run). "
         "Look for an early return or an exception between start and stop."
     ),
-    "overhead": "Measuring cost about {}. {}",
+    "overhead": "Measuring cost at least {}. {}",
     "overhead sections": (
-        "start and stop take over 2% of the time. In all, measuring cost about {}. {}"
+        "start and stop take over 2% of the time. In all, measuring cost at least {}. {}"
     ),
     "one-thread": (
         "counted one thread, while other threads ran {}. If there is a parallel region inside, "
