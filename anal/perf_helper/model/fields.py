@@ -7,7 +7,6 @@ one more number from the log, add it to a table here.
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -160,33 +159,16 @@ def _typed(field: Field, values: Any, size: int) -> Any:
     code_of = {text: number for number, text in enumerate(allowed)}
     # The last entry serves the code -1, which marks a missing value.
     new_codes = [code_of.get(text, code_of[field.absent]) for text in (*texts, field.absent)]
-    return pd.Categorical.from_codes(np.array(new_codes)[codes], dtype=_text_type(allowed))
-
-
-@lru_cache(maxsize=64)
-def _text_type(texts: tuple[str, ...]) -> pd.CategoricalDtype:
-    return pd.CategoricalDtype(pd.Index(texts, dtype=object))
+    return pd.Categorical.from_codes(np.array(new_codes)[codes], pd.Index(allowed, dtype=object))
 
 
 def concat(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Like `pandas.concat`, but text columns stay categorical, and empty frames are ignored."""
-    frames = [each.copy(deep=False) for each in frames if len(each)] or frames[:1]
-    if len(frames) == 1:
-        return frames[0].reset_index(drop=True)
-    texts: dict[str, set[str]] = {}
-    for frame in frames:
-        for name, dtype in frame.dtypes.items():
-            if isinstance(dtype, pd.CategoricalDtype):
-                texts.setdefault(str(name), set()).update(dtype.categories.tolist())
-    for name, values in texts.items():
-        allowed = ROW_FIELDS[name].type if name in ("kind", "self") else ()
-        dtype = _text_type((*allowed, *sorted(values.difference(allowed))))
-        for frame in frames:
-            if name in frame:
-                frame[name] = pd.Categorical(frame[name]).set_categories(dtype.categories)
-            else:
-                frame[name] = pd.Categorical.from_codes(np.full(len(frame), -1), dtype=dtype)
-    return pd.concat(frames, ignore_index=True)
+    frames = [each for each in frames if len(each)] or frames[:1]
+    result = pd.concat(frames, ignore_index=True)
+    for name in {name for frame in frames for name in frame.select_dtypes("category").columns}:
+        result[name] = result[name].astype("category")
+    return result
 
 
 def find_rows(frame: pd.DataFrame, wanted: pd.DataFrame, keys: Sequence[str]) -> Ints:

@@ -61,15 +61,15 @@ class Profile:
 
     cpu: Cpu
     passes: list[Pass]
-    tree: CallTree
+    processes: pd.DataFrame  # one row for each process, whether or not it measured a section
+    tree: CallTree = field(default_factory=lambda: CallTree([]))
     # One row for each pass, rank, thread and call path, sorted in that order. A section whose
     # callers are unknown stands at the top level.
-    rows: pd.DataFrame
-    processes: pd.DataFrame  # one row for each process, whether or not it measured a section
-    threads: pd.DataFrame  # one row for each thread that the log describes
+    rows: pd.DataFrame = field(default_factory=pd.DataFrame)
+    threads: pd.DataFrame = field(default_factory=pd.DataFrame)  # those that the log describes
     # A row (pass, section, rank) wherever a sum over ranks lacks a part: the rank has the section
     # in another pass only, or it left no results at all. Of the latter, up to 100 are listed.
-    absent: pd.DataFrame
+    absent: pd.DataFrame = field(default_factory=pd.DataFrame)
     names: dict[int, tuple[str, ...]] = field(default_factory=dict)  # the most frequent first
     kinds: dict[int, str] = field(default_factory=dict)  # of each section
     # The keys of the log's `module` and `region` lines, which say where code is.

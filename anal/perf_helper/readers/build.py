@@ -6,35 +6,20 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import compress
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from perf_helper.model.arrays import Ints
-from perf_helper.model.calltree import CallTree
 from perf_helper.model.cpus import Cpu
 from perf_helper.model.events import EventTable, event_table
-from perf_helper.model.fields import (
-    COUNT,
-    NONE,
-    PROCESS_FIELDS,
-    add_up,
-    make_frame,
-)
+from perf_helper.model.fields import COUNT, NONE, PROCESS_FIELDS, add_up, make_frame
 from perf_helper.model.profile import FIRST_NAMED_ID, Message, Pass, Profile, section_ids
 from perf_helper.readers import rows
 from perf_helper.readers.passes import Execution, processes_of
-from perf_helper.readers.raw_input import (
-    Block,
-    Item,
-    RawInput,
-    Section,
-    column,
-    sections_of,
-    whole_number,
-)
+from perf_helper.readers.raw_input import Block, RawInput, Section, sections_of, whole_number
 from perf_helper.readers.released import format1, guesses
 
 _COUNTED = ("counted", "other-rank")  # the statuses of an event that are no refusal
@@ -83,41 +68,28 @@ def have_ids_collided(blocks: list[Block]) -> bool:
 
 
 def _summarise(lines: pd.DataFrame, blocks: list[Block]) -> None:
-    numbers, size = lines["block"].to_numpy(), len(blocks)
-    is_section = (lines["section"] != NONE).to_numpy()
-    events = [name.removeprefix(COUNT) for name in lines.columns if name.startswith(COUNT)]
-    has_event, totals = np.zeros((size, len(events)), bool), np.zeros(size)
-    for index, event in enumerate(events):
-        values = lines[COUNT + event].to_numpy()
-        is_known = ~np.isnan(values)
-        has_event[numbers[is_known], index] = True
-        totals += np.bincount(numbers[is_known], values[is_known], size)
-    seconds = np.bincount(numbers, np.nan_to_num(column(lines, "seconds")), size)
-    open_calls = np.bincount(numbers, column(lines, "open_seconds") >= 0, size)
-    sizes = np.bincount(numbers[is_section], minlength=size)
+    sections, codes = sections_of(lines)
+    own = lines[["block", "thread"]].assign(code=codes)[lines["section"] != NONE]
+    by_block = own.groupby("block")
+    counts = lines.filter(regex=f"^{COUNT}")
+    events = [name.removeprefix(COUNT) for name in counts.columns]
+    times = lines.reindex(columns=["seconds", "open_seconds"])
+    sums = pd.concat([times, counts], axis=1).groupby(lines["block"]).sum(min_count=1)
 
-    def distinct_by_block(values: Ints) -> list[list[int]]:
-        stride = int(values.max(initial=0)) + 1
-        pairs = np.unique(numbers[is_section].astype(np.int64) * stride + values[is_section])
-        ends = np.searchsorted(pairs // stride, np.arange(size + 1)).tolist()
-        found = (pairs % stride).tolist()
-        return [found[start:end] for start, end in zip(ends, ends[1:])]
-
-    distinct, codes = sections_of(lines)
-    sections, threads = distinct_by_block(codes), distinct_by_block(lines["thread"].to_numpy())
-
-    shared: dict[frozenset[object], frozenset[object]] = {}  # most blocks have equal sets
-
-    def as_set(items: Iterable[Item]) -> frozenset[Item]:
-        found = frozenset(items)
-        return cast("frozenset[Item]", shared.setdefault(found, found))
-
-    for number, block in enumerate(blocks):
-        block.counted = as_set(compress(events, has_event[number].tolist()))
-        block.sections = as_set(distinct[code] for code in sections[number])
-        block.threads, block.has_open_call = len(threads[number]), bool(open_calls[number])
-        if sizes[number] and "process" not in block.keys:
-            block.checksum = (sizes[number], seconds[number], totals[number])
+    shared = cache(lambda items: items)  # Most blocks have equal sets, and can share one.
+    for number, (seconds, open_seconds, *totals) in zip(sums.index, sums.to_numpy().tolist()):
+        block = blocks[number]
+        block.counted = shared(frozenset(compress(events, (total >= 0 for total in totals))))
+        block.has_open_call = open_seconds >= 0
+        if "process" not in block.keys:
+            block.checksum = float(np.nansum([seconds, *totals]))
+    codes, threads = own["code"].to_numpy(), own["thread"].to_numpy()
+    for key, positions in by_block.indices.items():
+        block = blocks[cast(int, key)]
+        block.sections = shared(
+            frozenset(sections[code] for code in set(codes[positions].tolist()))
+        )
+        block.threads = len(set(threads[positions].tolist()))
 
 
 def describe(executions: list[Execution], cpu: Cpu, raw: RawInput) -> Profile:
@@ -132,11 +104,7 @@ def describe(executions: list[Execution], cpu: Cpu, raw: RawInput) -> Profile:
     return Profile(
         cpu=cpu,
         passes=_passes(executions),
-        tree=CallTree([]),
-        rows=pd.DataFrame(),
         processes=_processes(executions),
-        threads=pd.DataFrame(),
-        absent=pd.DataFrame(),
         kinds={each.id: each.kind for each in sorted(sections)},
         descriptions=[dict(items) for items in sorted(raw.descriptions)],
         partners=_partners(blocks, sections),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from perf_helper.model.arrays import Floats, Ints
+from perf_helper.model.arrays import Ints
 from perf_helper.model.fields import COUNT, COVERAGE, KINDS, NONE, concat
 from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.profile import OWN_TOOL, Message, section_ids
@@ -49,7 +49,7 @@ class Block:
     sections: frozenset[Section] = frozenset()
     threads: int = 0
     has_open_call: bool = False
-    checksum: Hashable = None  # the same for copies of a block
+    checksum: float = 0  # the same for copies of a block
 
     @property
     def place(self) -> Hashable:
@@ -168,11 +168,6 @@ class RawInput:
         for name in ("kind", "name", "path"):
             lines[name] = pd.Categorical(lines[name] if name in lines else [None] * len(lines))
         return lines
-
-
-def column(lines: pd.DataFrame, name: str) -> Floats:
-    """A column of numbers, which is all NaN if no line has that key."""
-    return lines[name].to_numpy() if name in lines else np.full(len(lines), np.nan)
 
 
 def sections_of(lines: pd.DataFrame) -> tuple[list[Section], Ints]:

@@ -19,16 +19,7 @@ from perf_helper.model.events import event_table
 from perf_helper.model.filenames import SNAPSHOT
 from perf_helper.model.notices import Notice, some_of
 from perf_helper.model.profile import OWN_TOOL, Profile
-from perf_helper.readers import (
-    batches,
-    build,
-    executors,
-    job_checks,
-    nesting,
-    other_tools,
-    passes,
-    sources,
-)
+from perf_helper.readers import batches, build, executors, nesting, other_tools, passes, sources
 from perf_helper.readers.auto import step as auto
 from perf_helper.readers.batches import Batch, Part
 from perf_helper.readers.identity import choose_cpu
@@ -203,15 +194,15 @@ def _choose_job(
     executions = passes.group_into_passes(raw.blocks, event_table(cpu))
     if not executions:
         raise PerfHelperError(" ".join(["no pass is complete enough.", *map(str, notices)]))
-    executions = job_checks.keep_one_job(executions, paths, notices)
+    executions = passes.keep_one_job(executions, paths, notices)
     return cpu, passes.without_failed_attempts(executions, notices)
 
 
 def _with_job_notices(profile: Profile, executions: list[Execution], raw: RawInput) -> Profile:
     notices = list(raw.notices)
-    job_checks.note_lost_logs(executions, profile.passes, notices)
-    job_checks.note_shared_ranks(executions, notices)
-    absent = job_checks.find_absent(executions, notices)
+    passes.note_lost_logs(executions, profile.passes, notices)
+    passes.note_shared_ranks(executions, notices)
+    absent = passes.find_absent(executions, notices)
     return replace(profile, absent=absent, notices=list(dict.fromkeys(notices + profile.notices)))
 
 

@@ -18,11 +18,9 @@ from urllib.parse import unquote
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import REGION_NAMES
 from perf_helper.readers.auto.symbols import Place, build_of, find_places, plain_name
-from perf_helper.readers.released import auto_names
 
 _ADDRESS = re.compile(r"(\d+):(.*)\+(0x[0-9a-f]+)", re.DOTALL)
 _DESCRIPTION = re.compile(rb"^# perf_helper ((?:module|region)=.*)", re.MULTILINE)
-_OLD_NAME = re.compile(rb" name=(omp-\S+)")
 
 Descriptions = Collection[Mapping[str, str]]  # the keys of `module` and `region` lines
 
@@ -149,25 +147,20 @@ def read_kept(folder: Path) -> dict[str, str]:
         names = json.loads((folder / REGION_NAMES).read_bytes()).items()
     except (OSError, ValueError, AttributeError):
         return {}
-    prefix = auto_names.REGION_PREFIX
-    return {key.removeprefix(prefix): name for key, name in names if name and isinstance(name, str)}
+    # Release 1b24ad6 wrote a prefix before each address.
+    found = ((_ADDRESS.search(key), name) for key, name in names if name and isinstance(name, str))
+    return {address[0]: name for address, name in found if address}
 
 
 def keep_from_logs(folder: Path, logs: Iterable[Path]) -> None:
     """Looks up the addresses in these logs, and adds their names to the run folder."""
-    lines: set[bytes] = set()
-    old_names: set[str] = set()
-    for log in logs:
-        data = log.read_bytes()
-        lines.update(line.partition(b" block=")[0] for line in _DESCRIPTION.findall(data))
-        old_names.update(unquote(name.decode(errors="replace")) for name in _OLD_NAME.findall(data))
+    found = (line for log in logs for line in _DESCRIPTION.findall(log.read_bytes()))
+    lines = {line.partition(b" block=")[0] for line in found}
     descriptions = [
         {key: unquote(value) for key, value in re.findall(r"(\w+)=(\S*)", text)}
         for text in (line.decode(errors="replace") for line in lines)
     ]
-    descriptions += auto_names.descriptions(old_names)
     logged = {keys["region"] for keys in descriptions if "region" in keys}
-    logged.update(name.removeprefix(auto_names.REGION_PREFIX) for name in old_names)
     kept = read_kept(folder)
     if new := look_up(logged - kept.keys(), descriptions):
         draft = folder / f"{REGION_NAMES}.new"

@@ -13,9 +13,16 @@ import pandas as pd
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import Floats, Ints, known
-from perf_helper.model.fields import COUNT, NONE, ROW_FIELDS, SELF_COUNT, THREAD_FIELDS
+from perf_helper.model.fields import (
+    COUNT,
+    NONE,
+    PROCESS_FIELDS,
+    ROW_FIELDS,
+    SELF_COUNT,
+    THREAD_FIELDS,
+)
 from perf_helper.readers.log.crc import is_cut_line
-from perf_helper.readers.log.tokenizer import PADDING, Lines, Text, Words
+from perf_helper.readers.log.tokenizer import PADDING, Words
 
 MAX_EVENTS = 2000
 MAIN_HEADERS = ("begin", "end", "event", "note")
@@ -25,7 +32,7 @@ _FIELDS = {**ROW_FIELDS, **THREAD_FIELDS}
 _ID_KEYS = {name for name, field in _FIELDS.items() if field.type is int} - {"path"}
 _NUMBER_KEYS = {name for name, field in _FIELDS.items() if field.type in (float, bool)}
 _LIST_KEYS = {"counts": COUNT, "self_counts": SELF_COUNT}
-_KEYS = [*_FIELDS, *_LIST_KEYS, "name", "block"]
+_KEYS = sorted({*_FIELDS, *_LIST_KEYS, "name", "block"} - PROCESS_FIELDS.keys() | {"rank"})
 _STAMPS = re.compile(rb" (?:block|check|rank)=\w*")
 
 
@@ -62,7 +69,7 @@ class _Spans(NamedTuple):
     ends: Ints
 
 
-class _Counts(NamedTuple):
+class Counts(NamedTuple):
     """Counts, each with its `# perf_helper` line."""
 
     lines: Ints
@@ -80,7 +87,7 @@ def parse(chunk: bytes, offset: int, is_verified: bool) -> Parsed:
     counts = counts[words.end_with(counts - 1, b"Measured") & words.equal(counts + 1, b"for")]
     if is_verified:
         owners = np.searchsorted(comments, counts) - 1
-        own = _Counts(owners, _words_as_texts(words, counts + 2), words.numbers(counts + 3))
+        own = Counts(owners, _words_as_texts(words, counts + 2), words.numbers(counts + 3))
         return Parsed(*_parse_comments(words, comments, offset, own), pd.DataFrame(), [], [])
     comments, counts, cuts = _without_cut_lines(words, comments, counts)
     loose, unreadable = _parse_counts(words, counts, offset)
@@ -129,7 +136,7 @@ def _parse_counts(words: Words, at: Ints, offset: int) -> tuple[pd.DataFrame, li
 
 
 def _parse_comments(
-    words: Words, at: Ints, offset: int, own_counts: _Counts | None
+    words: Words, at: Ints, offset: int, own_counts: Counts | None
 ) -> tuple[list[Header], pd.DataFrame, pd.DataFrame]:
     """# perf_helper KEY=VALUE ... Gives the headers, the lines of rows, and those of threads."""
     size, line_ends = len(at), words.line_ends(at)
@@ -137,12 +144,7 @@ def _parse_comments(
     block_keys = np.zeros(size, np.uint64)
     if found := spans.pop("block", None):
         block_keys[found.lines] = words.first_bytes(found.starts, found.ends)
-    lists = {
-        prefix: [_parse_lists(words, spans.pop(key))] if key in spans else []
-        for key, prefix in _LIST_KEYS.items()
-    }
-    lists[COUNT] += [own_counts] if own_counts else []
-
+    lists = {_LIST_KEYS[key]: spans.pop(key) for key in _LIST_KEYS if key in spans}
     places = ("rank", "section", "thread")
     columns: dict[str, Any] = {key: np.full(size, NONE, np.int32) for key in places}
     columns.update(_parse_values(words, spans, size))
@@ -164,8 +166,10 @@ def _parse_comments(
     thread_keys = columns.keys() & {*THREAD_FIELDS, "position", "stream"}
     threads = pd.DataFrame({key: columns[key][is_thread] for key in sorted(thread_keys)})
     columns["is_typed"] = starts_with("section=", "path=")
-    for prefix, parts in lists.items():
-        columns.update(count_columns(prefix, parts, size))
+    for prefix, found in lists.items():
+        add_counts(columns, prefix, _parse_lists(words, found), size)
+    if own_counts:
+        add_counts(columns, COUNT, own_counts, size)
     row_keys = [key for key in columns if key in ROW_FIELDS or key not in THREAD_FIELDS]
     return headers, pd.DataFrame({key: columns[key][is_row] for key in row_keys}), threads
 
@@ -183,56 +187,46 @@ def _find_values(words: Words, comments: Ints, line_ends: Ints) -> dict[str, _Sp
     return spans
 
 
-def _parse_values(text: Text, spans: dict[str, _Spans], size: int) -> dict[str, Any]:
+def _parse_values(words: Words, spans: dict[str, _Spans], size: int) -> dict[str, Any]:
     """A column for each key."""
     columns: dict[str, Any] = {}
     for key, (lines, starts, ends) in spans.items():
         if key in _ID_KEYS or key in _NUMBER_KEYS:
             values = np.full(size, np.nan)
             values[lines] = (
-                text.integers(starts, ends) if key in _ID_KEYS else _reals(text, starts, ends)
+                words.integers(starts, ends) if key in _ID_KEYS else _reals(words, starts, ends)
             )
             columns[key] = _as_ids(values) if key in _ID_KEYS else values
         else:
-            texts, codes = _texts(text, starts, ends), np.full(size, -1)
+            texts, codes = _texts(words, starts, ends), np.full(size, -1)
             codes[lines] = texts.codes
             columns[key] = pd.Categorical.from_codes(codes, dtype=texts.dtype)
     return columns
 
 
-def _parse_lists(text: Text, found: _Spans) -> _Counts:
-    """EVENT:COUNT;EVENT:COUNT"""
-    lists = text.slices(found.starts, found.ends)
-    items = Lines(b";".join(lists).replace(b";", b"\n") + b"\n")
-    numbers = items.starts_of_numbers(items.ends - 1)
-    values = items.integers(numbers, items.ends - 1)
-    valid = known(values) & items.holds(numbers - 1, b":")
+def _parse_lists(words: Words, found: _Spans) -> Counts:
+    """EVENT:COUNT;EVENT:COUNT. An event's name may have colons too."""
+    items = Words(b" ".join(words.slices(found.starts, found.ends)).replace(b";", b" "))
+    colons = np.append(0, items.positions_of(b":"))
+    last_colons = colons[np.searchsorted(colons, items.ends) - 1]
+    values = items.integers(last_colons + 1, items.ends)
+    valid = known(values) & (last_colons > items.starts)
     list_ends = PADDING + np.cumsum(found.ends - found.starts + 1)
-    lines = np.repeat(found.lines, np.diff(np.searchsorted(items.starts, list_ends), prepend=0))
-    events = _texts(items, items.starts[valid], numbers[valid] - 1)
-    return _Counts(lines[valid], events, values[valid])
+    lines = found.lines[np.searchsorted(list_ends, items.starts[valid], "right")]
+    return Counts(lines, _texts(items, items.starts[valid], last_colons[valid]), values[valid])
 
 
-def count_columns(prefix: str, parts: Any, size: int) -> dict[str, Floats]:
-    """A column for each event. `parts` has triples: line numbers, events and values.
-
-    An event that one line has twice gets the mean of its values.
-    """
-    names = sorted({name for _, events, _ in parts for name in events.categories})
+def add_counts(columns: dict[str, Any], prefix: str, counts: Counts, size: int) -> None:
+    """Gives each event a column. An event that one line has twice gets the mean of its values."""
+    names = counts.events.categories
     if len(names) > MAX_EVENTS:
         raise PerfHelperError(f"the logs name more than {MAX_EVENTS} events, which is the limit.")
-    if not names:
-        return {}
-    numbers = {name: number for number, name in enumerate(names)}
-    cells = [
-        np.array([numbers[name] * size for name in events.categories], int)[events.codes] + lines
-        for lines, events, _ in parts
-    ]
-    cell, values = np.concatenate(cells), np.concatenate([part[2] for part in parts])
-    sizes = np.bincount(cell, minlength=len(names) * size)
+    cells = counts.events.codes.astype(int) * size + counts.lines
+    sums, sizes = (np.bincount(cells, each, len(names) * size) for each in (counts.values, None))
     with np.errstate(invalid="ignore"):
-        means = np.bincount(cell, values, len(sizes)) / sizes
-    return {prefix + name: column for name, column in zip(names, means.reshape(len(names), size))}
+        means = (sums / sizes).reshape(len(names), size)
+    for name, values in zip(names, means):
+        columns[prefix + name] = np.fmax(values, columns.get(prefix + name, np.nan))
 
 
 def _streams(ranks: Ints, block_keys: Any) -> Ints:
@@ -264,8 +258,8 @@ def _decode(text: bytes) -> str:
     return (unquote_to_bytes(text) if b"%" in text else text).decode("utf-8", "backslashreplace")
 
 
-def _texts(text: Text, starts: Ints, ends: Ints) -> pd.Categorical:
-    codes, distinct = text.texts(starts, ends)
+def _texts(words: Words, starts: Ints, ends: Ints) -> pd.Categorical:
+    codes, distinct = words.texts(starts, ends)
     numbers: dict[str, int] = {}  # different bytes may decode to the same text
     renumbered = [numbers.setdefault(_decode(each), len(numbers)) for each in distinct]
     categories = pd.Index(list(numbers), dtype=object)
@@ -280,18 +274,18 @@ def _as_ids(values: Floats) -> Ints:
     return np.where(values <= _MAX_ID, values, NONE).astype(np.int32)
 
 
-def _reals(text: Text, starts: Ints, ends: Ints) -> Floats:
+def _reals(words: Words, starts: Ints, ends: Ints) -> Floats:
     """The library writes integers, or numbers with nine decimals. Other forms take longer."""
     point = ends - 10
-    has_decimals = text.holds(point, b".") & (point > starts)
+    has_decimals = words.holds(point, b".") & (point > starts)
     if has_decimals.any():
-        values = (text.integers(starts, point) * 1e9 + text.integers(point + 1, ends)) / 1e9
+        values = (words.integers(starts, point) * 1e9 + words.integers(point + 1, ends)) / 1e9
         values[~has_decimals] = np.nan
     else:
-        values = text.integers(starts, ends)
+        values = words.integers(starts, ends)
     for other in np.flatnonzero(~known(values)).tolist():
         try:
-            value = float(text.data[starts[other] : ends[other]])
+            value = float(words.data[starts[other] : ends[other]])
         except ValueError:
             continue
         values[other] = value if 0 <= value < np.inf else np.nan

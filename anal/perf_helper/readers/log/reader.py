@@ -22,7 +22,7 @@ from perf_helper.model.fields import COUNT, NONE, concat, find_rows
 from perf_helper.model.profile import Message
 from perf_helper.readers import sources
 from perf_helper.readers.log import crc
-from perf_helper.readers.log.parse import Header, Parsed, count_columns, parse
+from perf_helper.readers.log.parse import Counts, Header, Parsed, add_counts, parse
 from perf_helper.readers.raw_input import Block, RawInput, whole_number
 from perf_helper.readers.released import guesses
 
@@ -294,12 +294,11 @@ def _with_counts(lines: pd.DataFrame, counts: pd.DataFrame) -> pd.DataFrame:
     lines = lines[(lines["section"] == NONE) | ~lines.duplicated(keys, keep="last")]
     wanted = counts[keys].drop_duplicates()
     lines = concat([lines, wanted[find_rows(lines, wanted, keys) == NONE]])
-    events = counts["event"].cat.remove_unused_categories().array
-    own = (find_rows(lines, counts, keys), events, counts["value"].to_numpy())
-    columns = pd.DataFrame(count_columns(COUNT, [own], len(lines)), index=lines.index)
-    for name in columns.columns.intersection(lines.columns):  # from `counts=` keys
-        columns[name] = columns[name].fillna(lines.pop(name))
-    return pd.concat([lines, columns], axis=1)
+    events = pd.Categorical(counts["event"])
+    columns = dict(lines)
+    own = Counts(find_rows(lines, counts, keys), events, counts["value"].to_numpy())
+    add_counts(columns, COUNT, own, len(lines))
+    return pd.DataFrame(columns)
 
 
 def _format_of(block: Block) -> int:

@@ -1,4 +1,4 @@
-"""A chunk of bytes as lines or words, with whole-array operations on them.
+"""A chunk of bytes as words, with whole-array operations on them.
 
 Logs reach millions of lines, too many for a Python loop. Working on bytes also
 means that the program's own output never has to be decoded. Eight bytes at a time
@@ -35,18 +35,24 @@ _JOINS = np.array(
 )
 
 
-def octets_of(data: bytes | bytearray) -> Ints:
-    """The octet at every byte position."""
-    return np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
-
-
-class Text:
-    """Methods take arrays of byte positions."""
+class Words:
+    """The words of a chunk. Word number n is at the bytes from `starts[n]` to `ends[n]`."""
 
     def __init__(self, chunk: bytes) -> None:
         self.data = b"".join([_BEFORE, chunk, b"" if chunk.endswith(b"\n") else b"\n", _AFTER])
         self._bytes = np.frombuffer(self.data, np.uint8)
-        self._octets = octets_of(self.data)
+        # The octet at every byte position.
+        self._octets: Ints = np.ndarray(len(self.data) - 7, "<u8", self.data, strides=(1,))
+        blanks = np.flatnonzero(self._bytes <= ord(" "))
+        self.starts, self.ends = blanks[:-1] + 1, blanks[1:]
+        filled = self.starts != self.ends
+        if not filled.all():
+            self.starts, self.ends = self.starts[filled], self.ends[filled]
+        self._heads = self._octets[self.starts]
+        separators = self._bytes.take(blanks)
+        self._line_ends = blanks[(separators == ord("\n")) | (separators == ord("\r"))]
+
+    # These methods take byte positions.
 
     def _windows(self, positions: Ints, size: int) -> Ints:
         """The octets that cover `size` bytes from each position, one row for each offset.
@@ -66,10 +72,8 @@ class Text:
             result[result] = self.holds(positions[result] + 8, text[8:])
         return result
 
-    def positions_of(self, text: bytes, rare_byte: bytes) -> Ints:
-        """Everywhere that `text` stands. The search is for one of its bytes first."""
-        found: Ints = np.flatnonzero(self._bytes == ord(rare_byte)) - text.index(rare_byte)
-        return found[self.holds(found, text)]
+    def positions_of(self, byte: bytes) -> Ints:
+        return np.flatnonzero(self._bytes == ord(byte))
 
     def first_bytes(self, starts: Ints, ends: Ints) -> Ints:
         """Up to eight bytes of each range, as one integer."""
@@ -85,7 +89,7 @@ class Text:
         for place, digits in zip(range(0, size, 8), self._windows(ends - size, size)[::-1]):
             digits ^= _ZEROS
             digits &= _LAST_BYTES.take(lengths - place, mode="clip")
-            valid &= _other_than_digits(digits) == 0
+            valid &= ((digits + _ABOVE_NINE) | digits) & _TOP_BITS == 0  # all are 0 to 9
             for factor, shift, mask in _JOINS:
                 digits *= factor
                 digits >>= shift
@@ -93,17 +97,6 @@ class Text:
             values += digits.view(np.int64) * 10.0**place
         values[~valid] = np.nan
         return values
-
-    def starts_of_numbers(self, ends: Ints) -> Ints:
-        """Where the digits begin that stand just before each position."""
-        early, late = _other_than_digits(self._windows(ends - 16, 16) ^ _ZEROS) >> np.uint64(7)
-        # The exponent of a float gives its highest bit, which here is the last byte of no digit.
-        others = early.view(np.int64) + late.view(np.int64) * 2.0**64
-        starts: Ints = ends - 16 + ((np.frexp(others)[1] + 7) >> 3)
-        longer = np.flatnonzero(others == 0)
-        if len(longer):
-            starts[longer] = self.starts_of_numbers(starts[longer])
-        return starts
 
     def slices(self, starts: Ints, ends: Ints) -> list[bytes]:
         data = self.data
@@ -125,33 +118,7 @@ class Text:
         codes, distinct = pd.factorize(np.array(self.slices(starts, ends), dtype=object))
         return codes, list(distinct)
 
-
-class Lines(Text):
-    """`ends` are just after each line's newline."""
-
-    def __init__(self, chunk: bytes) -> None:
-        super().__init__(chunk)
-        own = self._bytes[len(_BEFORE) - 1 : -len(_AFTER)]
-        breaks = np.flatnonzero(own == ord("\n")) + len(_BEFORE)
-        self.starts, self.ends = breaks[:-1], breaks[1:]
-        heads = self._octets[self.starts]
-        self.is_count: Mask = heads == _octet(b"Measured")[1]
-        self.is_comment: Mask = heads == _octet(b"# perf_helper")[1]
-
-
-class Words(Text):
-    """Its own methods take arrays of word numbers."""
-
-    def __init__(self, chunk: bytes) -> None:
-        super().__init__(chunk)
-        blanks = np.flatnonzero(self._bytes <= ord(" "))
-        self.starts, self.ends = blanks[:-1] + 1, blanks[1:]
-        filled = self.starts != self.ends
-        if not filled.all():
-            self.starts, self.ends = self.starts[filled], self.ends[filled]
-        self._heads = self._octets[self.starts]
-        separators = self._bytes.take(blanks)
-        self._line_ends = blanks[(separators == ord("\n")) | (separators == ord("\r"))]
+    # These methods take or give word numbers.
 
     def find(self, text: bytes) -> Ints:
         """The words that equal `text`."""
@@ -213,9 +180,3 @@ class Words(Text):
 def _octet(text: bytes) -> tuple[np.uint64, np.uint64]:
     """A mask and a value that match the first 8 bytes of `text`."""
     return _FIRST_BYTES[min(len(text), 8)], np.uint64(int.from_bytes(text[:8], "little"))
-
-
-def _other_than_digits(values: Ints) -> Ints:
-    """The top bit of each byte that is not 0 to 9."""
-    flags: Ints = ((values + _ABOVE_NINE) | values) & _TOP_BITS
-    return flags

@@ -2,16 +2,42 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
+from perf_helper.model.arrays import Floats, Mask
 from perf_helper.model.calltree import CallPath
 from perf_helper.model.fields import NONE, find_rows
 from perf_helper.model.profile import TIME_ONLY, Profile
 from perf_helper.readers import nesting
 from perf_helper.readers.raw_input import RawInput, sections_of
-from perf_helper.readers.released import auto_names as made_up
 
+# The made-up names of sections, in which --auto passed its facts.
+_REGION = re.compile(r"omp-region:(\d+:.*\+0x[0-9a-f]+)", re.DOTALL)
+_CALLER = re.compile(r"omp-caller:(?P<region>.*):(?P<caller>0x[0-9a-f]+)", re.DOTALL)
+_FUNCTION = re.compile(r"omp-function:(?P<region>.*\+0x[0-9a-f]+):(?P<function>.*)", re.DOTALL)
+_FILE_PIECE = re.compile(r"omp-file:(\d+):(\d+):(-?\d+):(\d+):(\d+):(.*)", re.DOTALL)
+_OVERLAP = "mpi-overlap:"
+# Such a section holds a total of another row: the total's key, and its own key that has the value.
+_TOTALS = {
+    "omp-barrier": ("barrier_seconds", "seconds"),
+    "omp-join": ("barrier_seconds", "seconds"),
+    "omp-tasks": ("tasks", "calls"),
+    "omp-resumed": ("resumed", "calls"),
+    _OVERLAP: ("overlap_seconds", "seconds"),
+}
+# These sections are no part of the program.
+_MARK = re.compile(
+    r"omp-(barrier|join|tasks|resumed|concurrent)$|omp-(file|caller|function):|mpi-overlap:"
+)
+
+_PLACE = ["block", "thread", "path"]
 # A team's threads start a little before the serial thread, and stop a little after it.
 _TOLERANCE = 1.05
 
@@ -19,88 +45,83 @@ _TOLERANCE = 1.05
 def convert_auto(lines: pd.DataFrame, raw: RawInput) -> pd.DataFrame:
     """Turns --auto's made-up sections into kinds, totals and descriptions."""
     is_old = np.array([block.keys.get("format", "1") == "1" for block in raw.blocks])
-    is_candidate = is_old[lines["block"]] & lines["kind"].isna().to_numpy()
+    is_old_line = is_old[lines["block"]] & lines["kind"].isna().to_numpy()
     logged, codes = sections_of(lines)
-    names = {logged[code].id: logged[code].name for code in np.unique(codes[is_candidate])}
+    names = {logged[code].id: logged[code].name for code in np.unique(codes[is_old_line])}
     # Only --auto times a section without counters, so a user's section may have any name.
-    is_time_only = is_candidate & np.asarray(lines.get("gap") == TIME_ONLY)
+    is_time_only = is_old_line & np.asarray(lines.get("gap") == TIME_ONLY)
     time_only = set(pd.unique(lines["section"].to_numpy()[is_time_only]))
     kinds = {key: _kind(name, key in time_only) for key, name in names.items()}
-    marks = {key: name for key, name in names.items() if made_up.is_bookkeeping(name)}
+    marks = {key: name for key, name in names.items() if _MARK.match(name)}
     if not ({"region", "mpi"} & set(kinds.values()) or time_only.intersection(marks)):
         return lines
 
-    is_concurrent = made_up.CONCURRENT in marks.values()
-    for number in np.flatnonzero(is_old):
-        if raw.blocks[number].keys:
-            raw.blocks[number].keys.update(auto="1", concurrent=str(int(is_concurrent)))
-    raw.descriptions.update(tuple(keys.items()) for keys in made_up.descriptions(marks.values()))
+    is_concurrent = "omp-concurrent" in marks.values()
+    for block in compress(raw.blocks, is_old):
+        block.keys.update({"auto": "1", "concurrent": f"{is_concurrent:d}"} if block.keys else {})
+    raw.descriptions.update(tuple(keys.items()) for keys in _descriptions(marks.values()))
 
-    # A line that describes a path alone has no section or name, so the path's last id says.
-    paths = lines["path"].cat
-    last_ids = [path.rpartition("/")[2] for path in paths.categories]
+    # A line that describes a path alone has no section, so the path's last id stands in.
+    last_ids = [path.rpartition("/")[2] for path in lines["path"].cat.categories]
     ids = np.array([*(int(each) if each.isdecimal() else NONE for each in last_ids), NONE])
-    sections = pd.Series(np.where(lines["section"] == NONE, ids[paths.codes], lines["section"]))
-    is_mark = sections.isin(marks).to_numpy()
-    kept = lines[~is_mark].reset_index(drop=True)
-    sections = sections[~is_mark].reset_index(drop=True)
-
+    sections = lines["section"].where(lines["section"] != NONE, ids[lines["path"].cat.codes])
+    is_mark = sections.isin(marks)
+    kept = lines[~is_mark].copy()
     kept["kind"] = pd.Categorical(kept["kind"].astype(object).fillna(sections.map(kinds)))
-    is_region = (kept["kind"] == "region").to_numpy() & is_old[kept["block"]]
-    _add_totals(
-        kept, lines.loc[is_mark, ["block", "thread", "path", "calls", "seconds"]], names, is_region
-    )
-    new_names = {name: _new_name(name) for name in kept["name"].cat.categories}
-    kept["name"] = pd.Categorical(kept["name"].map(new_names))
-    return kept
+    kept["name"] = pd.Categorical(kept["name"].map(partial(_REGION.sub, r"\1"), "ignore"))
+    has_join = _add_totals(kept, lines.loc[is_mark, [*_PLACE, "calls", "seconds"]], names)
+    # Under OMPT, a worker stops at the closing barrier, and so has no mark for the wait there.
+    kept.loc[(kept["kind"] == "region") & is_old[kept["block"]] & ~has_join, "left_early"] = 1.0
+    return kept.reset_index(drop=True)
 
 
 def _kind(name: str, is_time_only: bool) -> str:
-    if made_up.REGION.fullmatch(name):
+    if _REGION.fullmatch(name):
         return "region"
-    if name.startswith(made_up.MPI_PREFIX) and is_time_only:
+    if name.startswith("MPI_") and is_time_only:
         return "mpi"
-    return "measuring" if name == made_up.MEASURING else "section"
+    return "measuring" if name == "omp-measuring" else "section"
 
 
-def _new_name(name: str) -> str:
-    region = made_up.REGION.fullmatch(name)
-    return region[1] if region else name
+def _descriptions(names: Iterable[str]) -> Iterator[dict[str, str]]:
+    """The `module` and `region` lines that format 2 has in place of these names."""
+    pieces: dict[tuple[str, ...], dict[int, str]] = defaultdict(dict)  # of long file names
+    for name in names:
+        if match := _CALLER.fullmatch(name) or _FUNCTION.fullmatch(name):
+            yield match.groupdict()
+        elif match := _FILE_PIECE.fullmatch(name):
+            pieces[match.groups()[:4]][int(match[5])] = match[6]
+    for (build, size, modified, _inode), texts in pieces.items():
+        file = "".join(text for _, text in sorted(texts.items()))
+        yield {"module": build, "size": size, "modified": modified, "file": file}
 
 
-def _add_totals(
-    lines: pd.DataFrame, marks: pd.DataFrame, names: dict[int, str], is_region: np.ndarray
-) -> None:
-    """Moves the time or calls of each mark to the line that it is about."""
+def _add_totals(lines: pd.DataFrame, marks: pd.DataFrame, names: dict[int, str]) -> Mask:
+    """Moves each mark's time or calls to the line that it is about. Gives those with a join."""
     ids = {name: key for key, name in names.items()}
     texts = lines["path"].cat.categories
     targets, mark_names = [], []
     for path in texts:
         parent, _, last = path.rpartition("/")
         name = names.get(int(last), "") if last.isdecimal() else ""
-        if name.startswith(made_up.OVERLAP_PREFIX):  # it stands beside its MPI call
-            call = ids.get(name.removeprefix(made_up.OVERLAP_PREFIX))
-            parent, name = f"{parent}/{call}".lstrip("/"), made_up.OVERLAP_PREFIX
+        if name.startswith(_OVERLAP):  # It stands beside its MPI call, and not inside.
+            parent, name = f"{parent}/{ids.get(name.removeprefix(_OVERLAP))}".lstrip("/"), _OVERLAP
         targets.append(parent)
         mark_names.append(name)
 
-    keys, codes = ["block", "thread", "path"], marks["path"].cat.codes.to_numpy()
-    places = lines[keys].assign(path=lines["path"].cat.codes)
+    codes = marks["path"].cat.codes.to_numpy()
+    places = lines[_PLACE].assign(path=lines["path"].cat.codes)
     target_codes = np.append(texts.get_indexer(pd.Index(targets, dtype=object)), NONE)[codes]
-    target = find_rows(places, marks.assign(path=target_codes), keys)
-    target[target_codes == NONE] = NONE
+    target = find_rows(places, marks.assign(path=target_codes), _PLACE)
+    has_target = (target != NONE) & (target_codes != NONE)
 
-    def total(name: str, column: str) -> np.ndarray:
-        chosen = np.array([*(each == name for each in mark_names), False])[codes] & (target != NONE)
+    def total(name: str, column: str) -> Floats:
+        chosen = np.array([*(each == name for each in mark_names), False])[codes] & has_target
         return np.bincount(target[chosen], marks[column].fillna(0)[chosen], len(lines))
 
-    totals = {**made_up.TOTALS, made_up.OVERLAP_PREFIX: ("overlap_seconds", "seconds")}
-    for name, (key, column) in totals.items():
+    for name, (key, column) in _TOTALS.items():
         lines[key] = total(name, column) + (lines[key].fillna(0) if key in lines else 0)
-    # Under OMPT, a worker stops at the closing barrier, and so has no mark for the wait there.
-    joins = total(made_up.JOIN, "calls")[find_rows(places, places, keys)]
-    is_worker = lines["serial"] != 1 if "serial" in lines else True
-    lines.loc[is_region & is_worker & (joins == 0), "left_early"] = 1.0
+    return total("omp-join", "calls")[find_rows(places, places, _PLACE)] > 0
 
 
 def lift_outlasting(profile: Profile) -> Profile:
