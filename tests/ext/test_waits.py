@@ -2,6 +2,7 @@
 
 import json
 import math
+import zlib
 
 import pytest
 
@@ -9,12 +10,15 @@ from analyzer.synthetic import codes, metric, path, process, row
 from perf_helper import load
 from perf_helper.advice.findings import find_findings
 from perf_helper.cli import main
-from perf_helper.model.record import section_ids
-from perf_helper.model.regions import MEASURING_ROW, SERIAL
+from perf_helper.readers.auto.step import MEASURING, SERIAL
 
 REGION = "omp-region:1000:app+0x10"
 LATER_REGION = "omp-region:1000:app+0x20"
 SHOWN = "app+0x10"
+
+
+def section_ids(names):
+    return {name: 100 + zlib.crc32(name.encode()) % 999_999_900 for name in names}
 
 
 def call(*names, seconds, thread=0, **keys):
@@ -181,7 +185,7 @@ def test_measured_waits_hide_no_imbalance(analyse):
     assert "wait-policy" not in codes(analyse(process(*rows, wait="active")))
 
 
-@pytest.mark.parametrize(("cost", "shown"), [(8.5, {MEASURING_ROW: 8.5}), (0.05, {})])
+@pytest.mark.parametrize(("cost", "shown"), [(8.5, {MEASURING: 8.5}), (0.05, {})])
 def test_the_cost_of_measuring_is_a_row_where_it_matters(analyse, cost, shown):
     rows = (
         call(REGION, seconds=1, serial=1, calls=10**6),
@@ -195,7 +199,7 @@ def test_the_cost_of_measuring_is_a_row_where_it_matters(analyse, cost, shown):
         for each in find_findings(analysis)
         if each.rule == "mostly_overhead"
     }
-    assert wins.get(MEASURING_ROW) == shown.get(MEASURING_ROW)
+    assert wins.get(MEASURING) == shown.get(MEASURING)
 
 
 def test_markers_cost_serial_time_and_mpi_calls_an_unknown_amount(analyse):

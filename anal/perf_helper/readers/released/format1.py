@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -68,7 +67,8 @@ def convert_auto(lines: pd.DataFrame, raw: RawInput) -> pd.DataFrame:
     is_mark = sections.isin(marks)
     kept = lines[~is_mark].copy()
     kept["kind"] = pd.Categorical(kept["kind"].astype(object).fillna(sections.map(kinds)))
-    kept["name"] = pd.Categorical(kept["name"].map(partial(_REGION.sub, r"\1"), "ignore"))
+    new_names = {name: _REGION.sub(r"\1", name) for name in kept["name"].cat.categories}
+    kept["name"] = pd.Categorical(kept["name"].map(new_names))
     has_join = _add_totals(kept, lines.loc[is_mark, [*_PLACE, "calls", "seconds"]], names)
     # Under OMPT, a worker stops at the closing barrier, and so has no mark for the wait there.
     kept.loc[(kept["kind"] == "region") & is_old[kept["block"]] & ~has_join, "left_early"] = 1.0
