@@ -1,6 +1,7 @@
 """Real launchers, on this host and on a second one that a launch agent stands in for."""
 
 import os
+import re
 import signal
 from contextlib import suppress
 
@@ -105,6 +106,12 @@ def test_srun_gets_our_variables_under_sbatch_export(host, checkout, tmp_path, c
     seen = {line.partition("=")[0] for line in (tmp_path / "seen").read_text().splitlines()}
     ours = {"PERF_EVENTS", "PERF_OUTPUT", "PERF_RUN", "PERF_PASS", "PERF_FLUSH"}
     assert seen & {*ours, "MINE", "OTHER"} == ours | {exported} - {"NONE"}
+
+
+def test_a_lost_rank_is_noticed_under_sruns_pmix(cli, run):
+    """These are the variables that `srun --mpi=pmix -n 2` gives to its first task."""
+    run("-o out -- env PMIX_RANK=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 ./app")
+    assert re.search(r"! .*rank 1", cli("report out").stdout, re.IGNORECASE)
 
 
 def test_only_sruns_own_export_option_is_extended(tmp_path):

@@ -170,6 +170,11 @@ def test_a_job_on_another_cpu_is_planned_again_and_resumes(
     assert "Software events only" not in said + done.stdout + done.stderr
 
 
+def test_a_machine_that_cannot_load_the_library_of_auto_is_named(app, run):
+    app("LD_PRELOAD=/nowhere/libperf_helper_auto.so /bin/true; exit")
+    assert "The job's machine cannot load our library" in run("--auto -- ./app").stderr
+
+
 def test_a_job_with_fewer_counters_is_planned_again(cli, checkout, synthetic_job):
     job = f"{synthetic_job} cpu=graviton3 counters=2"
     said = cli(f"run --no-report --cpu graviton3 --metrics topdown -- {job}").stderr

@@ -160,6 +160,11 @@ def test_several_hosts_get_a_folder_each_even_from_a_released_library(
     assert values("ipc", "out --by rank") == {(1, rank): 0.5 for rank in range(hosts)}
 
 
+def test_in_an_allocation_of_many_nodes_the_library_writes_to_its_hosts_folder(run, runs, tmp_path):
+    assert (run("-o out -- ./app", SLURM_JOB_NUM_NODES=2).returncode, runs()) == (0, 1)
+    assert len(list(tmp_path.glob(f"out/pass-01-repeat-1/{os.uname().nodename}/*.log"))) == 1
+
+
 def test_the_checks_read_whole_hosts_but_not_all(tmp_path):
     for rank in range(400):
         (tmp_path / f"n{rank // 4:03}-{rank}.log").write_text("# perf_helper section=1 thread=0\n")

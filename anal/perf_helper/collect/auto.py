@@ -36,6 +36,11 @@ def keep_names(folder: Path, logs: PassLogs) -> None:
 def why_nothing(command: Sequence[str], output: Path) -> str:
     """Why a pass under --auto wrote no section."""
     messages = [match[1] for match in find_all(r"perf_helper: \[auto-\w+\] ([ -~]+)", output)]
+    if any(find_all(r"libperf_helper_auto.so' from LD_PRELOAD cannot be preloaded", output)):
+        messages.append(
+            "The job's machine cannot load our library. Install perf-helper on that kind of "
+            "machine, in a folder that every node can read, and start `run` there."
+        )
     causes = [*messages, *filter(None, map(_cause_in_file, command))]
     usual = (
         "Check that the program was compiled with OpenMP or MPI, is linked dynamically, and gets "
