@@ -19,8 +19,9 @@ from support import clean_environment
 @pytest.fixture
 def app(host, checkout, tmp_path):
     """Writes ./app, which notes its run in ./runs, runs `first`, and measures 1,000 page faults."""
+    steps = f"{host.folder}/steps start:1 work:10 stop:1 finalize 2>/dev/null"
 
-    def write(first="", measure=f"{host.folder}/steps start:1 work:10 stop:1 finalize"):
+    def write(first="", measure=steps):
         script = f"#!/bin/sh\necho run >>runs; N=$(wc -l <runs)\n{first}\nWORK=1 {measure}\n"
         (tmp_path / "app").write_text(script)
         (tmp_path / "app").chmod(0o755)

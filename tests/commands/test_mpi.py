@@ -1,7 +1,6 @@
 """Real launchers, on this host and on a second one that a launch agent stands in for."""
 
 import os
-import re
 import signal
 from contextlib import suppress
 
@@ -111,7 +110,7 @@ def test_srun_gets_our_variables_under_sbatch_export(host, checkout, tmp_path, c
 def test_a_lost_rank_is_noticed_under_sruns_pmix(cli, run):
     """These are the variables that `srun --mpi=pmix -n 2` gives to its first task."""
     run("-o out -- env PMIX_RANK=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 ./app")
-    assert re.search(r"! .*rank 1", cli("report out").stdout, re.IGNORECASE)
+    assert "1 of 2 ranks" in cli("report out").stdout
 
 
 def test_only_sruns_own_export_option_is_extended(tmp_path):

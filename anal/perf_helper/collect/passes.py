@@ -46,6 +46,7 @@ class Job:
     repeats: int
     show_output: bool
     auto: bool
+    one_run: bool
 
 
 class Passes:
@@ -60,7 +61,7 @@ class Passes:
         if first.exists():
             self._planner.adapt(PassLogs(first), ())
         else:
-            self._make_plan()
+            self._save_plan()
             if launchers.is_multi_node_allocation():
                 self._folder.save(format=HOST_FOLDERS_FORMAT)
         while not first.exists():  # an attempt can show that the plan is for the wrong machine
@@ -71,14 +72,14 @@ class Passes:
         if reason := checks.why_one_pass_is_enough(PassLogs(first), self._job.auto):
             say(f"{reason}, so one pass has all there is: times and calls.")
             schedule = schedule[:1]
-        elif self._planner.one_run:
+        elif self._job.one_run:
             schedule = self._run_until_all_sets_are_counted()
         for repeat in range(1, self._job.repeats + 1):
             for number, sets in enumerate(schedule, 1):
                 self._run(number, repeat, sets, len(schedule))
 
-    def _make_plan(self) -> None:
-        plan = self._planner.plan()
+    def _save_plan(self) -> None:
+        plan = self._planner.plan
         self._folder.save(passes=plan.passes, notes=plan.notes)
         # Notes about a login node would mislead. The report has them if they turn out to apply.
         if not (self._planner.machine.tried and Path(self._job.command[0]).name == "srun"):
@@ -91,7 +92,7 @@ class Passes:
 
     def _schedule(self) -> list[list[EventSet]]:
         """The event sets of each pass. Under --one-run only the first pass is known beforehand."""
-        if self._planner.one_run:
+        if self._job.one_run:
             return [self._set_assigner().next_sets()]
         return [[events] for events in self._folder.record["passes"]]
 
@@ -176,7 +177,7 @@ class Passes:
         if not difference:
             return False
         say(f"{difference} Planning again.")
-        self._make_plan()
+        self._save_plan()
         return self._schedule()[0] != sets
 
     def _uses_host_folders(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,19 +29,13 @@ class Planner:
     """Plans for this machine at first, and again if the logs show that the job ran on another."""
 
     def __init__(
-        self,
-        cpu: str | None,
-        counters: int | None,
-        metrics: str,
-        formulas: Sequence[str],
-        one_run: bool,
+        self, cpu: str | None, counters: int | None, plan_for: Callable[[Machine], Plan]
     ) -> None:
-        self._cpu_is_settled, self._counters = cpu is not None, counters
-        self.metrics, self.formulas, self.one_run = metrics, formulas, one_run
-        self.machine = find_machine(cpu, counters)
+        self._cpu_is_settled, self._counters, self._plan_for = cpu is not None, counters, plan_for
+        self._use(find_machine(cpu, counters))
 
-    def plan(self) -> Plan:
-        return make_plan(self.machine, self.metrics, self.formulas, one_run=self.one_run)
+    def _use(self, machine: Machine) -> None:
+        self.machine, self.plan = machine, self._plan_for(machine)
 
     def adapt(self, logs: PassLogs, sets: Sequence[Sequence[str]]) -> str:
         """Corrects the machine from a pass that asked for these sets. Says what was wrong."""
@@ -52,7 +46,8 @@ class Planner:
         is_other_cpu = (cpu.name, cpu.core) != (machine.cpu.name, machine.cpu.core)
         may_have_counters = machine.no_counters and not logs.ran_here
         if (is_other_cpu or may_have_counters) and not self._cpu_is_settled:
-            self.machine, self._cpu_is_settled = described_machine(cpu, self._counters), True
+            self._cpu_is_settled = True
+            self._use(described_machine(cpu, self._counters))
             return f"The job ran on {host}, not on this machine. Next time give --cpu {cpu.name}."
 
         statuses = logs.event_statuses()
@@ -61,7 +56,7 @@ class Planner:
         fitting = [set(events) - surplus for events in sets if surplus.intersection(events)]
         counters = min((sum(map(takes_counter, events)) for events in fitting), default=0)
         if 0 < counters < machine.counters:
-            self.machine = replace(machine, counters=counters)
+            self._use(replace(machine, counters=counters))
             return f"{host} has fewer counters than planned. Next time give --counters {counters}."
         return ""
 

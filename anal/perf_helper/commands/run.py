@@ -15,8 +15,9 @@ from pathlib import Path
 from perf_helper.collect import auto
 from perf_helper.collect.assign_sets import SetAssigner
 from perf_helper.collect.logs import PassLogs
+from perf_helper.collect.machine import Machine
 from perf_helper.collect.passes import Job, Passes, PassFailed, say
-from perf_helper.collect.planner import DEFAULT_METRICS, Planner, make_plan
+from perf_helper.collect.planner import DEFAULT_METRICS, Plan, Planner, make_plan
 from perf_helper.collect.programs import require_runnable
 from perf_helper.collect.runfolder import Identity, RunFolder, digest, identify, open_run
 from perf_helper.commands import plan
@@ -58,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     require_runnable(command)
     variables = auto.environment() if args.auto else {}
     offset = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(os.fstat(0).st_mode) else None
-    job = Job(command, variables, offset, args.repeat, args.show_output, args.auto)
+    job = Job(command, variables, offset, args.repeat, args.show_output, args.auto, args.one_run)
     runs = _Runs(args)
     try:
         folders = runs.collect_series(job) if args.threads else [runs.collect(job, args.output)]
@@ -72,13 +73,16 @@ class _Runs:
 
     def __init__(self, args: argparse.Namespace) -> None:
         self._args = args
-        self._planner = Planner(args.cpu, args.counters, args.metrics, args.formulas, args.one_run)
+        self._planner = Planner(args.cpu, args.counters, self._plan_for)
         self._first_cpu = self._planner.machine.cpu.name
         self.old_results: list[str] = []
+
+    def _plan_for(self, machine: Machine) -> Plan:
+        args = self._args
         try:
-            self._planner.plan()  # to refuse wrong options before a folder is made
+            return make_plan(machine, args.metrics, args.formulas, one_run=args.one_run)
         except PerfHelperError as error:
-            hint = "" if args.cpu else " If the job runs on another machine, give its --cpu."
+            hint = " If the job runs on another machine, give its --cpu." if machine.tried else ""
             raise PerfHelperError(f"{error}{hint}") from None
 
     def _identity(self, job: Job) -> Identity:
