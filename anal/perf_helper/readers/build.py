@@ -51,7 +51,7 @@ def _with_agreed_ids(lines: pd.DataFrame) -> pd.DataFrame:
 
     def new_path(block: int, path: str) -> str:
         # A forked child's path starts with sections that only its parent has rows for.
-        steps = (int(step) if step.isdecimal() else NONE for step in path.split("/"))
+        steps = map(int, path.split("/"))
         return "/".join(str(own.get((block, step), anywhere.get(step, step))) for step in steps)
 
     places = list(zip(lines["block"].tolist(), lines["path"]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from perf_helper.model.profile import OWN_TOOL, Message, section_ids
 
 Item = TypeVar("Item")
 
+_PATH = re.compile(r"1?[0-9]{1,9}(/1?[0-9]{1,9})*")  # of ids that fit in 32 bits
 WHOLE_PROGRAM = "all"  # fapp's name for that section, which the other tools' readers share
 
 
@@ -167,6 +169,8 @@ class RawInput:
         lines = concat(frames)
         for name in ("kind", "name", "path"):
             lines[name] = pd.Categorical(lines[name] if name in lines else [None] * len(lines))
+        damaged = [each for each in lines["path"].cat.categories if not _PATH.fullmatch(each)]
+        lines["path"] = lines["path"].cat.remove_categories(damaged)
         return lines
 
 

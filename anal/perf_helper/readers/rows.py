@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.model.arrays import Floats, Ints
-from perf_helper.model.calltree import CallPath, CallTree
+from perf_helper.model.calltree import CallTree
 from perf_helper.model.fields import (
     COUNT,
     NONE,
@@ -39,10 +39,10 @@ def make_rows(
 ) -> tuple[CallTree, pd.DataFrame, pd.DataFrame]:
     """The profile's tree, rows and threads."""
     places = _place_blocks(lines, raw.blocks, executions)
-    paths = [_parse_path(text) for text in lines["path"].cat.categories]
+    paths = [tuple(map(int, text.split("/"))) for text in lines["path"].cat.categories]
     # Every section may turn out to need a path at the top level.
     top_level = [(section,) for section in lines["section"].unique().tolist() if section != NONE]
-    tree = CallTree([*filter(None, paths), *top_level])
+    tree = CallTree([*paths, *top_level])
 
     blocks = lines["block"].to_numpy()
     given: dict[str, Any] = dict(lines.drop(columns=["block", "name"]))
@@ -58,13 +58,6 @@ def make_rows(
     rows["path"] = used.numbers(tree.paths)[rows["path"]]
     rows["self_seconds"] = rows["self_seconds"].where(rows["self"] == "part")
     return used, rows, _threads(raw.threads, places)
-
-
-def _parse_path(text: str) -> CallPath:
-    """Empty if the text is damaged."""
-    steps = text.split("/")
-    is_sound = all(step.isdecimal() and len(step) <= 10 and int(step) < 2**31 for step in steps)
-    return tuple(map(int, steps)) if is_sound else ()
 
 
 def _threads(frames: list[pd.DataFrame], places: pd.DataFrame) -> pd.DataFrame:

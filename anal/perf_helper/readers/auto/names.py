@@ -19,7 +19,7 @@ from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import REGION_NAMES
 from perf_helper.readers.auto.symbols import Place, build_of, find_places, plain_name
 
-_ADDRESS = re.compile(r"(\d+):(.*)\+(0x[0-9a-f]+)", re.DOTALL)
+_ADDRESS = re.compile(r"(\d{1,10}):(.*)\+(0x[0-9a-f]+)", re.DOTALL)
 _DESCRIPTION = re.compile(rb"^# perf_helper ((?:module|region)=.*)", re.MULTILINE)
 
 Descriptions = Collection[Mapping[str, str]]  # the keys of `module` and `region` lines

@@ -21,7 +21,7 @@ from perf_helper.readers.raw_input import RawInput, sections_of
 _REGION = re.compile(r"omp-region:(\d+:.*\+0x[0-9a-f]+)", re.DOTALL)
 _CALLER = re.compile(r"omp-caller:(?P<region>.*):(?P<caller>0x[0-9a-f]+)", re.DOTALL)
 _FUNCTION = re.compile(r"omp-function:(?P<region>.*\+0x[0-9a-f]+):(?P<function>.*)", re.DOTALL)
-_FILE_PIECE = re.compile(r"omp-file:(\d+):(\d+):(-?\d+):(\d+):(\d+):(.*)", re.DOTALL)
+_FILE_PIECE = re.compile(r"omp-file:(\d+):(\d+):(-?\d+):(\d+):(\d{1,9}):(.*)", re.DOTALL)
 _OVERLAP = "mpi-overlap:"
 # Such a section holds a total of another row: the total's key, and its own key that has the value.
 _TOTALS = {
@@ -61,15 +61,16 @@ def convert_auto(lines: pd.DataFrame, raw: RawInput) -> pd.DataFrame:
     raw.descriptions.update(tuple(keys.items()) for keys in _descriptions(marks.values()))
 
     # A line that describes a path alone has no section, so the path's last id stands in.
-    last_ids = [path.rpartition("/")[2] for path in lines["path"].cat.categories]
-    ids = np.array([*(int(each) if each.isdecimal() else NONE for each in last_ids), NONE])
+    ids = np.array([*(int(path.split("/")[-1]) for path in lines["path"].cat.categories), NONE])
     sections = lines["section"].where(lines["section"] != NONE, ids[lines["path"].cat.codes])
     is_mark = sections.isin(marks)
     kept = lines[~is_mark].copy()
     kept["kind"] = pd.Categorical(kept["kind"].astype(object).fillna(sections.map(kinds)))
     new_names = {name: _REGION.sub(r"\1", name) for name in kept["name"].cat.categories}
     kept["name"] = pd.Categorical(kept["name"].map(new_names))
-    has_join = _add_totals(kept, lines.loc[is_mark, [*_PLACE, "calls", "seconds"]], names)
+    has_join = _add_totals(
+        kept, lines.reindex(columns=[*_PLACE, "calls", "seconds"])[is_mark], names
+    )
     # Under OMPT, a worker stops at the closing barrier, and so has no mark for the wait there.
     kept.loc[(kept["kind"] == "region") & is_old[kept["block"]] & ~has_join, "left_early"] = 1.0
     return kept.reset_index(drop=True)
@@ -103,7 +104,7 @@ def _add_totals(lines: pd.DataFrame, marks: pd.DataFrame, names: dict[int, str])
     targets, mark_names = [], []
     for path in texts:
         parent, _, last = path.rpartition("/")
-        name = names.get(int(last), "") if last.isdecimal() else ""
+        name = names.get(int(last), "")
         if name.startswith(_OVERLAP):  # It stands beside its MPI call, and not inside.
             parent, name = f"{parent}/{ids.get(name.removeprefix(_OVERLAP))}".lstrip("/"), _OVERLAP
         targets.append(parent)
