@@ -1,6 +1,7 @@
 // The cost of one empty parallel region, barrier or MPI call, in the fastest of several batches.
 // Usage: auto region|barrier|mpi
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -35,12 +36,23 @@ static void mpi_calls(void) {
         MPI_Barrier(0);
 }
 
+// libgomp allocates a team of one thread anew for each region, and that takes hundreds of
+// instructions more if the heap has holes. Fill them, so that both runs pay the same.
+static void fill_heap(void) {
+    static void *volatile kept;
+    for (int block = 0; block < 20000; block++)
+        kept = malloc(1);
+    (void)kept;
+}
+
 int main(int count, char **arguments) {
     if (count != 2)
         return 2;
     void (*batch)(void) = strcmp(arguments[1], "region") == 0    ? regions
                           : strcmp(arguments[1], "barrier") == 0 ? barriers
                                                                  : mpi_calls;
+    batch();
+    fill_heap();
     double fastest = 1e300;
     for (int round = 0; round < ROUNDS; round++) {
         double began = now();

@@ -100,11 +100,6 @@ void ph_auto_message(const char *code, const char *text) {
     ph_core->message(code, text);
 }
 
-bool ph_auto_start(int id) {
-    ph_note_thread();
-    return id >= 0 && ph_core->start(id) == 0;
-}
-
 __attribute__((constructor)) static void on_loading(void) {
     next_exit = dlsym(RTLD_NEXT, "_exit"); // Now, because a signal handler must not call dlsym.
     perf_extension_2.attach(write_lines);

@@ -18,9 +18,6 @@ bool ph_auto_recording(void);
 
 void ph_auto_message(const char *code, const char *text);
 
-// Starts a section on this thread. Returns whether it must be stopped.
-bool ph_auto_start(int id);
-
 // FNV-1a. Pass PH_HASH_SEED, or the result so far.
 #define PH_HASH_SEED 2166136261U
 static inline uint32_t ph_hash(uint32_t hash, const void *data, size_t size) {

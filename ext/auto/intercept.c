@@ -19,25 +19,38 @@ static int fail(void) {
     return -1;
 }
 
+static __attribute__((noinline)) struct jump
+observe(struct ph_binding *binding, const uintptr_t *arguments, const void *return_address) {
+    binding->wrapper->observer(binding, arguments, return_address);
+    return (struct jump){binding->real, NULL};
+}
+
+static struct jump to_wrapper(struct ph_binding *binding, const uintptr_t *arguments,
+                              const void *return_address) {
+    if (binding->wrapper->observer)
+        return observe(binding, arguments, return_address);
+    ph_called = binding;
+    return (struct jump){binding->wrapper->replacement, NULL};
+}
+
+static __attribute__((noinline)) struct jump
+route_slowly(struct ph_binding *binding, const uintptr_t *arguments, const void *return_address) {
+    const struct ph_wrapper *wrapper = binding->wrapper;
+    // After a tail call the return address is in another function, but a body never is.
+    int body = wrapper->body_argument;
+    binding = ph_resolve(binding, body ? (const void *)arguments[body - 1] : return_address);
+    struct jump to_linker;
+    if (ph_return_to_linker(binding, &to_linker.target, &to_linker.slot))
+        return to_linker;
+    if (!binding->real)
+        return (struct jump){wrapper->if_missing ? wrapper->if_missing : (void *)fail, NULL};
+    return to_wrapper(binding, arguments, return_address);
+}
+
 __attribute__((used)) struct jump ph_route(struct ph_binding *binding, const uintptr_t *arguments,
                                            const void *return_address) {
-    const struct ph_wrapper *wrapper = binding->wrapper;
-    if (!binding->real) {
-        // After a tail call the return address is in another function, but a body never is.
-        int body = wrapper->body_argument;
-        binding = ph_resolve(binding, body ? (const void *)arguments[body - 1] : return_address);
-        struct jump to_linker;
-        if (ph_return_to_linker(binding, &to_linker.target, &to_linker.slot))
-            return to_linker;
-        if (!binding->real)
-            return (struct jump){wrapper->if_missing ? wrapper->if_missing : (void *)fail, NULL};
-    }
-    if (wrapper->observer) {
-        wrapper->observer(binding, arguments, return_address);
-        return (struct jump){binding->real, NULL};
-    }
-    ph_called = binding;
-    return (struct jump){wrapper->replacement, NULL};
+    return binding->real ? to_wrapper(binding, arguments, return_address)
+                         : route_slowly(binding, arguments, return_address);
 }
 
 // Saves the argument registers around ph_route, and jumps on with the stack as it was. No

@@ -4,6 +4,8 @@
 // stack. The wrapper therefore passes on as many words as the longest call has, whatever they are.
 #include "mpi_calls.h"
 
+#include "other_threads.h"
+
 #include <stdlib.h>
 
 #define PARAMETERS                                                                                 \

@@ -56,7 +56,8 @@ void ph_add_known_thread(void) {
 }
 
 __attribute__((constructor)) static void note_main_thread(void) {
-    ph_note_thread();
+    if (!ph_thread_is_known)
+        ph_add_known_thread();
 }
 
 uint64_t ph_other_threads_cpu_ns(void) {

@@ -6,10 +6,12 @@
 extern PER_THREAD bool ph_thread_is_known;
 void ph_add_known_thread(void);
 
-// For a thread that enters a region or an MPI call.
-static inline void ph_note_thread(void) {
+// Starts a region or an MPI call on this thread, which is known from then on. Returns whether the
+// section must be stopped.
+static inline bool ph_auto_start(int id) {
     if (!ph_thread_is_known)
         ph_add_known_thread();
+    return id >= 0 && ph_core->start(id) == 0;
 }
 
 // What the process has used beside those threads and its main one. A signal handler may ask.

@@ -1,5 +1,7 @@
 #include "regions.h"
 
+#include "other_threads.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -59,7 +61,8 @@ bool ph_region_open(int id, uint64_t *began) {
 void ph_region_close(int id, uint64_t ended) {
     if (--ph_region_depth == 0) {
         outermost_regions--;
-        uint64_t own = ended - work_began, others = atomic_exchange(&longest_work, 0);
+        uint64_t own = ended - work_began, others = longest_work;
+        longest_work = 0;
         ph_core->add_total(PH_LONGEST_WORK_TICKS, own > others ? own : others);
     }
     if (!ph_core->is_recording())

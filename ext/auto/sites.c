@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-enum { LONGEST_FILE_NAME = 56, BUCKETS = 1021 };
+enum { LONGEST_FILE_NAME = 56, BUCKETS = 1024 };
 
 // A module's file. Its size and time tell the analyzer whether it has been rebuilt since.
 struct ph_file {
@@ -113,7 +113,7 @@ static __attribute__((noinline)) struct ph_site *add_site(const struct ph_origin
 }
 
 struct ph_site *ph_site_of(const struct ph_origin *origin) {
-    struct ph_site *_Atomic *bucket = &buckets[(uintptr_t)origin->address % BUCKETS];
+    struct ph_site *_Atomic *bucket = &buckets[(uintptr_t)origin->address / 16 % BUCKETS];
     for (struct ph_site *site = *bucket; site; site = site->next_in_bucket)
         if (site->address == origin->address && site->mpi_call == origin->mpi_call &&
             !site->module->unloaded)

@@ -69,24 +69,14 @@ static void meet_team(struct member *self) {
         self->team->runtime->cancellable_barrier();
 }
 
-// Runs on every thread of the team, in place of the region's body.
-static void run_member(void *shared, word a, word b, word c, word d) {
-    struct team *team = shared;
+static __attribute__((noinline)) void run_in_team(struct team *team, word a, word b, word c,
+                                                  word d) {
     const struct ph_runtime *runtime = team->runtime;
     bool opener = team->opener == &current;
-    ph_opening_team = false;
-    bool alone = opener && runtime->team_size && runtime->team_size() == 1;
     bool measured = opener ? team->measured : ph_worker_start(team->id, team->background);
-    struct member self = {team, ph_region_depth, .times_waits = measured && !alone};
+    struct member self = {team, ph_region_depth, .times_waits = measured};
     struct member *outer = current;
     current = &self;
-    if (alone) { // libgomp's barrier would cost even one thread a system call.
-        team->body(team->data, a, b, c, d);
-        team->alone = true;
-        current = outer;
-        return;
-    }
-
     uint64_t entered = opener ? ph_ticks() : 0;
     team->body(team->data, a, b, c, d);
     uint64_t arrived = ph_ticks();
@@ -98,16 +88,35 @@ static void run_member(void *shared, word a, word b, word c, word d) {
     current = outer;
     if (!measured)
         return;
+
     bool sees_barriers = !team->is_fujitsu || runtime->has_llvm_barriers;
     if (self.made_tasks || team->cancelled || !sees_barriers)
         ph_core->add_total(PH_TASKS, 1);
     if (opener) {
         team->opener_ticks_in_body = arrived - entered;
-    } else {
-        ph_core->add_total(meets ? PH_BARRIER_TICKS : PH_LEFT_EARLY,
-                           meets ? ph_ticks() - arrived : 1);
-        ph_worker_stop(team->id);
+        return;
     }
+    if (meets)
+        ph_add_barrier_wait(ph_ticks() - arrived);
+    else
+        ph_core->add_total(PH_LEFT_EARLY, 1);
+    ph_worker_stop(team->id);
+}
+
+// Runs on every thread of the team, in place of the region's body.
+static void run_member(void *shared, word a, word b, word c, word d) {
+    struct team *team = shared;
+    ph_opening_team = false;
+    if (!team->runtime->team_size || team->runtime->team_size() > 1) {
+        run_in_team(team, a, b, c, d);
+        return;
+    }
+    // One thread waits for nobody, and libgomp's barrier would cost it a system call.
+    struct member self = {.team = team}, *outer = current;
+    current = &self;
+    team->body(team->data, a, b, c, d);
+    team->alone = true;
+    current = outer;
 }
 
 // The `details` of a binding.
