@@ -215,6 +215,32 @@ static void resolve_reference(struct ph_reference *reference) {
     reference->binding.real = real;
 }
 
+static struct ph_reference *reference_in(struct ph_module *module,
+                                         const struct ph_binding *exported) {
+    bind_imports(module);
+    struct ph_reference *reference = module->references;
+    while (reference && reference->exported != exported)
+        reference = reference->next;
+    return reference;
+}
+
+// A module that did not announce itself may make a tail call before we have seen it.
+static struct ph_reference *reference_in_new_module(const struct ph_binding *exported) {
+    struct ph_reference *found = NULL;
+    for (struct ph_module *module = ph_modules(); module; module = module->next) {
+        bool is_new = !module->unloaded && !module->imports_bound;
+        struct ph_reference *reference = is_new ? reference_in(module, exported) : NULL;
+        if (reference && !found)
+            found = reference;
+        else if (reference && reference->local != found->local)
+            ph_auto_message("auto-ambiguous",
+                            "Two new libraries use different OpenMP runtimes or MPI libraries, and "
+                            "it is unknown which of them made one call. It may have gone astray: "
+                            "check the program's results against a run without --auto.");
+    }
+    return found;
+}
+
 // For a call that came to an exported stub.
 static struct ph_reference *find_reference(const struct ph_binding *exported, const void *caller) {
     struct ph_reference *reference = being_bound;
@@ -226,10 +252,9 @@ static struct ph_reference *find_reference(const struct ph_binding *exported, co
     }
 
     struct ph_module *module = ph_module_of(caller);
-    bind_imports(module);
-    for (reference = module->references; reference; reference = reference->next)
-        if (reference->exported == exported)
-            return reference;
+    if ((reference = reference_in(module, exported)) ||
+        (reference = reference_in_new_module(exported)))
+        return reference;
     reference = add_reference(module, exported);
     if (reference) {
         reference->global = keep_loaded(ph_global_function(exported->name, NULL));

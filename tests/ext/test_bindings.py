@@ -14,7 +14,8 @@ CALLS = ("mpi", "barrier", "gcc_region", "llvm_region")
 def libraries(tmp_path_factory):
     """Stand-in libraries A, B, V1 and V2, the last two with symbol versions, and their callers.
 
-    a, b, v and w call them in that order. n calls A, and has no start-up code, as under musl.
+    a, b, v and w call them in that order. n and m call A and B, and lack the start-up code
+    through which a module announces itself.
     """
     folder = tmp_path_factory.mktemp("libraries")
     programs = ROOT / "tests/ext/programs"
@@ -31,6 +32,7 @@ def libraries(tmp_path_factory):
         script += [f"{link} caller.o {name}.so -o {caller}.so"]
     script += [
         f"{link} -nostartfiles caller.o A.so -o n.so",
+        f"{link} -nostartfiles caller.o B.so -o m.so",
         f"{link} -Wl,-z,now caller.o A.so -o read_only.so",
         f"{link} caller.o -o unlinked.so",
         f"{link} -Wl,--no-as-needed -l:unlinked.so B.so -o parent.so",
@@ -56,7 +58,7 @@ ORDERS = {
     "the parent's dependency": ("a:n a.* parent:n parent.*", "A B"),
     "another version is global": ("V1:ng w:n v:l w.* v.*", "V2 V1"),
     "a global library without versions": ("A:ng w:n w.*", "A"),
-    "no start-up code": ("B:n n:n B:ng n.gcc_region n.llvm_region", "A A"),
+    "no start-up code": ("B:n n:n B:ng n.* n.*", "A A"),
     "a weak reference": ("a:n a.weak", "absent"),
     "a look-up by name": ("a:n b:n a.by_name b.by_name", "A B"),
 }
@@ -76,6 +78,12 @@ def test_the_calls_of_both_libraries_are_measured(preload, libraries):
     done = shell("./loader a:n b:l a.mpi b.mpi b.mpi; echo", libraries, LD_PRELOAD=preload)
     (block,) = parse_blocks(re.sub(r"^A B B ", "", done.stdout))
     assert [row["calls"] for row in block.rows.values()] == ["3"]
+
+
+def test_a_call_whose_library_cannot_be_known_gets_a_message(preload, libraries):
+    steps = "./loader A:n B:n n:n m:n m.mpi n.mpi m.mpi"
+    done = shell(steps, libraries, LD_PRELOAD=preload, PERF_OUTPUT="/dev/null")
+    assert done.stdout.endswith("A B ") and "[auto-ambiguous]" in done.stderr
 
 
 def test_versions_are_kept_apart_in_a_program_that_links_both(preload, libraries):
