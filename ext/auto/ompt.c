@@ -93,6 +93,8 @@ static void on_parallel_begin(struct slot *task, const void *frame, struct slot 
     if (ph_opening_team || flags & LEAGUE_OF_TEAMS || !origin.address || !ph_auto_recording())
         return;
     const struct ph_site *site = ph_site_of(&origin);
+    if (site && is_in_runtime(site->module))
+        ph_core->add_call(ph_measuring_id, 0); // The program gets a log even if it has no region.
     if (!site || is_in_runtime(site->module))
         return;
     region->id = site->id;

@@ -19,23 +19,19 @@ def libraries(tmp_path_factory):
     """
     folder = tmp_path_factory.mktemp("libraries")
     programs = ROOT / "tests/ext/programs"
-    link = "gcc -shared -Wl,-z,relro,-rpath,$PWD -L."
-    script = [
-        f"gcc -D_GNU_SOURCE {programs}/loader.c -ldl -o loader.o -c; gcc loader.o -ldl -o loader",
-        f"gcc -D_GNU_SOURCE -O2 -fPIC -c {programs}/stand_in_caller.c -o caller.o",
-    ]
-    for name, caller in {"A": "a", "B": "b", "V1": "v", "V2": "w"}.items():
+    link = "gcc -shared -Wl,-z,relro"
+    script = [f"sh {programs}/build_stand_ins.sh gcc"]
+    for name, caller in {"V1": "v", "V2": "w"}.items():
         (folder / f"{name}.map").write_text(f"{name} {{ *; }};")
-        versions = f"-Wl,--version-script={name}.map" if "V" in name else ""
         source = f"-fPIC -DNAME='\"{name}\"' {programs}/stand_in_library.c"
-        script += [f"{link} {source} {versions} -Wl,-soname,{name}.so -o {name}.so"]
-        script += [f"{link} caller.o {name}.so -o {caller}.so"]
+        script += [f"{link} {source} -Wl,--version-script={name}.map -o {name}.so"]
+        script += [f"{link} caller.o ./{name}.so -o {caller}.so"]
     script += [
-        f"{link} -nostartfiles caller.o A.so -o n.so",
-        f"{link} -nostartfiles caller.o B.so -o m.so",
-        f"{link} -Wl,-z,now caller.o A.so -o read_only.so",
+        f"{link} -nostartfiles caller.o ./A.so -o n.so",
+        f"{link} -nostartfiles caller.o ./B.so -o m.so",
+        f"{link} -Wl,-z,now caller.o ./A.so -o read_only.so",
         f"{link} caller.o -o unlinked.so",
-        f"{link} -Wl,--no-as-needed -l:unlinked.so B.so -o parent.so",
+        f"{link} -Wl,--no-as-needed ./unlinked.so ./B.so -o parent.so",
     ]
     shell(" && ".join(script), folder)
     return folder
@@ -74,6 +70,15 @@ def test_a_call_reaches_the_same_library(preload, libraries, order):
     assert alone == measured == f"{reached} " * len(calls)
 
 
+def test_the_stubs_for_arm64_reach_the_same_library(emulated):
+    orders = ["two local libraries", "a global library before a lazy call", "a lazy deep binding"]
+    steps = [ORDERS[order][0].replace("*", call) for order in orders for call in CALLS]
+    settings = "cd /work; export LD_PRELOAD=$PWD/libperf_helper_auto.so PERF_OUTPUT=/dev/null"
+    script = "; ".join([settings, *(f"./loader {each}" for each in steps)])
+    expected = "".join(f"{ORDERS[order][1]} " * len(CALLS) for order in orders)
+    assert emulated("a72").run(f"({script})").stdout == expected
+
+
 def test_the_calls_of_both_libraries_are_measured(preload, libraries):
     done = shell("./loader a:n b:l a.mpi b.mpi b.mpi; echo", libraries, LD_PRELOAD=preload)
     (block,) = parse_blocks(re.sub(r"^A B B ", "", done.stdout))
@@ -87,7 +92,7 @@ def test_a_call_whose_library_cannot_be_known_gets_a_message(preload, libraries)
 
 
 def test_versions_are_kept_apart_in_a_program_that_links_both(preload, libraries):
-    link = "gcc loader.o -ldl -Wl,--no-as-needed,-rpath,$PWD -L. -l:v.so -l:w.so -o linked"
+    link = "gcc loader.o -ldl -Wl,--no-as-needed ./v.so ./w.so -o linked"
     shell(link, libraries)
     steps = "./linked v:n w:n v.mpi w.mpi w.barrier v.barrier v.weak"
     done = shell(steps, libraries, LD_PRELOAD=preload, PERF_OUTPUT="/dev/null")
@@ -116,7 +121,7 @@ def test_calls_past_the_limit_of_stubs_go_unmeasured_with_a_message(bench, libra
     (bench.folder / "user.s").write_text(".data\n" + "".join(f".quad {name}\n" for name in names))
     link = "gcc -shared -Wl,-z,noexecstack"
     bench.shell(f"{link} many.s -o many.so && {link} user.s ./many.so -o x.so")
-    bench.shell(f"cp x.so y.so; cp x.so z.so; cp {libraries}/[ab].so .")
+    bench.shell(f"cp x.so y.so; cp x.so z.so; cp {libraries}/[abAB].so .")
     done = bench.auto(f"{libraries}/loader a:n x:n y:n z:n b:n b.mpi a.mpi")
     assert done.stdout == "B A " and "[auto-unmeasured]" in done.stderr
 

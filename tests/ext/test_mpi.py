@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from support import ROOT, require
+from support import PERF_HELPER, ROOT, require
 
 LAUNCHERS = {
     "openmpi": "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 "
@@ -163,6 +163,16 @@ def test_calls_that_pass_us_by_are_reported(bench):
     bench.shell("gcc -fopenmp direct.c ./libmpi.so")
     bench.auto("./a.out", PMI_RANK=0, PMI_SIZE=1)
     assert bench.lines("auto")[0]["mpi"] == "unseen"
+
+
+def test_a_program_with_no_region_takes_one_pass(bench, checkout):
+    bench.shell("echo 'int MPI_Wait() { return 0; }' | gcc -shared -x c - -o mpi.so")
+    bench.shell("echo 'int MPI_Wait(); int main() { return MPI_Wait(); }' >flat.c")
+    bench.shell("gcc flat.c ./mpi.so")
+    plan = "--cpu a64fx --counters 8"  # which has several passes
+    done = bench.shell(f"{PERF_HELPER} run --auto --no-report {plan} -o flat -- ./a.out")
+    assert "No parallel region ran" in done.stderr
+    assert len(list(bench.folder.glob("flat/pass-*"))) == 1
 
 
 def test_calls_of_two_threads_at_once_count_once(bench):

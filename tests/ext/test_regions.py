@@ -2,6 +2,7 @@
 
 import math
 import re
+import signal
 
 import pytest
 
@@ -241,3 +242,21 @@ def test_the_cpu_time_of_threads_outside_regions_is_logged(bench):
     bench.shell("gcc -fopenmp -pthread library.c")
     bench.auto("./a.out")
     assert 0.029 <= float(bench.lines("auto")[0]["other_threads_cpu_seconds"]) < 0.059
+
+
+def test_immediate_exit_from_a_handler_that_interrupts_regions_and_malloc(bench):
+    (bench.folder / "alarm.c").write_text("""#include <signal.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        int main() {
+            signal(SIGALRM, _exit);
+            for (int turn = 0; ; turn++) {
+        #pragma omp parallel num_threads(2)
+                free(malloc(5000));
+                if (turn == 0) ualarm(2000, 0);
+            }
+        }""")
+    bench.shell("gcc -fopenmp alarm.c")
+    done = bench.auto("for turn in $(seq 20); do timeout -s KILL 20 ./a.out; echo $?; done")
+    assert done.stdout == f"{signal.SIGALRM.value}\n" * 20
+    assert len(parse_blocks(bench.log.read_text())) == 20
