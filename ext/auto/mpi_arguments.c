@@ -160,8 +160,7 @@ static void add_world_rank(struct ph_partners *partners, int rank) {
 static void add_ranks(const struct finished_call *done, struct ph_partners *partners, int first,
                       int count) {
     const struct library *mpi = done->mpi;
-    uint32_t parts[] = {(uint32_t)done->communicator, (uint32_t)first, freed_communicators};
-    uint64_t key = (uint64_t)ph_hash(PH_HASH_SEED, parts, sizeof parts) << 32 | (uint32_t)first;
+    uint64_t key = (done->communicator << 32) + ((uint64_t)freed_communicators << 20) + first;
     for (int i = 0; i < RECENT_KEYS; i++)
         if (partners->recent[i] == key)
             return;

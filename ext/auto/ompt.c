@@ -41,7 +41,8 @@ static void check_tool_started(const void *fork_call, const void *location) {
     int (*thread_number)(const void *) = ph_function_beside(fork_call, "__kmpc_global_thread_num");
     if (thread_number)
         thread_number(location);
-    const struct ph_module *runtime = ph_module_of(thread_number ? (void *)thread_number : fork_call);
+    const struct ph_module *runtime =
+        ph_module_of(thread_number ? (void *)thread_number : fork_call);
     if (runtime->started_ompt)
         return;
     char text[512];

@@ -138,7 +138,7 @@ static word open_region(body_function *body, void *data, word a, word b, word c,
     // The data are on the caller's stack. With none, this may be a tail call from another function.
     struct ph_origin origin = {body, .caller = data ? __builtin_return_address(0) : NULL};
     const struct ph_site *site = recording ? ph_site_of(&origin) : NULL;
-    struct team team = {.reductions = form->has_reductions ? *(void **)data : NULL,
+    struct team team = {.reductions = form->has_reductions && data ? *(void **)data : NULL,
                         .body = body,
                         .data = data,
                         .runtime = binding->cache,

@@ -202,7 +202,7 @@ def test_fujitsus_entry_points_on_a_stand_in_runtime(bench):
 
 def test_a_worker_stops_at_a_closing_barrier_of_the_oldest_kind(bench):
     """A stand-in for libomp 7 and 8, which give every barrier kind 1, and end it late."""
-    bench.shell("gcc -g -pthread old_ompt.c -ldl")
+    bench.shell("gcc -g -D_GNU_SOURCE -pthread old_ompt.c -ldl")
     bench.auto("./a.out")
     rows = [row for row in bench.lines("section") if row["kind"] == "region"]
     assert [(row["calls"], row.get("left_early")) for row in rows] == [("1", None), ("1", "1")]

@@ -42,7 +42,7 @@ void __kmpc_barrier(void) {
 }
 
 void __jwe_opar(body_function *body, void *data, long flags) {
-    pthread_t worker;
+    pthread_t worker = 0;
     region_body = body;
     team_size = flags & IF_CLAUSE_IS_FALSE ? 1 : 2;
     pthread_barrier_init(&barrier, NULL, team_size);

@@ -1,5 +1,5 @@
-// Under libomp, `target nowait` starts a team of the runtime's own, and a cancelled task is reported
-// to end without having begun.
+// Under libomp, `target nowait` starts a team of the runtime's own, and a cancelled task is
+// reported to end without having begun.
 #include "work.h"
 
 static void cancel_tasks(void) {

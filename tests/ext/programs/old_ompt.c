@@ -1,6 +1,5 @@
 // Reports one region to an OMPT tool as libomp 7 and 8 do. Every barrier has kind 1, and a worker
 // does not hear of the closing one's end until the next region.
-#define _GNU_SOURCE 1
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdint.h>

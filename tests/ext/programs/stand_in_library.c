@@ -1,6 +1,10 @@
 // Stands in for an OpenMP runtime and an MPI library. Each function prints the library's NAME.
 #include <stdio.h>
 
+#ifndef NAME
+#define NAME "unnamed"
+#endif
+
 #define DEFINE(function)                                                                           \
     void function(void) {                                                                          \
         printf("%s ", NAME);                                                                       \
