@@ -8,8 +8,12 @@ EXT_INCLUDES := -Iext -Iext/likwid -Iext/fapp -DLIKWID_PERFMON
 EXT_HEADERS := $(wildcard ext/*.h ext/*/*.h ext/*/*/*.h ext/*/*.def)
 marker_library = $(EXT)/$(1)/libperf_helper_$(1).so
 
+# --auto has a few lines of assembly, for AArch64 and x86-64 alone.
+OTHER_CPU := $(filter arm-% armv% i386% i686% mips% powerpc% ppc% riscv% s390% loong%, \
+    $(shell $(CC) $(PRESET_CFLAGS) -dumpmachine 2>/dev/null))
+
 .PHONY: extensions
-extensions: $(EXT)/libperf_helper_auto.so \
+extensions: $(if $(OTHER_CPU),,$(EXT)/libperf_helper_auto.so) \
     $(foreach tool,$(MARKER_TOOLS),$(call marker_library,$(tool))) \
     $(patsubst ext/%,$(EXT)/%,$(wildcard $(MARKER_TOOLS:%=ext/%/*.h) ext/fapp/fj_tool/*.h)) \
     $(EXT)/papi/fpapi.h $(EXT)/papi/f77papi.h $(EXT)/papi/f90papi.h \
