@@ -112,6 +112,7 @@ def guest_image(tmp_path_factory):
     unmarked = f"-O2 -g -fopenmp {ROOT}/tests/ext/programs"
     shell(f"{emulator.CC} {unmarked}/known.c -o known_c", folder)
     shell(f"{emulator.FC} {unmarked}/known.f90 {unmarked}/work.c -o known_fortran", folder)
+    shell(f"sh {ROOT}/tests/ext/programs/build_stand_ins.sh {emulator.CC}", folder)
     shell("cp extensions/libperf_helper_auto.so .", folder)
     shell(f"make -s O={folder} CC={emulator.CC} FC={emulator.FC} CFLAGS='-O2 -Werror' {kernels}")
     released = (ROOT / "tests/released").glob("*/*.arm64")

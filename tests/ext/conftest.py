@@ -17,6 +17,7 @@ class Bench:
 
     def __init__(self, built, folder):
         self.built, self.folder, self.log = built, folder, folder / "log"
+        self.analyses = {}
         self.preload = built / "extensions/libperf_helper_auto.so"
         self.flags = f"-I{ROOT} -L{built} -Wl,-rpath,{built}"
         shutil.copytree(ROOT / "tests/ext/programs", folder, dirs_exist_ok=True)
@@ -25,6 +26,7 @@ class Bench:
         return shell(script, self.folder, **settings)
 
     def run(self, command, **settings):
+        self.analyses = {}
         settings = {"PERF_EVENTS": "task-clock", "OMP_WAIT_POLICY": "passive", **settings}
         return self.shell(command, check=False, PERF_OUTPUT=self.log, **settings)
 
@@ -39,14 +41,20 @@ class Bench:
         pairs = ([word.split("=", 1) for word in line.split(" ")[2:]] for line in lines)
         return [{key: unquote(value) for key, value in line} for line in pairs]
 
+    def load(self, by="section"):
+        """The analysis of the latest run."""
+        if by not in self.analyses:
+            self.analyses[by] = load(self.log, by=by)
+        return self.analyses[by]
+
     def values(self, metric, by="section"):
         """By function, or by function and rank or thread."""
-        table = load(self.log, by=by).select([metric])
+        table = self.load(by).select([metric])
         names = [first_word(name) for name in table["name"]]
         return dict(zip(names if by == "section" else zip(names, table[by]), table["value"]))
 
     def tree(self):
-        analysis = load(self.log)
+        analysis = self.load()
         names = {key: first_word(names[0]) for key, names in analysis.profile.names.items()}
         paths = analysis.tree["path"]
         return {"/".join(names.get(key, str(key)) for key in path) for path in paths}

@@ -92,7 +92,7 @@ def test_a_call_whose_library_cannot_be_known_gets_a_message(preload, libraries)
 
 
 def test_versions_are_kept_apart_in_a_program_that_links_both(preload, libraries):
-    link = "gcc loader.o -ldl -Wl,--no-as-needed ./v.so ./w.so -o linked"
+    link = "gcc loader.o -ldl -Wl,--no-as-needed ./v.so ./w.so ./V1.so ./V2.so -o linked"
     shell(link, libraries)
     steps = "./linked v:n w:n v.mpi w.mpi w.barrier v.barrier v.weak"
     done = shell(steps, libraries, LD_PRELOAD=preload, PERF_OUTPUT="/dev/null")

@@ -68,7 +68,7 @@ def test_calls_are_open_where_a_job_is_aborted(bench, mpi):
 
 @pytest.mark.parametrize("ending", ["raise(SIGTERM)", "abort()", "exit(1)", "_exit(1)", "KILLED"])
 def test_a_call_is_open_where_the_rank_ends_inside_it(bench, ending):
-    killed = 'while (system("ls | grep -q snapshot$")) usleep(10000); raise(SIGKILL)'
+    killed = 'alarm(20); while (system("ls | grep -q snapshot$")) usleep(10000); raise(SIGKILL)'
     (bench.folder / "stuck.c").write_text(f"""#include <signal.h>
         #include <stdlib.h>
         #include <unistd.h>

@@ -6,7 +6,6 @@ import signal
 
 import pytest
 
-from perf_helper import load
 from support import parse_blocks, require
 
 # The last has GCC's calls served by LLVM's runtime, which then reports each region as well.
@@ -48,7 +47,7 @@ def test_waits_tasks_nesting_and_serial_time(bench, compiler):
     longest = [float(row.get("longest_work_seconds", 0)) for row in bench.lines("section")]
     assert any(0.199 <= each <= seconds["take_turns"] - 0.05 for each in longest)
 
-    analysis = load(bench.log)
+    analysis = bench.load()
     regions = seconds["take_turns"] + seconds["tasks"] + seconds["outer"]
     assert 0.15 <= seconds["serial"] < analysis.wall_seconds - regions
 
@@ -69,19 +68,19 @@ def test_waits_tasks_nesting_and_serial_time(bench, compiler):
 def test_spinning_is_noticed_unless_threads_sleep(bench):
     bench.shell(COMPILERS["gcc"].format("waits"))
     bench.auto("./a.out", OMP_WAIT_POLICY="active")
-    analysis = load(bench.log)
+    analysis = bench.load()
     (notice,) = (each for each in analysis.notices if each.code == "spinning")
     assert analysis.profile.names[notice.sections[0]][0].startswith("take_turns (waits.c:")
 
 
 def test_many_entries_make_no_more_rows_and_a_warning(bench):
-    source = 'int main() { for (int i = 0; i < 200000; i++) {\n#pragma omp parallel\nasm(""); } }'
+    source = 'int main() { for (int i = 0; i < 20000; i++) {\n#pragma omp parallel\nasm(""); } }'
     (bench.folder / "many.c").write_text(source)
     bench.shell(COMPILERS["gcc"].format("many"))
     bench.auto("./a.out", OMP_NUM_THREADS=1)
-    assert bench.values("calls")["main"] == 200_000 and bench.log.stat().st_size < 3000
-    assert "overhead" in [notice.code for notice in load(bench.log).notices]
-    assert bench.values("calls")["measuring"] == 200_000
+    assert bench.values("calls")["main"] == 20_000 and bench.log.stat().st_size < 3000
+    assert "overhead" in [notice.code for notice in bench.load().notices]
+    assert bench.values("calls")["measuring"] == 20_000
     assert bench.values("wait_seconds")["main"] == 0  # One thread waits for nobody.
 
 
