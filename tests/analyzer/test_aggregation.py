@@ -167,7 +167,7 @@ def test_one_controller_is_not_the_bandwidth(analyse):
     counts = {"amd_umc_3/event=0xa,rdwrmask=1/": 1e9}
     analysis = analyse(block(row(counts, host_seconds=1), cpu="zen4"))
     assert math.isnan(metric(analysis, "mem_read_gbs").value)
-    assert analysis.unused_events == set(counts)
+    assert analysis.events_unused_by(analysis.catalog.metrics) == set(counts)
 
 
 def test_an_absent_pmu_gives_its_logged_fix(analyse):

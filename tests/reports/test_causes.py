@@ -185,7 +185,7 @@ def test_stalled_slots_speak_without_the_count_of_mispredictions(analyse):
     counts.update(STALL_SLOT=465, OP_SPEC=35, OP_RETIRED=35)
     analysis = analyse(block(row(counts), cpu="neoverse-n2"))
     assert findings(analysis) == {"backend_slots": "73% of slots stall in the backend."}
-    assert analysis.unused_events == {"STALL_SLOT_FRONTEND"}
+    assert analysis.events_unused_by(analysis.catalog.metrics) == {"STALL_SLOT_FRONTEND"}
 
 
 def test_page_faults_in_a_total_of_all_threads(analyse):

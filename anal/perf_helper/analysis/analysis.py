@@ -17,7 +17,7 @@ from perf_helper.analysis import job, one_run, placement
 from perf_helper.analysis.engine import Engine
 from perf_helper.analysis.groups import LEVELS, Groups
 from perf_helper.analysis.notices import find_notices
-from perf_helper.analysis.reduce import ALL, STARTED, reduce_rows, thread_rows
+from perf_helper.analysis.reduce import ALL, RANK, STARTED, THREAD, reduce_rows, thread_rows
 from perf_helper.analysis.tables import (
     categories,
     path_labels,
@@ -25,6 +25,7 @@ from perf_helper.analysis.tables import (
     section_name,
     section_table,
     tidy,
+    transfer_shares,
     tree_table,
 )
 from perf_helper.analysis.totals import Totals, disagreement
@@ -105,10 +106,10 @@ def _check_level(by: str) -> None:
         raise PerfHelperError(f"by must be one of {', '.join(LEVELS)}, not {by!r}.")
 
 
-def reduce_ranks(profile: Profile, by_thread: bool = False, keep_threads: bool = False) -> Tables:
+def reduce_ranks(profile: Profile, unit: list[str] = RANK, is_small: bool = False) -> Tables:
     """All that the analysis needs of some whole ranks. See reduce.py."""
-    rows = thread_rows(profile, by_thread)
-    return {**reduce_rows(profile, rows, by_thread, keep_threads), **one_run.keep(rows)}
+    rows = thread_rows(profile, unit)
+    return {**reduce_rows(profile, rows, unit, is_small), **one_run.keep(rows)}
 
 
 class Settings(NamedTuple):
@@ -140,7 +141,7 @@ class Analysis:
     def __init__(self, profile: Profile, settings: Settings, by: str = "section") -> None:
         self.profile, self.settings, self.by, self.cpu = profile, settings, by, profile.cpu
         self.catalog, _, self.selftest, self.given_peaks, self.command = settings
-        self.call_paths, self.path_parents = profile.tree.paths, profile.tree.parent
+        self.call_paths = profile.tree.paths
         self._levels = {by: self}
         self._metrics: dict[str, Values] = {}
 
@@ -187,14 +188,14 @@ class Analysis:
         if self.by == "thread":
             parts = defaultdict(list)
             for batch in self.profile.batches():
-                for name, table in reduce_ranks(batch, by_thread=True).items():
+                for name, table in reduce_ranks(batch, THREAD).items():
                     parts[name].append(table)
             return {name: concat(own) for name, own in parts.items()}
         if self.profile.reduced is not None:
             return self.profile.reduced
         if self.by != "section":
             return self.by_section._tables
-        return reduce_ranks(self.profile, keep_threads=True)
+        return reduce_ranks(self.profile, is_small=True)
 
     @cached_property
     def engine(self) -> Engine:
@@ -292,23 +293,15 @@ class Analysis:
         return values, statuses
 
     @property
-    def counted_events(self) -> frozenset[str]:
-        return self.by_section.engine.totals.events
-
-    @property
     def asked_events(self) -> frozenset[str]:
-        return self.counted_events.union(self.profile.event_keys)
-
-    @cached_property
-    def unused_events(self) -> frozenset[str]:
-        """The events of the log that no derived value rests on."""
-        return self.events_unused_by(self.catalog.metrics)
+        return self.by_section.engine.totals.events.union(self.profile.event_keys)
 
     def events_unused_by(self, metrics: Iterable[str]) -> frozenset[str]:
+        """The events of the log that no value of these metrics rests on."""
         used: set[str] = set()
         for name in metrics:
             formulas = self.catalog.metrics[name].formulas
-            counted = [each.events for each in formulas if each.events <= self.counted_events]
+            counted = [each.events for each in formulas if each.events <= self.engine.totals.events]
             if counted and known(self.metric(name).values).any():
                 # As in the engine, a formula that one pass holds whole comes first.
                 passes = self.profile.passes
@@ -352,7 +345,8 @@ class Analysis:
             running = totals.input("thread_seconds") / totals.input("seconds")
         nodes = groups.count_places("host", "node").max(axis=1)
         mpi = totals.mean("mpi_seconds")
-        transfer = mpi * groups.keys["section"].map(self._transfer_shares()).fillna(0)
+        shares = transfer_shares(self.regroup("path").places, self.regroup("path").engine.totals)
+        transfer = mpi * groups.keys["section"].map(shares).fillna(0)
         return groups.keys.assign(
             transfer_seconds=transfer,
             late_seconds=mpi - transfer,
@@ -365,17 +359,6 @@ class Analysis:
             threaded=engine.flagger.threaded,
             running_threads=np.maximum(mean_where(running, totals.present), 1),
         ).set_index("section")
-
-    def _transfer_shares(self) -> Mapping[int, float]:
-        by_path = self.regroup("path")
-        totals, names = by_path.engine.totals, ("shortest_call_seconds", "mpi_seconds", "mpi_calls")
-        table = by_path.places.assign(
-            path=[self.call_paths[number] for number in by_path.places["path"]],
-            ranks=totals.groups.ranks.max(axis=1),
-            **{name: totals.mean(name) for name in names},
-        )
-        calls = table[table["section"].map(self.profile.kinds) == "mpi"]
-        return dict(job.transfer_shares(calls)) if len(calls) else {}
 
     @cached_property
     def rank_times(self) -> pd.DataFrame:
@@ -395,11 +378,10 @@ class Analysis:
         thread gets its own share of each time, and the result is the greatest sum of one thread.
         """
         groups = self.engine.groups
-        name, _ = groups.finest
-        slowest = self.engine.totals.input("elapsed_seconds").ravel()[groups.cells(name)]
+        slowest = self.engine.totals.input("elapsed_seconds").ravel()[groups.cells(groups.finest)]
         with np.errstate(all="ignore"):
-            shares = np.nan_to_num(groups.column("elapsed_seconds", name) / slowest, posinf=0)
-        return self._greatest_sum(seconds, shares)
+            shares = groups.column("elapsed_seconds", groups.finest) / slowest
+        return self._greatest_sum(seconds, np.nan_to_num(shares, posinf=0))
 
     def gain(self, seconds: Seconds, by_balance: bool = False) -> float:
         """The most that the run could win, if each section won this much.
@@ -413,7 +395,7 @@ class Analysis:
             return sum(seconds.values())
         if by_balance:
             groups = self.engine.groups
-            entered = groups.column(STARTED, groups.finest[0]) > 0
+            entered = groups.column(STARTED, groups.finest) > 0
             before = {section: own[section] for section in seconds}
             after = {section: own[section] - seconds[section] for section in seconds}
             gain = self.slowest_sum(before) - self._greatest_sum(after, entered)
@@ -423,11 +405,11 @@ class Analysis:
 
     def _greatest_sum(self, seconds: Seconds, shares: Floats) -> float:
         groups = self.engine.groups
-        name, unit = groups.finest
-        rows, cells = groups.tables[name], groups.cells(name)
+        rows, cells = groups.tables[groups.finest], groups.cells(groups.finest)
+        unit = THREAD if "thread" in rows else RANK
         by_group = self.places[self.by].map(dict(seconds)).fillna(0).to_numpy()
         parts = np.where(cells == NONE, 0, shares * by_group[cells // groups.shape[1]])
-        sums = rows[["pass", *unit]].assign(seconds=parts).groupby(["pass", *unit])["seconds"].sum()
+        sums = rows[unit].assign(seconds=parts).groupby(unit)["seconds"].sum()
         # As a share of the plain sum, since a pass may lack some of the sections.
         plain = pd.Series(by_group @ self.engine.totals.present)
         ratios = sums.groupby("pass").max() / plain[plain > 0]

@@ -32,7 +32,7 @@ _MEANS = {"elapsed_seconds": "time", "seconds": "time", "self_seconds": "time", 
 
 
 class Flagger:
-    """Its attributes are masks over the groups, one for each thing that may be wrong."""
+    """Its attributes say, for each group, whether one thing is wrong or by how much."""
 
     def __init__(self, totals: Totals) -> None:
         self.totals = totals
@@ -50,9 +50,10 @@ class Flagger:
             overhead = totals.input("pair_seconds") / thread_seconds
         max_ghz = profile.cpu.constant("max_ghz") or np.inf
         self.impossible_clock = (self.top_ghz > max_ghz) & ~groups.from_cycles
-        self.costly = mean_where(overhead, totals.present) > OVERHEAD_LIMIT
+        self.overhead = mean_where(overhead, totals.present)
+        self.costly = self.overhead > OVERHEAD_LIMIT
 
-        intact = totals.present & ~groups.is_damaged
+        intact = totals.present & ~groups.damaged
         self.cut_off = in_any_pass(totals.present) & ~in_any_pass(intact) & (groups.by != "thread")
         running = groups.figure("open_seconds") > 0
         self.unfinished = in_any_pass(running & best)

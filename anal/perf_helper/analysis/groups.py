@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from perf_helper.analysis.reduce import ALL, FIGURES, FINISHED, STARTED
 from perf_helper.model.arrays import Floats, Ints, Mask, combine, group_numbers, in_any_pass, known
-from perf_helper.model.fields import COUNT, NONE, SELF_COUNT
+from perf_helper.model.fields import COUNT, NONE, SELF_COUNT, find_rows
 from perf_helper.model.profile import Pass, Profile, Tables
 
 LEVELS = {
@@ -58,62 +58,50 @@ class Groups:
         self.everywhere: Mask = np.ones(len(self.keys), bool)
         self._cells: dict[str, Ints] = {}
         self._figures: dict[str, Floats] = {}
-        # The ranks that no sum includes, unless they alone have the group.
-        self.lost_ranks = set() if "rank" in self.keys else lost_ranks(profile.passes)
-        self._has_others = self.everywhere
-        if self.lost_ranks:
-            others = np.where(rows["rank"].isin(self.lost_ranks), NONE, self.locate(rows))
-            self._has_others = in_any_pass(self.tally(others) > 0)
-        self._row_cells = self._cells_in_any_pass(rows)
+        # The table that tells most about the times of single threads.
+        self.finest = "threads" if "threads" in tables else "figures"
+
+        # No sum includes the lost ranks, unless they alone have the group.
+        passes = profile.passes
+        self.lost_ranks = lost = set() if "rank" in self.keys else lost_ranks(passes)
+        others = np.where(rows["rank"].isin(lost), NONE, self._locate(rows))
+        self._has_others = in_any_pass(self.tally(others) > 0)
+        self._row_cells = np.where(self._of_level(rows), self.locate(rows), NONE)
 
         # A pass that lost more is left out, as its sums would pass for the whole section's.
-        passes, lost = profile.passes, self.lost_ranks
-        self.is_damaged = np.array([not lost.issuperset(each.damaged_ranks) for each in passes])
+        self.damaged = np.column_stack([self._has_any(each.damaged_ranks) for each in passes])
         ranks = np.array([len(set(each.ranks) - lost) for each in passes])
-        may_lack = (
-            self.is_damaged | np.array([each.bare for each in passes]) | (ranks < ranks.max())
-        )
+        may_lack = np.array([each.bare for each in passes]) | (ranks < ranks.max())
         threads = self.combine(rows[STARTED], self._row_cells, "sum")
         fewer = (threads > 0) & (threads < threads.max(axis=1, keepdims=True))
-        self.left_out: Mask = may_lack & fewer
+        self.left_out: Mask = (may_lack | self.damaged) & fewer
 
-    def _cells_in_any_pass(self, table: pd.DataFrame) -> Ints:
-        return np.where(self._of_level(table), self.locate_kept(table), NONE).astype(np.int32)
-
-    def locate_kept(self, table: pd.DataFrame) -> Ints:
-        """Like `locate`, with NONE for the rows of lost ranks."""
-        cells = self.locate(table)
-        is_lost = table["rank"].isin(self.lost_ranks) & self._has_others[cells // self.shape[1]]
-        return np.where(is_lost, NONE, cells)
+    def _has_any(self, ranks: tuple[int, ...]) -> Mask:
+        """The groups that may include one of these ranks."""
+        if "rank" in self.keys and NONE not in ranks:
+            return self.keys["rank"].isin(ranks).to_numpy()
+        return self.everywhere & (not self.lost_ranks.issuperset(ranks))
 
     def _of_level(self, table: pd.DataFrame) -> Mask:
         chosen = table["path"] != NONE if self.by == "path" else table["is_section"]
         return chosen.to_numpy()
 
-    @property
-    def finest(self) -> tuple[str, list[str]]:
-        """The table that tells most about single threads' times, and what its rows are of."""
-        return (
-            ("threads", ["rank", "thread"]) if "threads" in self.tables else ("figures", ["rank"])
-        )
-
-    @cached_property
-    def _index(self) -> pd.MultiIndex:
-        return pd.MultiIndex.from_frame(self.keys)
+    def _locate(self, table: pd.DataFrame) -> Ints:
+        groups = find_rows(self.keys, table, LEVELS[self.by])
+        return np.where(groups == NONE, NONE, groups * self.shape[1] + table["pass"].to_numpy())
 
     def locate(self, table: pd.DataFrame) -> Ints:
-        """The cell that each row's keys and pass lead to, or NONE."""
-        if self.by == "section":
-            groups = pd.Index(self.keys["section"]).get_indexer(pd.Index(table["section"]))
-        else:
-            groups = self._index.get_indexer(pd.MultiIndex.from_frame(table[LEVELS[self.by]]))
-        return np.where(groups == NONE, NONE, groups * self.shape[1] + table["pass"].to_numpy())
+        """The cell that each row's keys and pass lead to. NONE for the rows of lost ranks."""
+        cells = self._locate(table)
+        is_lost = table["rank"].isin(self.lost_ranks) & self._has_others[cells // self.shape[1]]
+        return np.where(is_lost, NONE, cells).astype(np.int32)
 
     def cells(self, name: str) -> Ints:
         """For each row of this table, the cell to which it adds, or NONE."""
         if name not in self._cells:
-            cells = self._cells_in_any_pass(self.tables[name])
-            self._cells[name] = np.where(self.left_out.ravel()[cells], NONE, cells)
+            cells = self.locate(self.tables[name])
+            counts = self._of_level(self.tables[name]) & ~self.left_out.ravel()[cells]
+            self._cells[name] = np.where(counts, cells, NONE)
         return self._cells[name]
 
     def combine(self, values: ArrayLike, cells: Ints, rule: str) -> Floats:

@@ -24,8 +24,6 @@ EFFICIENCIES = (
 _START_UP = re.compile(r"MPI_(Init|Init_thread|Finalize)\b")
 # Older logs cannot tell scheduling from imbalance. Both are given if less than this is in doubt.
 _SLIGHT_SHARE = 0.02
-# Even if no rank is late, an MPI call takes somewhat longer than the shortest one.
-_USUAL_OVER_SHORTEST, _JITTER_SECONDS = 1.25, 5e-6
 _SLOW_HOST = 1.1  # the time of its fastest rank, over that of the median host
 _RANK = ["pass", "rank"]
 _OF_REGIONS = [*_RANK, "thread", "path", "wait_seconds", "longest_work_seconds"]
@@ -56,19 +54,20 @@ def rank_totals(profile: Profile, cost: Floats) -> pd.DataFrame:
         has_serial_row=kind == "serial",
     )
     threads = times.groupby([*_RANK, "thread"]).sum().groupby(_RANK)
-    ranks = threads.max()
-    ranks[["team_mpi", "locks", "all_markers"]] = threads[
-        ["team_mpi", "locks", "marker_cost"]
-    ].sum()
-    # --auto times the start and stop of the thread that opens regions, but logs only much of it.
+    ranks, sums = threads.max(), threads.sum()
+    ranks = ranks.assign(
+        team_mpi=sums["team_mpi"], locks=sums["locks"], all_markers=sums["marker_cost"]
+    )
+    # --auto times the thread that opens regions, but keeps that row only if it is large.
     ranks["opener_cost"] = np.maximum(ranks["opener_cost"], ranks.pop("timed_cost"))
-    sizes = rows.groupby(_RANK).agg(
-        host=("host", "first"), threads=("thread", "nunique"), last_thread=("thread", "max")
+    ranks["snapshots"] = profile.processes.groupby(_RANK)["snapshot_seconds"].sum()
+    places = rows[[*_RANK, "host", "thread"]].assign(node=rows["node"].where(rows["node"] != NONE))
+    sizes = places.groupby(_RANK).agg(
+        host=("host", "first"),
+        threads=("thread", "nunique"),
+        last_thread=("thread", "max"),
+        nodes=("node", "nunique"),
     )
-    sizes["nodes"] = (
-        rows["node"].where(rows["node"] != NONE).groupby([rows[k] for k in _RANK]).nunique()
-    )
-    sizes["snapshots"] = profile.processes.groupby(_RANK)["snapshot_seconds"].sum()
     teams = _teams(rows.loc[is_region & ~in_region, _OF_REGIONS], elapsed[is_region & ~in_region])
     teams = teams.reindex(ranks.index).fillna({"team": 1}).fillna(0)
     return pd.concat([sizes, ranks, teams], axis=1).reset_index()
@@ -130,30 +129,33 @@ def describe_job(ranks: pd.DataFrame, processes: pd.DataFrame) -> dict[str, floa
 
 
 def _account(ranks: pd.DataFrame) -> dict[str, float]:
-    """Of one pass. The amounts are seconds, summed over all threads."""
+    """Of one pass."""
     team, own_seconds = ranks["team"], ranks["wall_seconds"] - ranks["start_up"]
     seconds = own_seconds.max()
+    serial = (seconds - ranks["in_regions"] - ranks["opener_cost"]).clip(lower=0)
     # A rank that is done before the others waits for them in MPI_Finalize. Without MPI, it idles.
     early, uses_mpi = seconds - own_seconds, (ranks["start_up"] + ranks["serial_mpi"]).any()
-    serial_mpi = ranks["serial_mpi"] + early * uses_mpi
-    serial = (seconds - ranks["in_regions"] - ranks["opener_cost"]).clip(lower=0)
-    serial_mpi = serial_mpi.clip(upper=serial)
+    serial_mpi = (ranks["serial_mpi"] + early * uses_mpi).clip(upper=serial)
+
+    # The amounts are seconds, summed over all threads.
+    total = team.sum() * seconds
     mpi = (serial_mpi + ranks["team_mpi"]).sum()
     idle = ((team - 1) * serial + early * (not uses_mpi)).sum()
     in_regions = team * (ranks["in_regions"] - _worker_cost(ranks))
     wait = (in_regions - ranks["team_work"] + ranks["locks"]).clip(lower=0).sum()
     wait = np.nan if ranks["lacks_waits"].any() else wait
     # The start and stop of a region hold up all threads. Those of a marker take from its work.
-    total, cost = team.sum() * seconds, (team * (ranks["opener_cost"] + _worker_cost(ranks))).sum()
+    cost = (team * (ranks["opener_cost"] + _worker_cost(ranks))).sum()
     cost += (ranks["all_markers"] + ranks["snapshots"]).sum()
-    compute = np.maximum(total - mpi - idle - wait - cost, 0)
-    amounts, program = np.array([compute, mpi, wait, idle, cost]), total - cost
-
-    outside_mpi = seconds - serial_mpi - ranks["team_mpi"] / team
-    mean, most = np.average(outside_mpi, weights=team), outside_mpi.max()
+    program = total - cost
+    compute = np.maximum(program - mpi - idle - wait, 0)
+    amounts = np.array([compute, mpi, wait, idle, cost])
     scheduling = np.minimum((team * (_all_wait(ranks) - _worker_cost(ranks))).sum(), wait)
     if (team * ranks["unsplit"]).sum() > _SLIGHT_SHARE * program:
         scheduling = np.nan
+
+    outside_mpi = seconds - serial_mpi - ranks["team_mpi"] / team
+    mean, most = np.average(outside_mpi, weights=team), outside_mpi.max()
     with np.errstate(all="ignore"):
         return {
             **dict(zip(SHARES, 100 * amounts / np.fmax(amounts.sum(), total))),
@@ -186,28 +188,10 @@ def slow_hosts(ranks: pd.DataFrame) -> pd.DataFrame:
     A host with one rank is never among them, since nothing tells a slow host from more work.
     """
     hosts = ranks.reset_index().groupby("host", observed=True)
-    table = hosts["busy_seconds"].agg(["min", "mean", "size"]).join(hosts["rank"].agg(tuple))
+    table: pd.DataFrame = hosts["busy_seconds"].agg(["min", "mean", "size"])
+    table["ranks"] = hosts["rank"].agg(tuple)
     # The lower median, so that the slower of two hosts can stand out.
     usual = table["mean"].quantile(0.5, interpolation="lower")
     table = table[(table["min"] > _SLOW_HOST * usual) & (table["size"] > 1) & (usual > 0)]
-    slow = {
-        "ratio": table["mean"] / usual,
-        "seconds": table["mean"] - usual,
-        "ranks": table["rank"],
-    }
-    return pd.DataFrame(slow).sort_values("ratio", ascending=False, kind="stable")
-
-
-def transfer_shares(by_path: pd.DataFrame) -> pd.Series[float]:
-    """For each section, the estimated share of its time in MPI that is not waiting for a late rank.
-
-    `by_path` has a row for each call path of an MPI call. The shortest call of any rank found the
-    others ready, so it tells what the transfer takes.
-    """
-    per_call = _USUAL_OVER_SHORTEST * by_path["shortest_call_seconds"] + _JITTER_SECONDS
-    transfer = (by_path["mpi_calls"] * per_call).clip(upper=by_path["mpi_seconds"])
-    sums = by_path[["path"]].assign(
-        transfer=transfer * by_path["ranks"], whole=by_path["mpi_seconds"] * by_path["ranks"]
-    )
-    sums = sums.explode("path").groupby("path").sum()
-    return sums["transfer"] / sums["whole"]
+    table = table.assign(ratio=table["mean"] / usual, seconds=table["mean"] - usual)
+    return table[["ratio", "seconds", "ranks"]].sort_values("ratio", ascending=False, kind="stable")

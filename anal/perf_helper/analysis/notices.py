@@ -108,7 +108,7 @@ def _about_sections(flagger: Flagger) -> Iterator[Candidate]:
     yield flagger.missed_stop, "missed-stop", f"{missed:,.0f}"
     yield flagger.dropped, "dropped", ""
     seen = flagger.uncounted_seconds[flagger.one_thread].sum()
-    yield flagger.one_thread, "one-thread", f"for at least {seen:.3g} s" if seen > 0 else "too"
+    yield flagger.one_thread, "one-thread", f"for at least {seen:.3g} s" if seen >= 0.01 else "too"
     yield flagger.unreached_seconds > 0, "unreached", f"{flagger.unreached_seconds.sum():.3g}"
     yield from _disturbed(totals)
     for what, disagree in flagger.disagree.items():
@@ -152,20 +152,17 @@ def _disturbed(totals: Totals) -> Iterator[Candidate]:
 
 
 def _overhead(flagger: Flagger, seconds: float, total: float) -> list[Notice]:
-    """One notice for all of our own cost. It names the sections whose own markers disturb them."""
+    """One notice for all of our own cost. It names the sections that it disturbs, worst first."""
     totals, groups = flagger.totals, flagger.totals.groups
-    own_cost = mean_where(groups.figure("own_pair_seconds"), totals.present)
-    limit = OVERHEAD_LIMIT * mean_where(totals.input("thread_seconds"), totals.present)
-    has_nested = groups.having("has_nested") | groups.having("has_helpers")
-    is_inherited = has_nested & ~flagger.team & (own_cost <= limit)
     per_thread = mean_where(totals.input("pair_seconds") / totals.input("threads"), totals.present)
     is_slight = per_thread < _SLIGHT_SHARE * totals.profile.processes["wall_seconds"].max()
-    disturbed = flagger.costly & ~is_slight & ~is_inherited & ~groups.having("time_only")
+    disturbed = flagger.costly & ~is_slight & ~groups.having("time_only")
     if not (seconds > 0 and total > 0 and (disturbed.any() or seconds > OVERHEAD_LIMIT * total)):
         return []
     seconds = min(seconds, total)
     cost = f"{seconds:.3g} s, {seconds / total:.1%} of the run"
     advice = _FEWER_REGIONS if totals.profile.processes["auto"].any() else _FEWER_MARKERS
-    sections = groups.keys["section"][disturbed].to_numpy()[np.argsort(-per_thread[disturbed])]
+    order = np.argsort(-flagger.overhead[disturbed], kind="stable")
+    sections = groups.keys["section"][disturbed].to_numpy()[order]
     key = "overhead sections" if len(sections) else "overhead"
     return [notice(key, cost, advice, sections=tuple(sections.tolist()))]

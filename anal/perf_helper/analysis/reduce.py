@@ -3,7 +3,7 @@
 A rank needs nothing from other ranks, so a large job is reduced batch by batch as it is read.
 Everything but `--by thread` is computed from the result, which is a dict of frames:
 
-    figures      the FIGURES of each row, and conditions such as `team`
+    figures      the FIGURES and the conditions of each row
     counts ...   its counts, in one frame for each set of events, so that few cells are empty
     places       the hosts and NUMA nodes that its threads ran on
     shared NAME  for each such place, one reading of a count that the threads there share
@@ -18,16 +18,14 @@ on the rows that stand for a section.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from perf_helper.analysis.job import rank_totals
 from perf_helper.analysis.wall import outermost_calls
-from perf_helper.model.arrays import Floats, Ints, Mask, combine, group_numbers, known
+from perf_helper.model.arrays import Floats, Ints, combine, group_numbers, known
 from perf_helper.model.calltree import CallTree
 from perf_helper.model.events import event_table
 from perf_helper.model.fields import COUNT, COVERAGE, NONE, SELF_COUNT, is_section_column
@@ -36,56 +34,40 @@ from perf_helper.model.profile import SECTION_KEYS, TIME_ONLY, Profile, Tables
 # More prefixes of an event's columns. They are NaN unless they apply.
 PARTIAL = "partial:"  # the sum of the threads that have the count, if others lack it
 ZERO = "zero:"  # 1 if a thread read 0 of an event that all code raises
+RANK, THREAD = ["pass", "rank"], ["pass", "rank", "thread"]
 _TYPICAL_GHZ = 2.0
 
-
-class Figure(NamedTuple):
-    rule: str  # how threads combine, and then ranks: sum, max or min. One NaN makes the result NaN.
-    over: str  # which threads: those with a finished call, those with any call, or all
-
-
-FINISHED, STARTED, ALL = "threads", "started_threads", "all_threads"  # figures that count them
-FIGURES = {
-    FINISHED: Figure("sum", ALL),
-    STARTED: Figure("sum", ALL),
-    ALL: Figure("sum", ALL),
-    "missed": Figure("sum", ALL),
-    "open_seconds": Figure("max", ALL),
-    "other_cpu_seconds": Figure("sum", ALL),
-    "probed_seconds": Figure("sum", ALL),
-    "seconds": Figure("max", FINISHED),
-    "thread_seconds": Figure("sum", FINISHED),
-    "busy_seconds": Figure("max", FINISHED),
-    "thread_busy_seconds": Figure("sum", FINISHED),
-    "shortest_call_seconds": Figure("min", FINISHED),
-    "longest_call_seconds": Figure("max", FINISHED),
-    "pair_seconds": Figure("sum", FINISHED),
-    "own_pair_seconds": Figure("sum", FINISHED),
-    "wait_seconds": Figure("sum", FINISHED),
-    "mpi_seconds": Figure("sum", FINISHED),
-    "mpi_calls": Figure("sum", FINISHED),
-    "mpi_bytes": Figure("sum", FINISHED),
-    "lock_seconds": Figure("sum", FINISHED),
-    "calls": Figure("max", STARTED),
-    "elapsed_seconds": Figure("max", STARTED),
-    "self_seconds": Figure("max", STARTED),
-    "most_busy_seconds": Figure("max", STARTED),
-    "total_busy_seconds": Figure("sum", STARTED),
-    "most_cpu_seconds": Figure("max", STARTED),
-    "total_cpu_seconds": Figure("sum", STARTED),
+# These figures count the threads with a finished call, those with any call, and all of them.
+FINISHED, STARTED, ALL = "threads", "started_threads", "all_threads"
+# The figures, by how threads and then ranks combine, and by which threads take part. Each is the
+# profile's column of that name, unless `_thread_figures` computes it.
+_FIGURES_BY_RULE = {
+    ("sum", ALL): ["missed", "other_cpu_seconds", "probed_seconds"],
+    ("max", ALL): ["open_seconds"],
+    ("sum", STARTED): ["total_busy_seconds", "total_cpu_seconds"],
+    ("max", STARTED): [
+        *("calls", "elapsed_seconds", "self_seconds"),
+        *("most_busy_seconds", "most_cpu_seconds"),
+    ],
+    ("sum", FINISHED): [
+        *("thread_seconds", "thread_busy_seconds", "pair_seconds", "wait_seconds", "lock_seconds"),
+        *("mpi_seconds", "mpi_calls", "mpi_bytes"),
+    ],
+    ("max", FINISHED): ["seconds", "busy_seconds", "longest_call_seconds"],
+    ("min", FINISHED): ["shortest_call_seconds"],
 }
+FIGURES = {name: rule for rule, names in _FIGURES_BY_RULE.items() for name in names}
 _OF_THREADS = (
-    *(STARTED, "from_cycles", "elapsed_seconds", "most_busy_seconds", "total_busy_seconds"),
-    *("most_cpu_seconds", "total_cpu_seconds"),
+    *("thread", STARTED, "from_cycles", "elapsed_seconds"),
+    *("most_busy_seconds", "total_busy_seconds", "most_cpu_seconds", "total_cpu_seconds"),
 )
 
 
-def unit_keys(by_thread: bool) -> list[str]:
-    return ["pass", "rank", "thread"] if by_thread else ["pass", "rank"]
+def thread_rows(profile: Profile, unit: list[str]) -> pd.DataFrame:
+    """The profile's rows, with rows for whole sections, and the figures that need the call tree.
 
-
-def thread_rows(profile: Profile, by_thread: bool) -> pd.DataFrame:
-    """The profile's rows, with rows for whole sections, and the figures that need the call tree."""
+    `unit` is RANK, or THREAD to treat each thread as a rank of its own.
+    """
     rows = profile.rows.assign(**_overhead(profile.rows, profile.tree), is_section=True)
     is_split = rows.groupby(["pass", "rank", "section"])["path"].transform("nunique") > 1
     is_split |= rows["section"].isin(rows.loc[rows["remainder_seconds"] != 0, "section"])
@@ -99,30 +81,28 @@ def thread_rows(profile: Profile, by_thread: bool) -> pd.DataFrame:
                 rows[name] = rows[name].mask(rows["undivided"])
         sections = sections.assign(path=np.int32(NONE), is_section=True, undivided=False)
         rows = pd.concat([rows.assign(is_section=~is_split), sections], ignore_index=True)
-    if not by_thread:
+    rows["from_cycles"] = (rows["calls"] != 0) & rows["seconds"].isna() & ~rows["summed"]
+    if unit == RANK:
         rows = _with_mpi_of_rank(rows)
     if profile.processes["wall_seconds"].notna().any():
-        rows["self_seconds"] = _self_seconds(rows, profile.tree, unit_keys(by_thread))
+        rows["self_seconds"] = _self_seconds(rows, profile.tree, unit)
     return rows
 
 
-def reduce_rows(
-    profile: Profile, rows: pd.DataFrame, by_thread: bool, keep_threads: bool
-) -> Tables:
-    """`rows` are from `thread_rows`. With `by_thread`, each thread is treated as a rank."""
-    keys = [*unit_keys(by_thread), "section", "path", "is_section"]
+def reduce_rows(profile: Profile, rows: pd.DataFrame, unit: list[str], is_small: bool) -> Tables:
+    """`rows` are from `thread_rows`."""
+    keys = [*unit, "section", "path", "is_section"]
     group, reduced = group_numbers(rows[keys])
-    figures = thread_figures(profile, rows, by_thread)
-    alike = defaultdict(list)
-    for name in FIGURES:
-        alike[FIGURES[name], figures[name].dtype].append(name)
-    columns: dict[str, Floats] = {}
-    for ((rule, over), _), names in alike.items():
+    figures = _thread_figures(profile, rows, unit)
+    columns = {}
+    for name in (FINISHED, STARTED, ALL):
+        columns[name] = np.bincount(group[figures[name]], minlength=len(reduced)).astype(np.int32)
+    for (rule, over), names in _FIGURES_BY_RULE.items():
         values = np.column_stack([figures[name] for name in names])
         combined = combine(values, np.where(figures[over], group, NONE), len(reduced), rule)
         columns.update(zip(names, combined.T))
-    for name in sorted(figures.keys() - FIGURES.keys()):
-        columns[name] = combine(figures[name], group, len(reduced), "any")
+    for name, holds in _conditions(rows).items():
+        columns[name] = combine(holds, group, len(reduced), "any")
     for name in ("busy", "cpu"):
         is_most = figures[f"most_{name}_seconds"] == columns[f"most_{name}_seconds"][group]
         chosen = np.where(is_most, group, NONE)
@@ -134,98 +114,86 @@ def reduce_rows(
         "figures": pd.DataFrame({**dict(reduced), **columns, "gap": pd.Categorical(gap)}),
         **_counts(profile, rows, np.where(figures[FINISHED], group, NONE), reduced),
         "places": places.reset_index(),
-        **_shared_counts(profile, rows[figures[FINISHED] > 0], keys),
+        **_shared_counts(profile, rows[figures[FINISHED]], keys),
         "ranks": rank_totals(profile, _own_cost(profile.rows)),
         "outermost": outermost_calls(profile),
     }
-    if keep_threads:
+    if is_small:
         own = {name: figures[name] for name in _OF_THREADS}
-        for name in ("thread", "most_busy_thread", "most_cpu_thread"):
-            own[name] = rows["thread"].to_numpy()
+        own.update(most_busy_thread=figures["thread"], most_cpu_thread=figures["thread"])
         tables["threads"] = pd.DataFrame({**dict(rows[keys]), **own})
     return tables
 
 
-def thread_figures(profile: Profile, rows: pd.DataFrame, by_thread: bool) -> dict[str, Floats]:
-    """Each row's FIGURES, and then its conditions, which hold for a rank if for any thread."""
-    column = {name: rows[name].to_numpy() for name in rows.select_dtypes(exclude="category")}
+def _thread_figures(profile: Profile, rows: pd.DataFrame, unit: list[str]) -> dict[str, Floats]:
+    column = {str(name): rows[name].to_numpy() for name in rows.select_dtypes(exclude="category")}
     no_counts = np.full(len(rows), np.nan)
     cycles = column.get(COUNT + event_table(profile.cpu).cycles, no_counts)
-    finished, running = column["calls"] != 0, column["open_seconds"] > 0
+    finished, is_mpi = column["calls"] != 0, (rows["kind"] == "mpi").to_numpy()
 
     # A log without times gives cycles in their place. `Groups` divides them by the clock.
-    has_time = known(column["seconds"])
-    from_cycles = finished & ~has_time & ~column["summed"]
-    seconds = np.where(from_cycles, cycles / 1e9, column["seconds"])
+    seconds = np.where(column["from_cycles"], cycles / 1e9, column["seconds"])
     elapsed = np.where(finished, seconds, 0) + column["open_seconds"]
     waits = np.nan_to_num(column["wait_seconds"]) + np.nan_to_num(column["mpi_seconds"])
-    waits += column["open_seconds"] * _is_one_of(rows["kind"], "mpi")
+    waits += column["open_seconds"] * is_mpi
     busy = np.where(column["common_time"], np.nan, np.maximum(elapsed - waits, 0))
-    common_time = column["common_time"] & ~column["summed"]
-    self_seconds = column["self_seconds"]
+    if unit == THREAD:  # Another tool may have timed only the whole run.
+        elapsed = np.where(column["common_time"] & ~column["summed"], np.nan, elapsed)
+    else:
+        column.update(mpi_seconds=column["rank_mpi_seconds"], mpi_calls=column["rank_mpi_calls"])
     if profile.processes["wall_seconds"].isna().all():
-        self_seconds = np.where(rows["self"] == "all", seconds, self_seconds)
+        column["self_seconds"] = np.where(rows["self"] == "all", seconds, column["self_seconds"])
 
     # All threads are compared by one measure, even if only some of them counted task-clock.
     cpu_seconds = column.get(COUNT + "task-clock", no_counts) / 1e9
     lacks_clock = pd.Series(finished & ~known(cpu_seconds))
-    if lacks_clock.any():
-        teams = [column[key] for key in (*unit_keys(by_thread), "section", "path")]
-        hertz = 1e9 * (profile.cpu.constant("nominal_ghz") or _TYPICAL_GHZ)
-        by_cycles = lacks_clock.groupby(teams).transform("any")
-        cpu_seconds = np.where(by_cycles, cycles / hertz, cpu_seconds)
+    by_cycles = lacks_clock.groupby([column[key] for key in (*unit, "section", "path")])
+    hertz = 1e9 * (profile.cpu.constant("nominal_ghz") or _TYPICAL_GHZ)
+    cpu_seconds = np.where(by_cycles.transform("any"), cycles / hertz, cpu_seconds)
 
-    is_sized = _is_one_of(rows["kind"], "mpi") & (column["sized_calls"] == column["mpi_calls"])
-    times_locks = _is_one_of(rows["kind"], "region") & (profile.processes["format"] >= 2).all()
-    mpi = "mpi" if by_thread else "rank_mpi"
+    has_bytes = is_mpi & (rows["sized_calls"] == rows["mpi_calls"])
+    has_locks = (rows["kind"] == "region") & bool((profile.processes["format"] >= 2).all())
     return {
-        FINISHED: finished.astype(np.int32),
-        STARTED: (finished | running).astype(np.int32),
-        ALL: np.ones(len(rows), np.int32),
-        **{name: column[name] for name in ("calls", "missed", "wait_seconds", "pair_seconds")},
-        **{name: column[name] for name in ("open_seconds", "other_cpu_seconds", "probed_seconds")},
+        **column,
+        FINISHED: finished,
+        STARTED: finished | (column["open_seconds"] > 0),
+        ALL: np.ones(len(rows), bool),
         "seconds": seconds,
         "thread_seconds": np.where(column["summed"], column["thread_seconds"], seconds),
-        "elapsed_seconds": np.where(common_time & by_thread, np.nan, elapsed),
-        "self_seconds": self_seconds,
+        "elapsed_seconds": elapsed,
         **dict.fromkeys(["busy_seconds", "most_busy_seconds"], busy),
         **dict.fromkeys(["thread_busy_seconds", "total_busy_seconds"], busy),
         **dict.fromkeys(["most_cpu_seconds", "total_cpu_seconds"], cpu_seconds),
         "shortest_call_seconds": column["shortest"],
         "longest_call_seconds": column["longest"],
-        "own_pair_seconds": column["calls"] * column["pair_ns"] / 1e9,
-        "mpi_seconds": column[f"{mpi}_seconds"],
-        "mpi_calls": column[f"{mpi}_calls"],
-        "mpi_bytes": np.where(is_sized, column["bytes"], np.nan),
-        "lock_seconds": np.where(times_locks, column["lock_seconds"], np.nan),
-        # Conditions
-        **{name: column[name] for name in ("team", "dropped", "summed", "undivided")},
-        "common_time": common_time,
-        "has_time": has_time,
-        "from_cycles": from_cycles,
-        "time_only": _is_one_of(rows["gap"], TIME_ONLY),
-        "left_open": column["open"] & (column["missed"] == 0),
-        "has_workers": column["thread"] > 0,
-        "has_helpers": column["has_helpers"] > 0,
-        "has_caller": column["parent"] != NONE,
-        "many_callers": _is_one_of(rows["parents"], "many"),
-        "has_nested": ~_is_one_of(rows["self"], "all"),
-        "overlaps": _is_one_of(rows["self"], "overlap", "mixed"),
-        "badly_nested": _is_one_of(rows["self"], "overlap", "mixed", "open"),
-        "no_node": column["node"] == NONE,
+        "mpi_bytes": np.where(has_bytes, column["bytes"], np.nan),
+        "lock_seconds": np.where(has_locks, column["lock_seconds"], np.nan),
     }
 
 
-def _is_one_of(texts: pd.Series[str], *wanted: str) -> Mask:
-    return np.asarray(texts.cat.categories.isin(wanted)[texts.cat.codes.to_numpy()])
+def _conditions(rows: pd.DataFrame) -> dict[str, pd.Series[bool]]:
+    """Each holds for a rank if it holds for any of its threads."""
+    return {
+        **{name: rows[name] for name in ("team", "dropped", "summed", "undivided", "from_cycles")},
+        "common_time": rows["common_time"] & ~rows["summed"],
+        "has_time": rows["seconds"].notna(),
+        "time_only": rows["gap"] == TIME_ONLY,
+        "left_open": rows["open"] & (rows["missed"] == 0),
+        "has_workers": rows["thread"] > 0,
+        "has_helpers": rows["has_helpers"] > 0,
+        "has_caller": rows["parent"] != NONE,
+        "many_callers": rows["parents"] == "many",
+        "overlaps": rows["self"].isin(["overlap", "mixed"]),
+        "badly_nested": rows["self"].isin(["overlap", "mixed", "open"]),
+        "no_node": rows["node"] == NONE,
+    }
 
 
 def _own_cost(rows: pd.DataFrame) -> Floats:
     """What each row's start and stop cost, and the snapshots that held it up."""
     estimated = (rows["calls"] + rows["reentries"]) * rows["pair_ns"] / 1e9
     markers = np.fmax(estimated.to_numpy(), rows["team_seconds"].to_numpy())
-    has_markers = ~_is_one_of(rows["gap"], TIME_ONLY)
-    return np.asarray(np.where(has_markers, markers, 0) + rows["paused_seconds"].to_numpy())
+    return np.asarray(np.where(rows["gap"] == TIME_ONLY, 0, markers) + rows["paused_seconds"])
 
 
 def _overhead(rows: pd.DataFrame, tree: CallTree) -> dict[str, Floats]:
@@ -234,22 +202,23 @@ def _overhead(rows: pd.DataFrame, tree: CallTree) -> dict[str, Floats]:
     # Each row is listed under its own path first, and again under each ancestor.
     sources, paths = tree.ancestors(rows["path"].to_numpy())
     listed = rows[["pass", "rank", "thread"]].iloc[sources].assign(path=paths)
-    lane, lanes = group_numbers(listed)
-    team, teams = group_numbers(lanes[["pass", "rank", "path"]])
-    own_lane = lane[: len(rows)]
-    by_lane = combine(own_cost[sources], lane, len(lanes), "sum")
-    by_team = combine(by_lane, team, len(teams), "max")
+    number, threads = group_numbers(listed)
+    team, teams = group_numbers(threads[["pass", "rank", "path"]])
+    by_thread = combine(own_cost[sources], number, len(threads), "sum")
+    by_team = combine(by_thread, team, len(teams), "max")
+    own_thread = number[: len(rows)]
+    own_team = team[own_thread]
 
     # The serial thread, and a team under the team calls, waits for the thread that pays most.
-    cost = np.where(rows["serial"] | rows["team"], by_team[team[own_lane]], by_lane[own_lane])
+    cost = np.where(rows["serial"] | rows["team"], by_team[own_team], by_thread[own_thread])
     # A row without markers has its cost from the reader.
-    cost = np.where(_is_one_of(rows["gap"], TIME_ONLY), rows["team_seconds"] + own_cost, cost)
+    cost = np.where(rows["gap"] == TIME_ONLY, rows["team_seconds"] + own_cost, cost)
     seconds = rows["seconds"].fillna(0)
     finished_share = (seconds / (seconds + rows["open_seconds"])).fillna(0)
-    has_helpers = np.bincount(team) > np.bincount(team[own_lane], minlength=len(teams))
+    has_helpers = np.bincount(team) > np.bincount(own_team, minlength=len(teams))
     return {
         "pair_seconds": np.minimum(cost * finished_share, seconds),
-        "has_helpers": has_helpers[team[own_lane]].astype(float),
+        "has_helpers": has_helpers[own_team].astype(float),
     }
 
 
@@ -260,9 +229,11 @@ def _with_mpi_of_rank(rows: pd.DataFrame) -> pd.DataFrame:
         return rows
     calls = rows[is_call].groupby(["pass", "rank", "section", "path"])
     totals = calls[["rank_mpi_seconds", "rank_mpi_calls"]].transform("sum")
-    sources = {"seconds": "seconds", "mpi_seconds": "seconds", "calls": "calls"}
+    seconds = rows["seconds"].mask(is_call, totals["rank_mpi_seconds"])
     return rows.assign(
-        **{name: rows[name].mask(is_call, totals[f"rank_mpi_{sources[name]}"]) for name in sources}
+        seconds=seconds,
+        mpi_seconds=rows["mpi_seconds"].mask(is_call, seconds),
+        calls=rows["calls"].mask(is_call, totals["rank_mpi_calls"]),
     )
 
 
@@ -297,7 +268,7 @@ def _self_seconds(rows: pd.DataFrame, tree: CallTree, unit: list[str]) -> Floats
 
 def _self_counts(rows: pd.DataFrame, event: str) -> Floats:
     own = rows.get(SELF_COUNT + event, np.nan)
-    return np.where(_is_one_of(rows["self"], "all"), rows[COUNT + event], own)
+    return np.where(rows["self"] == "all", rows[COUNT + event], own)
 
 
 def _counts(profile: Profile, rows: pd.DataFrame, group: Ints, keys: pd.DataFrame) -> Tables:

@@ -17,6 +17,9 @@ from perf_helper.model.flags import STATUSES
 from perf_helper.model.profile import FIRST_NAMED_ID, Profile
 from perf_helper.model.values import Values
 
+# Even if no rank is late, an MPI call takes somewhat longer than the shortest one.
+_USUAL_OVER_SHORTEST, _JITTER_SECONDS = 1.25, 5e-6
+
 
 def section_name(profile: Profile, section: int) -> str:
     return next(iter(profile.names.get(section, ())), "")
@@ -100,8 +103,9 @@ def _walk(parents: Mapping[int, int]) -> dict[int, tuple[int | None, int]]:
 def _slowest_threads(totals: Totals) -> pd.DataFrame:
     """By mean time over passes: the slowest thread, and the one furthest above its rank's mean."""
     groups = totals.groups
-    name, unit = groups.finest
+    name = groups.finest
     rows, cells = groups.tables[name], groups.cells(name)
+    unit = ["rank", "thread"] if "thread" in rows else ["rank"]
     busy = groups.column("most_busy_seconds", name)
     chosen = (cells != NONE) & (rows[STARTED] > 0) & known(busy)
     chosen &= totals.best(totals.present).ravel()[cells]
@@ -136,6 +140,23 @@ def _slowest_threads(totals: Totals) -> pd.DataFrame:
     uneven = worst("work", ["section", "rank"]).add_prefix("uneven_")
     ranks = means.groupby(["section", "rank"])["busy"].max().groupby("section")
     return slowest.join(uneven).assign(slowest_rank_ratio=ranks.max() / ranks.mean())
+
+
+def transfer_shares(places: pd.DataFrame, totals: Totals) -> pd.Series[float]:
+    """For each section, the estimated share of its time in MPI that is not waiting for a late rank.
+
+    The shortest call of any rank found the others ready, so it tells what a transfer takes. The
+    arguments are by path.
+    """
+    profile, ranks = totals.profile, totals.groups.ranks.max(axis=1)
+    per_call = _USUAL_OVER_SHORTEST * totals.mean("shortest_call_seconds") + _JITTER_SECONDS
+    whole = ranks * totals.mean("mpi_seconds")
+    transfer = np.minimum(ranks * totals.mean("mpi_calls") * per_call, whole)
+    callers = [profile.tree.paths[number] for number in places["path"]]
+    calls = pd.DataFrame({"section": callers, "transfer": transfer, "whole": whole})
+    calls = calls[places["section"].map(profile.kinds) == "mpi"]
+    sums = calls.explode("section").groupby("section").sum()
+    return sums["transfer"] / sums["whole"]
 
 
 def tidy(keys: pd.DataFrame, columns: Sequence[Values], names: Sequence[str]) -> pd.DataFrame:

@@ -82,11 +82,8 @@ class Totals:
         if event not in self.events:
             return np.broadcast_to(np.nan, self.shape)
         if event not in self._counts:
-            self._counts[event] = self.add_up(event)
+            self._counts[event] = self.groups.total(event)
         return self._counts[event]
-
-    def add_up(self, event: str) -> Floats:
-        return self.groups.total(event)
 
     def input(self, name: str) -> Floats:
         if name not in self._inputs:
@@ -201,7 +198,7 @@ class Totals:
         if self.profile.processes["wall_seconds"].isna().all():
             return groups.over_ranks(groups.column("self_seconds"), "max")
         paths = rows.loc[rows["path"] != NONE, ["path", "self_seconds"]]
-        paths["cell"] = groups.locate_kept(rows)[rows["path"] != NONE]
+        paths["cell"] = groups.locate(rows)[rows["path"] != NONE]
         most = paths.groupby(["cell", "path"])["self_seconds"].max()
         sums = groups.combine(most, most.index.get_level_values("cell").to_numpy(), "sum")
         sums = np.minimum(sums, self.input("elapsed_seconds"))

@@ -15,8 +15,14 @@ import pandas as pd
 
 from perf_helper.analysis.engine import Derivation, Engine
 from perf_helper.analysis.groups import Groups
-from perf_helper.analysis.one_run.extrapolate import extrapolate, is_steady, kind_of
-from perf_helper.analysis.one_run.similarity import Sample, Threads, compare_threads
+from perf_helper.analysis.one_run.extrapolate import (
+    Sample,
+    Threads,
+    compare_threads,
+    extrapolate,
+    is_steady,
+    kind_of,
+)
 from perf_helper.analysis.totals import Totals
 from perf_helper.model.arrays import Floats, Ints, Mask, in_any_pass, known, mean_where
 from perf_helper.model.bounds import Bounded
@@ -69,14 +75,10 @@ class EstimatedTotals(Totals):
         self._rows, self._cells = groups.tables[_TABLE], groups.cells(_TABLE)
         self._has_sets = groups.combine(self._rows["set"] != NONE, self._cells, "any")
         self._samples: dict[bytes, Sample] = {}
-        self._measured: dict[str, Floats] = {}
         self.is_auto = bool(self._rows["wait_seconds"].notna().any())
         self.estimates: dict[str, Estimate] = {}
         for event in sorted(self.events):
-            self._measured[event] = self._estimate(event, groups.total(event))
-
-    def add_up(self, event: str) -> Floats:
-        return self._measured[event]
+            self._counts[event] = self._estimate(event, groups.total(event))
 
     def _estimate(self, event: str, totals: Floats) -> Floats:
         groups, scope = self.groups, self.profile.event(event).scope
