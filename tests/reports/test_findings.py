@@ -206,8 +206,8 @@ def test_each_caller_is_relieved_of_its_own_calls(analyse):
         stalled(80, 5, 1),  # 4 s nested, and no stall of its own
         stalled(80, 5, 2),  # 1 s nested, and 3 s of its own
         row(shared, section=3, seconds=5, calls=2),
-        path("1/3", seconds=4),
-        path("2/3", seconds=1),
+        path("1/3", stalled(100, 4, 3)[1], seconds=4),
+        path("2/3", stalled(100, 1, 3)[1], seconds=1),
     )
     assert gains(analyse(log))[:2] == [(3, "memory_bound", 5), (2, "memory_bound", 3)]
 
