@@ -10,10 +10,10 @@
 int main(int argc, char **argv) {
     if (argc != 4)
         return 2;
-    long sections = strtol(argv[1], NULL, 10), threads = strtol(argv[2], NULL, 10);
+    long sections = strtol(argv[1], NULL, 10);
     time_t end = time(NULL) + strtol(argv[3], NULL, 10);
     perf_initialize();
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(strtol(argv[2], NULL, 10))
     for (long i = 0; i < sections; i++) {
         char name[32];
         snprintf(name, sizeof name, "kernel%ld", i);

@@ -57,8 +57,7 @@ void ph_resolve_code(struct ph_event *event, uint64_t code, const struct ph_cpu 
 // The rest is in sysfs_events.c.
 void ph_resolve_sysfs_event(struct ph_event *event, const struct ph_cpu *cpu);
 
-// The event's PMU directory, or all of NAME_0, NAME_1, ... On success the caller must call
-// globfree.
+// The event's PMU directory, or all of NAME_0, NAME_1, ... The caller then calls globfree.
 bool ph_pmu_instances(struct ph_event *event, glob_t *directories);
 
 // Fills in the event's encoding, scale and unit for one instance, or its refusal.

@@ -1,3 +1,4 @@
+// The core's side of extension.h.
 #include "session.h"
 
 static void before_exit(void) {

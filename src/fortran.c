@@ -43,7 +43,7 @@ static inline int by_name(const char *name, int length, int (*call)(int)) {
                                                : by_name_slowly(name, length, call);
 }
 
-static int same(int id) {
+static int just_the_id(int id) {
     return id;
 }
 
@@ -76,7 +76,7 @@ void perf_f_initialize(void) {
 }
 
 int32_t perf_f_section_id_(const char *name, int length) {
-    return by_name(name, length, same);
+    return by_name(name, length, just_the_id);
 }
 
 void perf_f_name_i4_(const int32_t *id, const char *name, int length) {

@@ -14,12 +14,10 @@ struct ph_register {
 };
 
 struct ph_group {
-    long bytes,
-        reads; // The size of one read, or 0 if there is nothing to read; how many were made.
-    uint64_t time_not_running,
-        running; // Enabled minus running time, and running time, at the last read.
-    uint64_t last_read,
-        trusted_ticks; // In ticks. After a longer pause, the descriptor is checked first.
+    long bytes;                         // Of one read; 0 if there is nothing to read.
+    long reads;                         // By system call, so far.
+    uint64_t time_not_running, running; // As the last read gave them.
+    uint64_t last_read, trusted_ticks;  // After a longer pause, the descriptor is checked first.
     int count, fds[PH_GROUP_EVENTS];
     // The sum of the pages' sequence locks at the last refresh. Each only grows, so an equal sum
     // means that none has moved.
@@ -94,7 +92,8 @@ static inline bool ph_group_read(struct ph_group *group, uint64_t *values, uint6
     return true;
 }
 
-bool ph_registers_map(struct ph_group *group), ph_registers_refresh(struct ph_group *group);
+bool ph_registers_map(struct ph_group *group);
+bool ph_registers_refresh(struct ph_group *group);
 void ph_registers_unmap(struct ph_group *group);
 
 // Reads the registers themselves. Fails if the kernel has touched any event since the last

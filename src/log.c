@@ -228,9 +228,10 @@ static void put_path_details(struct ph_path *path) {
     put_number("reentries", path->is_call ? 0 : (long)path->reentries);
     put_number("serial", path->is_serial);
 #define TOTAL(total, key, is_time)                                                                 \
-    if (path->totals[total])                                                                       \
-        is_time ? put_seconds(key, path->totals[total])                                            \
-                : put_number(key, (long)path->totals[total]);
+    if (path->totals[total] && (is_time))                                                          \
+        put_seconds(key, path->totals[total]);                                                     \
+    else                                                                                           \
+        put_number(key, (long)path->totals[total]);
 #include "totals.def"
     if (path->team_ticks)
         put_seconds("team_seconds", path->team_ticks);

@@ -69,7 +69,7 @@ struct ph_launch ph_launch(void);
 // The rest is in openmp.c, and works without a runtime too.
 extern int (*_Atomic ph_in_parallel)(void);
 bool ph_has_openmp(void);
-void ph_openmp_forget(void); // LLVM's aborts if a thread calls it while the process exits.
+void ph_openmp_forget(void); // LLVM's runtime aborts if it is called while the process exits.
 
 // The caller's slot in its teams: its thread number in the outermost, plus 65,536 times that in the
 // next, and so on. `otherwise` outside parallel regions. This also finds a runtime that was loaded

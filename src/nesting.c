@@ -23,8 +23,8 @@ void ph_find_missed_stops(const struct ph_thread *thread, int occasion) {
         path->open = path->section;
         path->missed_stop =
             path->open && (path->call.reentered || path->call.orphaned || path->call.origin);
-        bool comparable =
-            occasion == PH_ORDERLY_END && path->calls && path->section->kind == PH_MARKED;
+        bool comparable = occasion == PH_ORDERLY_END && path->calls && path->open &&
+                          path->section->kind == PH_MARKED;
         for (struct ph_path *child = path->first_child; child; child = child->next_sibling)
             path->missed_stop |= comparable && child->calls && child->first_seen >= path->began;
     }
@@ -54,11 +54,12 @@ static struct ph_path *caller_of(const struct ph_path *path, bool on_its_thread)
 int ph_trace_path(const struct ph_path *path, struct ph_section ***sections) {
     static struct ph_section *found[LONGEST_PATH];
     int first = LONGEST_PATH, count = 0;
+    struct ph_section *own = path->section;
     for (const struct ph_path *step = path; step && first > 0; step = caller_of(step, false))
         found[--first] = step->section;
     for (int i = first; i < LONGEST_PATH; i++)
         found[i]->listed = false;
-    for (int i = first; !path->section->listed; i++) {
+    for (int i = first; !own->listed; i++) {
         if (!found[i]->listed)
             found[count++] = found[i];
         found[i]->listed = true;

@@ -33,7 +33,8 @@ extern struct ph_phase {
 // perf_helper.c: the slow paths of start and stop. Between ph_enter and ph_leave, the caller has
 // its ph_thread to itself. ph_enter gives NULL, and has left again, if there is none.
 struct ph_thread *ph_enter(bool starting);
-int ph_start_slowly(int id, bool by_team), ph_stop_slowly(int id);
+int ph_start_slowly(int id, bool by_team);
+int ph_stop_slowly(int id);
 
 static inline int ph_leave(int result) {
     atomic_store_explicit(&ph_self.busy, NULL, memory_order_release);
@@ -66,7 +67,8 @@ int ph_real_sigaction(int number, const struct sigaction *action, struct sigacti
 void ph_after_sigaction(int number, struct sigaction *previous);
 bool ph_can_hide_handlers(void);
 void ph_signals_catch(bool catching);
-void ph_snapshots_start(void), ph_snapshots_stop(bool forked);
+void ph_snapshots_start(void);
+void ph_snapshots_stop(bool forked);
 struct ph_usage ph_usage(void);
 long ph_observe_thread(struct ph_thread *thread);
 extern _Atomic long ph_own_bytes_written;
@@ -81,6 +83,5 @@ int ph_trace_path(const struct ph_path *path, struct ph_section ***sections);
 struct ph_text ph_log_block(int occasion);
 void ph_log_line(const char *format, ...) PH_PRINTF(1);
 void ph_output_locate(void);
-int ph_output_save(const char *path, int flags,
-                   const struct ph_text *block); // Returns 0 or an errno.
+int ph_output_save(const char *path, int flags, const struct ph_text *block); // 0 or an errno
 void ph_output_write(int occasion);

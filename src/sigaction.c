@@ -35,8 +35,8 @@ PH_WEAK sighandler_t signal(int number, sighandler_t handler) {
 
 // What `signal` means in strict ISO C.
 PH_WEAK sighandler_t __sysv_signal(int number, sighandler_t handler) {
-    struct sigaction previous,
-        action = {.sa_handler = handler, .sa_flags = SA_RESETHAND | SA_NODEFER};
+    struct sigaction previous;
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESETHAND | SA_NODEFER};
     return sigaction(number, &action, &previous) == 0 ? previous.sa_handler : SIG_ERR;
 }
 #else

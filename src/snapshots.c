@@ -7,7 +7,7 @@
 enum {
     RUN_PER_COST = 250, // All snapshots together may take 0.4% of the run so far.
     RANK_NS = 6000000,  // The pause grows by this for each rank: to a minute at 10,000.
-    // A snapshot's cost is foreseen in count lines, whose time is a guess until the first one.
+    // A snapshot's cost is predicted in lines of the log. A line's time is a guess at first.
     FILE_LINES = 100,
     ROW_LINES = 3,
     FIRST_LINE_NS = 1500,
@@ -26,12 +26,11 @@ static long count_threads(void) {
     return stat("/proc/self/task", &tasks) == 0 ? (long)tasks.st_nlink - 2 : LONG_MAX;
 }
 
-// An open call changes all the time, since its time so far is in the log.
 static bool has_changed(const struct ph_thread *thread) {
     const struct ph_path *path = thread->paths;
     while (path && path->began < snapshots.saved_ticks)
         path = path->next;
-    return path || (thread->owner && thread->innermost->outer);
+    return path;
 }
 
 static void save(struct ph_text block) {
@@ -54,13 +53,15 @@ static uint64_t try_snapshot(uint64_t age_ns) {
     ph_lock();
     uint64_t spent = ph_phase.snapshot_ns, lines = FILE_LINES;
     bool paused = ph_phase.state == PH_RUNNING && ph_threads_pause(false), changed = false;
+    bool has_open_call = false;
     for (struct ph_thread *thread = ph_phase.threads; thread && paused; thread = thread->next) {
         lines += (uint64_t)thread->path_count * (ROW_LINES + thread->group.count);
         changed = changed || has_changed(thread);
+        has_open_call |= thread->owner && thread->innermost->outer;
     }
     struct ph_text block = {0};
     if (changed && (spent + lines * snapshots.line_ns) * RUN_PER_COST <= age_ns) {
-        snapshots.saved_ticks = ph_ticks();
+        snapshots.saved_ticks = has_open_call ? 0 : ph_ticks(); // An open call keeps changing.
         block = ph_log_block(PH_SNAPSHOT);
     }
     ph_threads_resume();
@@ -74,8 +75,7 @@ static uint64_t try_snapshot(uint64_t age_ns) {
 }
 
 // A young job gets snapshots more often, so that one setting serves short and long ones. A job of
-// many ranks gets them less often, and each process shortens its pauses at random to be out of
-// step.
+// many ranks gets them less often. Pauses are shortened at random, so that ranks are out of step.
 static uint64_t next_pause(uint64_t age_ns, unsigned *seed) {
     struct ph_launch launch = ph_phase.launch;
     uint64_t ranks = launch.ranks > 0 ? launch.ranks : 4 * MAX(launch.rank, 0); // Else a guess.
