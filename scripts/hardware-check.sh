@@ -291,7 +291,7 @@ judge_kernels() {
     scalar_rules='little_simd|scalar_fp|little_sve'
 
     judge_kernel streaming "$memory_events" 'bandwidth_bound|near_peak_bandwidth' "$memory_rules"
-    judge_kernel pointer_chase "$memory_events" latency_bound "$memory_rules"
+    judge_kernel pointer_chase "$memory_events" 'latency_bound|memory_latency' "$memory_rules"
     judge_kernel dependent_chain "$stall_events" 'fp_wait|vector_queue' "$core_rules"
     judge_kernel random_branches 'BR_MIS_PRED.*|branch-misses' \
         'bad_speculation|branch_wait|mispredictions[a-z_0-9]*'

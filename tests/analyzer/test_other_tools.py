@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 
-from analyzer.synthetic import block, codes, metric, row
+from analyzer.synthetic import block, codes, count, metric, row
 from perf_helper.analysis import load
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.fields import COUNT, COVERAGE
@@ -168,6 +168,7 @@ def test_perf_stat(read, form):
 def test_a_perf_line_that_cannot_be_read_is_named(read):
     for text in (PERF_CSV.replace("1000000000", "1E9"), PERF_TEXT.replace("46,175", "46k")):
         assert "damaged" in codes(read(text))
+    assert "damaged" in codes(read(PERF_JSON.replace("msec", "Msec", 1)))
 
 
 def perf(*lines):
@@ -185,6 +186,105 @@ def test_perf_groups_divide_within_themselves(analyse):
     analysis = analyse(text, cpu="neoverse-n2")
     store, loads = metric(analysis, "store_percentage"), metric(analysis, "load_percentage")
     assert (store.value, loads.value, loads.status) == (10, 30, "estimate")
+
+
+def test_generic_events_are_the_arm_events_that_the_kernel_uses(read):
+    names = {
+        "branches": "BR_RETIRED",
+        "L1-dcache-loads": "L1D_CACHE",
+        "L1-icache-load-misses": "L1I_CACHE_REFILL",
+        "LLC-loads": "LL_CACHE_RD",
+        "LLC-load-misses": "LL_CACHE_MISS_RD",
+        "dTLB-load-misses": "L1D_TLB_REFILL",
+        "iTLB-loads": "L1I_TLB",
+    }
+    lines = [f"{number} {name}" for number, name in enumerate(names, 1)]
+    expected = {event: [number] for number, event in enumerate(names.values(), 1)}
+    # Two names of one event are two readings of it.
+    profile = read(perf(*lines, "10 cache-misses", "12 L1-dcache-load-misses"), "graviton3")
+    assert counts_of(profile) == {**expected, "L1D_CACHE_REFILL": [11]}
+
+
+def current_perf(seconds, error, heading="'./a' (4 runs)"):
+    """The default output of a recent perf on Arm, with -r."""
+    return f""" Performance counter stats for {heading}:
+                 0      context-switches:u   #  0.0 cs/sec  cs_per_second
+     8,000,000,000      cpu-cycles           #  2.8 GHz  cycles_frequency  ( +-  0.20% )  (30.00%)
+     6,000,000,000      stalled-cycles-backend  #  0.75 backend_cycles_idle  ( +- 1.00% )  (30.00%)
+     6,010,000,000      stalled-cycles-backend  #  0.60 stalled_cycles_per_instruction     (23.00%)
+                        TopdownL1            #  1.5 percent of slots  bad_speculation  (7.00%)
+                                             #  2.5 percent of slots  frontend_bound   (7.00%)
+                                             # 16.0 percent of slots  retiring         (15.00%)
+                                             # 80.0 percent of slots  backend_bound    (15.00%)
+
+       {seconds:.6f} +- {error:.6f} seconds time elapsed  ( +-  1.00% )
+"""
+
+
+def test_current_perf_is_one_pass_with_its_own_spread_and_topdown(analyse):
+    analysis = analyse(current_perf(3, 0.03).rstrip(), cpu="neoverse-v3")
+    assert (len(analysis.profile.passes), codes(analysis)) == (1, {"not-counted"})
+    seconds = metric(analysis, "seconds")
+    assert (seconds.value, seconds.samples, seconds.stdev) == (3, 4, 0.06)  # 0.03 x sqrt(4)
+    stalls, slots = metric(analysis, "backend_stalled_cycles"), metric(analysis, "backend_bound")
+    assert (stalls.value, slots.value, slots.status) == (75, 80, "estimate")
+    assert "30%" in stalls.note and "as perf stat gave it" in slots.note
+    assert metric(analysis, "context_switches_per_second").status == "missing"
+
+
+def test_diff_uses_perfs_spread_and_no_other(command, save):
+    def diff(before, after, *options):
+        status, out, _ = command("diff", *options, save(before, "a.txt"), save(after, "b.txt"))
+        return status, " ".join(out.split())
+
+    assert (
+        "+-2.0% 2.70 +-2.2% 1.11x faster" in diff(current_perf(3, 0.03), current_perf(2.7, 0.03))[1]
+    )
+    assert "within spread" in diff(current_perf(3, 0.3), current_perf(2.7, 0.3))[1]
+    groups = perf("90 r1b (50.10%)", "9 r71 (50.10%)", "60 r70 (49.90%)", "200 r1b (49.90%)")
+    out = diff(groups, groups.replace("2.000", "1.000"))[1]
+    assert "1 pass," in out and "faster (one sample)" in out
+    for heading in ("'system wide'", "process id '5'"):
+        window = current_perf(3, 0.03, heading)
+        status, out = diff(window, window, "--fail-over", "5")
+        assert (status, "same" in out.split("Warnings")[0], "fixed window" in out) == (
+            3,
+            False,
+            True,
+        )
+
+
+@pytest.mark.parametrize(
+    ("line", "notices"),
+    [
+        ("3000.00,msec,task-clock,1,100.00,1.500,CPUs_utilized", set()),
+        ("3000.00,msec,task-clock,1,100.00,1.5,CPUs  CPUs_utilized", {"no-elapsed"}),  # +-3%
+        (
+            '{"counter-value" : "3000.000000", "unit" : "msec", "event" : "task-clock", '
+            '"metric-value" : "1.500000", "metric-unit" : "CPUs  CPUs_utilized"}',
+            set(),
+        ),
+    ],
+)
+def test_elapsed_time_from_cpus_utilized(read, line, notices):
+    profile = read(f"{line}\n", "generic")
+    assert (profile.rows["seconds"].tolist(), codes(profile)) == ([2], notices)
+
+
+@pytest.mark.parametrize(
+    ("text", "end"),
+    [
+        (PERF_CSV, "\n180"),
+        (PERF_CSV, "46175,,r"),
+        (PERF_CSV, "1000000000,25.0"),
+        (PERF_JSON, '"r3", "pc'),
+        (PERF_JSON, PERF_JSON.split("\n")[7] + "\n"),
+        (PERF_TEXT, "46,1"),
+    ],
+    ids=["count", "event", "coverage", "json", "interval", "text"],
+)
+def test_perf_cut_off(read, text, end):
+    assert "cut-off" in codes(read(text[: text.index(end) + len(end)]))
 
 
 def test_perf_by_cpu_thread_and_socket(read):
@@ -269,7 +369,7 @@ def test_appended_perf_runs_keep_their_own_times(read, run):
 def test_perf_groups_in_csv_are_one_run(read):
     rows = [f"S{n},4,{n + 1},,{event},1,50.00,,\n" for n in (0, 1) for event in ("r8", "r8")]
     profile = read("".join(rows))
-    assert (len(profile.passes), counts_of(profile)) == (2, {"INST_RETIRED": [1, 2, 1, 2]})
+    assert (len(profile.passes), counts_of(profile)) == (1, {"INST_RETIRED": [1, 2]})
 
 
 def test_one_time_for_all_threads_shows_no_balance(analyse):
@@ -392,6 +492,25 @@ def likwid(region="solve", thread=0):
     )
 
 
+def test_likwid_on_neoverse_v2(analyse):
+    def on_v2(*rows):
+        table = "".join(f"| {event} | X | {first} | {second} |\n" for event, first, second in rows)
+        return (
+            "CPU type:\tNvidia Grace\nRegion a, Group 1: MEM\n| Region Info | Core 0 | Core 1 |\n"
+            "| RDTSC Runtime [s] | 2.0 | 2.0 |\n| call count | 1 | 1 |\n"
+            f"| Event | Counter | Core 0 | Core 1 |\n{table}+---+\n"
+        )
+
+    memory = on_v2(("CMEM_RD_DATA", 0, 10**9), ("CMEM_WR_TOTAL_BYTES", 0, 8 * 10**9))
+    assert metric(analyse(memory), "mem_gbs").value == (32 + 8) / 2
+    # LIKWID calls Graviton4 a Grace too. One of these counters has wrapped around at 48 bits.
+    wrapped = on_v2(("CPU_CYCLES", 2**48, 5 * 10**9), ("INST_RETIRED", 10**9, 10**9))
+    analysis = analyse(wrapped, cpu="graviton4")
+    assert (metric(analysis, "seconds").status, codes(analysis)) == ("ok", {"wrapped"})
+    assert count(analysis, "CPU_CYCLES").status == "suspect"
+    assert "wrapped around" in metric(analysis, "ipc").note
+
+
 def test_likwid_under_mpi(read):
     output = likwid("a|b|c") + likwid("io")
     profile = read(labelled("{}: ", output, output))
@@ -468,6 +587,7 @@ def test_a_report_is_of_one_tool(save, tmp_path):
         (PERF_CSV.replace("12000000000", "1.2E+10"), "spreadsheet"),
         (PERF_CSV.replace("46175", '"46,175"'), "spreadsheet"),
         (perf(), "has no counts"),
+        ("Stage 1 (Topdown metrics)\n=====\n", "holds topdown-tool's metrics"),
         ("step 1... " + PERF_CSV.split("\n", 2)[2], "Other output has run into"),
         (PERF_CSV.replace(",", ":"), "separated by ':'"),
         (PERF_CSV.replace(",", " "), "separated by ' '"),

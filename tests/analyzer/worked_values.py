@@ -65,7 +65,9 @@ BUS_WRITE_TOTAL_CMG3=0.03 IMP_STALL_BACKEND_IQ_LS=0.08 IMP_STALL_BACKEND_IQ_SX=0
 IMP_STALL_BACKEND_IQ_MX=0.02 IMP_STALL_BACKEND_IQ_VX=0.06
 amd_umc/event=0xa,rdwrmask=1/=0.5 amd_umc/event=0xa,rdwrmask=2/=0.125
 FLA_VAL_FOR_PRD=1 FLB_VAL_FOR_PRD=0.625 FETCH_BUBBLE=2 MEM_STALL_L1MISS=1.4 MEM_STALL_L2MISS=1
-CPU_SLOT=32 STALL_SLOT_FRONTEND_WITHOUT_MISPRED=4
+L2D_CACHE_INVAL=0.006 L1D_CACHE_INVAL=0.008 L2D_CACHE_BTC=0.01 STREX_SPEC=0.02 STREX_FAIL_SPEC=0.005
+RC_ST_SPEC=0.004 CAS_NEAR_SPEC=0.003 CAS_FAR_SPEC=0.001 IMP_NEAR_CAS=0.002 NEAR_CAS=0.007
+FAR_CAS=0.001 STREX_PASS_SPEC=0.015 CPU_SLOT=32 STALL_SLOT_FRONTEND_WITHOUT_MISPRED=4
 """)
 
 # What each kind of CPU must give, and nothing else. Lines have 64 bytes, and SVE 128 bits, unless
@@ -75,7 +77,7 @@ _ANY = """
 seconds=0.002 self_seconds=0.0015 calls=4 imbalance=1 overhead_percentage=1 ghz=2 ipc=1.25
 cpu_utilization=75 page_faults_per_second=150000 context_switches_per_second=5000
 migrations_per_second=1000 rank_imbalance=1 thread_imbalance=1 shortest_call_seconds=0.0001
-longest_call_seconds=0.0009 wait_seconds=nan mpi_seconds=nan mpi_calls=nan
+longest_call_seconds=0.0009 wait_seconds=nan mpi_seconds=nan mpi_calls=nan total_ghz=2
 """
 _ARM = f"""{_ANY}
 l1d_cache_mpki=40 l1i_cache_mpki=3 l1i_cache_miss_ratio=0.015 l2_cache_mpki=25
@@ -88,9 +90,11 @@ _STALLS = " frontend_stalled_cycles=25 backend_stalled_cycles=50 "
 _WITH_TLBS = f"""{_ARM}
 l1d_cache_miss_ratio=0.1 l1d_tlb_miss_ratio=0.02 l1i_tlb_miss_ratio=0.005 l2_tlb_mpki=1.8
 l2_tlb_miss_ratio=0.15 dtlb_mpki=1.5 dtlb_walk_ratio=0.003 itlb_mpki=0.4 itlb_walk_ratio=0.0025
+l2_tlb_refills_per_second=4.5e6 invalidations_pkc=1.5 atomics_pkc=6
 """
 _ARM_8_2 = f"""{_WITH_TLBS} {_STALLS}
 ll_cache_read_mpki=6 ll_cache_read_miss_ratio=0.3 ll_cache_read_hit_ratio=0.7
+exclusive_failure_percentage=25
 """
 _TRAFFIC = " l1d_refill_gbs=6.4 l1d_writeback_gbs=2.24 l2_refill_gbs=4 l2_writeback_gbs=0.8 "
 _FLOPS = """
@@ -139,6 +143,7 @@ gflops=8 sve_flop_percentage=75 fp_ops_per_cycle=4 sve_fp_ops_per_cycle=3
 _V2 = _ARM_9 + "retiring=43.875 bad_speculation=8.875 frontend_bound=17.75 backend_bound=28.25 "
 _V2 += "backend_stalled_slots=31.25 "
 _V3 = _THIRD_NEOVERSE + "retiring=53.1 bad_speculation=8.4 frontend_bound=12.5 backend_bound=25 "
+_V3 += "atomics_pkc=6.5 "
 _EARLY_N2 = _ARM_9 + "retiring=34.2 bad_speculation=7.8 frontend_bound=9 backend_bound=47"
 _EARLY_N2 += " backend_stalled_slots=50"
 # Of 0.6 M requests to memory, 0.1 M are retries, which leaves 32 MB.
@@ -147,7 +152,7 @@ _GRAVITON3 = _V1 + "mem_gbs=12.8 arithmetic_intensity=0.5"
 # By CPU and MIDR.
 EXPECTED = {
     ("generic", None): _NOT_ARM,
-    ("generic", "0x510f8000"): _ARM_8_2 + _FLOPS,
+    ("generic", "0x510f8000"): _ARM_8_2 + _FLOPS + "memory_stalled_cycles=24",
     ("zen4", None): _NOT_ARM + "mem_gbs=16 mem_read_gbs=12.8 mem_write_gbs=3.2",
     ("cortex-a76", None): _A76,
     ("cortex-a78", None): _A76 + "memory_stalled_cycles=24",
@@ -169,10 +174,11 @@ EXPECTED = {
     # Flushes take 2.5% of cycles.
     ("neoverse-n3", None): f"""{_THIRD_NEOVERSE}
         retiring=16.2 bad_speculation=4.3 frontend_bound=27.5 backend_bound=50
-        integer_dp_percentage=29.5 branch_percentage=13""",
+        integer_dp_percentage=29.5 branch_percentage=13 atomics_pkc=7""",
     ("neoverse-v3", None): _V3,
     ("graviton5", None): _V3 + "mem_gbs=12.8 arithmetic_intensity=0.3125",
     ("cortex-a72", None): f"""{_ARM} {_TRAFFIC} {_PAPI} l1d_cache_miss_ratio=0.1
+        invalidations_pkc=2 atomics_pkc=5 exclusive_failure_percentage=25
         branch_mpki=8 branch_misprediction_ratio=0.05 PAPI_TOT_IIS=8e6 PAPI_FP_INS=32e4
         PAPI_VEC_INS=48e4 PAPI_LD_INS=21e5 PAPI_SR_INS=99e4 PAPI_BR_INS=104e4 PAPI_L1_DCM=19e4
         PAPI_L1_DCR=13e5 PAPI_L1_DCW=6e5 PAPI_L1_DCA=19e5 PAPI_L2_DCM=125e3 PAPI_L2_DCH=375e3
@@ -180,6 +186,7 @@ EXPECTED = {
     # Of 16 M slots, 9 M retire, 1 M are thrown away and 10 M stall, which is more than there are.
     ("ampereone", None): f"""{_WITH_TLBS} backend_stalled_cycles=50 memory_stalled_cycles=24
         retiring=56.25 bad_speculation=6.25 backend_bound=62.5 frontend_bound=-25
+        exclusive_failure_percentage=25
         branch_direct_ratio=0.8 branch_return_ratio=0.06""",
     # Of 16 M slots, 5 M retire, 3 M are thrown away and 2 M are empty.
     ("kunpeng920", None): f"""{_ARM_8_2} memory_stalled_cycles=25 l2_stalled_cycles=10
@@ -187,7 +194,8 @@ EXPECTED = {
         branch_return_ratio=0.06""",
     # Of 32 M slots, 48.75% are used, and 90% of operations retire.
     ("vera", None): f"""{_ARM_8_2} {_SVE} {_PRECISIONS} {_STALL_DETAIL}
-        retiring=43.875 bad_speculation=12.375 frontend_bound=12.5 backend_bound=31.25""",
+        retiring=43.875 bad_speculation=12.375 frontend_bound=12.5 backend_bound=31.25
+        atomics_pkc=8""",
     # 16 M FLOP at 256 bits. Of 32 M lanes in pipe A and 20 M in pipe B, 24 M and 10 M are active.
     ("monaka", None): f"""{_WITH_TLBS} {_STALLS} {_CYCLE_ACCOUNTING} {_PRECISIONS}
         gflops=8 dp_gflops=4.25 sp_gflops=2.55 hp_gflops=1.2 sve_flop_percentage=75
@@ -195,7 +203,7 @@ EXPECTED = {
         sve_predicate_percentage=25 neon_all_percentage=9 sve_all_percentage=17 vector_percentage=26
         fla_busy_percentage=50 flb_busy_percentage=25 fla_active_lanes_percentage=75
         flb_active_lanes_percentage=50 active_lanes_percentage=65.3846153846
-        active_gflops=5.23076923077 l1d_demand_mpki=18""",
+        active_gflops=5.23076923077 l1d_demand_mpki=18 invalidations_pkc=2.5 atomics_pkc=5""",
     # 28 M FLOP; 0.1 M corrected L2 misses; a million 256-byte lines are 128 GB/s.
     ("a64fx", None): f"""{_ARM} {_STALLS} {_PAPI} {_CYCLE_ACCOUNTING}
         l2_tlb_mpki=1.8 l2_tlb_miss_ratio=0.15 nonsve_fp_ops_per_cycle=1 sve_predicate_percentage=25

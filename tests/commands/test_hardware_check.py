@@ -82,6 +82,7 @@ def folder(tmp_path):
             kernel("pointer_chase", STALL_BACKEND=2.9e9, STALL_BACKEND_MEM=2.8e9),
             kernel("dependent_chain", STALL_BACKEND=1e6),
             kernel("streaming", L2D_CACHE_REFILL=0),
+            kernel("false_sharing", L2D_CACHE_REFILL=1e7, L2D_CACHE_INVAL=1e7),
         ),
     }
     (tmp_path / "kernels").mkdir()
@@ -105,7 +106,8 @@ def test_a_folder_is_judged_elsewhere(folder):
         "kernel pointer_chase": "PARTLY",  # without memory traffic, latency looks like bandwidth
         "kernel dependent_chain": "FAIL",
         "kernel streaming": "NOT COUNTED",
-        "kernel false_sharing": "NOT RUN",
+        "kernel false_sharing": "PASS",
+        "kernel scalar_code": "NOT RUN",
     }
     found = verdicts(done.stdout)
     assert {check: found[check] for check in expected} == expected

@@ -4,15 +4,16 @@ The A64FX percentages are those of kernels in RIKEN-RCCS/A64FX_Tuning_Documents,
 found the causes. The Neoverse ones are made up.
 """
 
+import random
+import re
 from itertools import cycle
 
 import pytest
 
 from analyzer.synthetic import block, process, row
-from analyzer.test_other_tools import fapp, perf
+from analyzer.test_other_tools import fapp, likwid, perf
 from analyzer.worked_values import table
 from perf_helper.advice.changes import FindingChanges
-from perf_helper.advice.deeper import look_deeper
 from perf_helper.analysis.breakdowns import choose_breakdown
 from reports.test_findings import findings, found, streaming
 
@@ -94,7 +95,7 @@ def test_a_finding_says_what_would_look_deeper_until_that_is_counted(analyse):
         analysis = analyse(kernel(KERNELS["ffx"][0], passes))
         return found(analysis)[0].next_step
 
-    assert step(slice(3)).endswith("run with --metrics summary,tuning.")
+    assert step(slice(3)).endswith("run --metrics summary,tuning -- COMMAND`.")
     assert "--metrics" not in step(slice(None))
 
 
@@ -161,7 +162,7 @@ def test_whole_waits_speak_where_their_parts_are_missing(analyse):
     assert list(findings(analyse(swept(map(table, [TOP_LEVEL, misses]), "a64fx")))) == ["load_wait"]
     (arithmetic,) = found(analyse(kernel(KERNELS["elecur"][0], slice(2))))
     assert arithmetic.text == "38% of cycles wait on floating-point or integer results."
-    assert arithmetic.next_step.endswith("run with --metrics summary.")
+    assert arithmetic.next_step.endswith("run --metrics summary -- COMMAND`.")
 
 
 def test_the_bar_needs_no_slight_part_and_tells_prefetches_from_l1(analyse):
@@ -174,10 +175,9 @@ def test_the_bar_needs_no_slight_part_and_tells_prefetches_from_l1(analyse):
 def test_users_of_other_tools_hear_which_passes_or_events_to_add(analyse):
     # EU_COMP_WAIT is in pa2, with the other whole waits. Its parts are in pa6, and branches in pa7.
     waits = analyse(fapp({"0x0189": 6 * 10**8}))
-    assert found(waits)[0].next_step.endswith("fapp's pa1, pa2, pa6, pa7 into the same folder.")
-    total = analyse(perf("1000 cycles", "800 instructions"), cpu="graviton2")
-    assert found(total)[0].next_step.startswith("To look deeper, also count STALL_FRONTEND, ")
-    assert "--metrics" not in look_deeper(total, ["tuning", "cache"])
+    assert found(waits)[0].next_step.endswith("pa1, pa2, pa4, pa6, pa7 into the same folder.")
+    cycles = analyse(likwid(), cpu="graviton2")
+    assert found(cycles)[0].next_step.startswith("To look deeper, also count INST_RETIRED, STALL_")
 
 
 def test_stalled_slots_speak_without_the_count_of_mispredictions(analyse):
@@ -231,3 +231,142 @@ NO_SVE = "FP_SCALE_OPS_SPEC=0 FP_FIXED_OPS_SPEC=100;"
 )
 def test_the_same_causes_on_neoverse(analyse, cpu, passes, rule):
     assert list(findings(analyse(swept(map(table, passes.split(";")), cpu)))) == [rule]
+
+
+def perf_stat(counts, threads=1, heading="'./app 3'"):
+    """One second of perf stat. Counts are per 1,000 cycles, and `-` is `<not supported>`."""
+    lines = [f"{1000 * threads:.2f} msec task-clock"]
+    for event, count in (word.split("=") for word in counts.split()):
+        text = "<not supported>" if count == "-" else f"{float(count) * 2.5e6 * threads:.0f}"
+        lines.append(f"{text} {event}")
+    return perf(*lines).replace("'a'", heading).replace("2.000000000", "1.000000000")
+
+
+SLOW = "cycles=1000 instructions=500 stalled-cycles-backend=700 "
+
+FAST = "cycles=1000 instructions=2000 "
+
+
+@pytest.mark.parametrize(
+    ("cpu", "threads", "counts", "rules"),
+    [
+        # Memory
+        ("graviton2", 1, SLOW + "l2d_cache_refill=20", "l2_misses"),
+        ("graviton2", 1, SLOW + "LLC-load-misses=5", "ll_misses"),
+        ("a72", 1, "cycles=1000 instructions=300 cache-misses=20", "l1_misses"),
+        ("graviton2", 1, SLOW + "cache-misses=30 l2d_cache_refill=0.2", "l1_misses_in_l2"),
+        ("graviton3", 1, SLOW + "stall_backend_mem=600 l2d_cache_refill=3", "memory_latency"),
+        ("graviton3", 8, SLOW + "stall_backend_mem=600 l2d_cache_refill=30", "memory_bound"),
+        ("graviton3", 1, "L1-dcache-loads=100 L1-dcache-load-misses=20", "l1_misses_ratio"),
+        ("graviton3", 8, "L1-dcache-loads=100 L1-dcache-load-misses=2", "none"),
+        # Many misses that the core hides are no cause.
+        ("graviton3", 8, "cycles=1000 instructions=2500 cache-misses=90 r17=30", "none"),
+        # Stalls that are not on memory
+        ("graviton3", 8, SLOW + "stall_backend_mem=70", "core_bound_cycles"),
+        ("graviton2", 1, SLOW + "l2d_cache_refill=0.01", "core_bound_few_l2_misses"),
+        ("graviton2", 1, SLOW + "cache-misses=0.01", "core_bound_few_l1_misses"),
+        # Sharing: a suspect, confirmed, and ruled out in three ways
+        ("graviton2", 4, SLOW + "LLC-loads=3", "sharing_suspected_l2"),
+        ("graviton2", 4, SLOW + "cache-misses=4", "sharing_suspected_l1"),
+        ("grace", 4, SLOW + "stall_backend_mem=600 r17=0.3", "sharing_suspected"),
+        ("grace", 4, "L1-dcache-loads=100 L1-dcache-load-misses=9", "sharing_suspected_ratio"),
+        ("graviton2", 4, SLOW + "r17=3 r58=2.5", "shared_lines"),
+        ("graviton2", 4, SLOW + "r17=3 r58=0.01", "l2_misses"),
+        ("graviton2", 4, SLOW + "r17=3 dtlb_walk=2", "l2_misses table_walks"),
+        ("graviton2", 1, SLOW + "r17=3", "l2_misses"),
+        # Atomics and locks
+        ("graviton2", 8, SLOW + "strex_spec=4 strex_fail_spec=3", "contended_atomics"),
+        ("graviton2", 8, "cycles=1000 strex_spec=0.001 strex_fail_spec=0.0005", "none"),
+        ("graviton2", 1, SLOW + "strex_spec=30 strex_fail_spec=0", "atomics"),
+        ("graviton2", 8, "context-switches=0.02", "context_switches"),
+        # Instructions, branches and TLBs
+        ("graviton3", 1, FAST + "L1-icache-load-misses=40", "instruction_misses"),
+        ("graviton3", 1, FAST + "r1=40 stall_frontend=20", "none"),
+        ("graviton3", 1, FAST + "r1=0 r23=400", "frontend_stalls_without_misses"),
+        ("graviton3", 1, FAST + "branch-misses=14", "mispredictions_per_cycle"),
+        ("graviton3", 1, "branches=200 branch-misses=30", "mispredictions_ratio"),
+        ("graviton2", 1, "cycles=1000 instructions=1000 l2d_tlb_refill=3", "l2_tlb_misses"),
+        ("graviton2", 1, "cycles=1000 instructions=1000 itlb_walk=1", "table_walks_for_code"),
+        ("graviton2", 1, "cycles=1000 instructions=1000 dTLB-load-misses=50", "l1_tlb_misses"),
+        ("graviton2", 1, "l2d_tlb_refill=8", "l2_tlb_miss_rate"),
+        # No stalls, and no work
+        ("graviton4", 1, "cycles=1000 instructions=4000", "high_ipc"),
+        ("graviton2", 1, FAST + "r70=900 r71=300", "many_accesses_without_slots"),
+        ("graviton2", 1, "cycles=5 instructions=3 cache-misses=0.1", "mostly_idle"),
+    ],
+)
+def test_causes_in_perf_stat(analyse, cpu, threads, counts, rules):
+    assert list(findings(analyse(perf_stat(counts, threads), cpu=cpu))) == rules.split()
+
+
+def test_a_near_equivalent_is_named_and_gives_way_to_the_real_event(analyse):
+    generic = "cycles=1000 instructions=800 branch-misses=36"
+    assert findings(analyse(perf_stat(generic), cpu="graviton3")) == {
+        "mispredictions": "45 branches are mispredicted per 1,000 instructions "
+        "(estimated from BR_MIS_PRED)."
+    }
+    # The real event wins even where it shares no pass with the instructions.
+    both = analyse(perf_stat(generic) + perf_stat("cycles=1000 r22=32"), cpu="graviton3")
+    assert both.metric("branch_mpki").values.tolist() == [40]
+
+
+def test_naming_the_cpu_never_loses_a_finding(analyse):
+    generator = random.Random(1)
+    choices = {
+        "instructions": (200, 800, 2500),
+        "cache-misses": (1, 12, 60),
+        "LLC-loads": (0.01, 4),
+        "branch-misses": (1, 40),
+        "stalled-cycles-backend": (100, 550),
+        "stalled-cycles-frontend": (10, 300),
+    }
+    for _ in range(12):
+        events = ["instructions", *generator.sample(list(choices)[1:], 3)]
+        counts = " ".join(f"{event}={generator.choice(choices[event])}" for event in events)
+        text = perf_stat(f"cycles=1000 {counts}", generator.choice([1, 8]))
+        cpu = generator.choice(["graviton2", "graviton3", "grace", "neoverse-v3"])
+        unnamed, named = (set(findings(analyse(text, cpu=each))) - {"none"} for each in (None, cpu))
+        assert len(named) >= len(unnamed), (cpu, counts)
+
+
+def asked_for(analysis):
+    """The events and the rest of the perf stat command in the first finding."""
+    events, target = re.search(r"`perf stat -e (\S+) (.*)`", found(analysis)[0].next_step).groups()
+    return events.split(","), target
+
+
+@pytest.mark.parametrize("cpu", ["a72", "graviton2", "grace", "graviton5", "kunpeng920", None])
+def test_the_command_that_is_offered_settles_every_open_cause(analyse, cpu):
+    events, target = asked_for(analyse(perf_stat("cycles=1000 instructions=2000"), cpu=cpu))
+    assert target == "-- ./app 3"
+    usual = {"cycles": 1000, "cpu_cycles": 1000}
+    usual.update(dict.fromkeys(["instructions", "inst_retired", "inst_spec"], 1600))
+    counts = " ".join(f"{event}={usual.get(event, 0.1)}" for event in events)
+    assert findings(analyse(perf_stat(counts), cpu=cpu)) == {
+        "none": "Nothing stands out in what was measured."
+    }
+
+
+def test_no_advice_asks_for_what_failed_or_doubts_what_is_ruled_out(analyse):
+    counts = "cycles=1000 instructions=2000 stalled-cycles-frontend=- stalled-cycles-backend=100"
+    analysis = analyse(perf_stat(counts, heading="process id '77'"), cpu="graviton3")
+    events, target = asked_for(analysis)
+    assert ("stall_frontend" in events, "dtlb_walk" in events) == (False, True)
+    assert target == "-p 77 -- sleep 10"
+    text = findings(analysis)["none"]
+    assert "TLB misses" in text and not re.search("memory|execution units|threads share", text)
+
+
+def test_a_long_command_can_be_pasted(command, save):
+    text = perf_stat("cycles=1000 instructions=2000", heading="'./app a;b'")
+    out = command("report", "--cpu", "grace", save(text))[1]
+    assert re.search(r"(?m)^ +perf stat -e cpu_cycles,\S{80,} -- \./app 'a;b'$", out)
+
+
+def test_a_small_kernel_is_hot_beside_fapps_whole_program(analyse):
+    # `solve` takes 0.5 s, and `all` now 100 s.
+    text = fapp({"0x0189": 6 * 10**8}).replace(
+        '"all","0","2","100000000"', '"all","0","2","10000000000"'
+    )
+    analysis = analyse(text)
+    assert "solve 1" in [analysis.name_of(each.section) for each in found(analysis)]

@@ -141,14 +141,14 @@ def test_an_estimate_serves_if_the_rule_holds_between_its_bounds(analyse, fixed,
 def test_a_cause_that_the_bounds_leave_open_is_not_ruled_out(analyse):
     scalable = block(row({"CPU_CYCLES": 1e6, "FP_SCALE_OPS_SPEC": 50e3}))
     other = block(row({"CPU_CYCLES": 1.5e6, "FP_FIXED_OPS_SPEC": 187.5e3}))  # 44%, and 64% at most
-    assert "little SVE" in findings(analyse(scalable + other))["none"]
+    assert "scalar code" in findings(analyse(scalable + other))["none"]
 
 
 @pytest.mark.parametrize("cpu", ["a64fx", "graviton2", "grace", "cortex-a72"])
 def test_nothing_stands_out_only_if_the_default_counts_are_there(analyse, cpu):
     bare = analyse(block(row({"CPU_CYCLES": 1e9}), cpu=cpu))
     assert "too little was measured" in findings(bare)["none"]
-    assert found(bare)[0].next_step == "To look deeper, run with --metrics summary."
+    assert found(bare)[0].next_step.endswith("`perf-helper run --metrics summary -- COMMAND`.")
     counts = {event: 1e3 for each in bare.catalog.select("summary") for event in each.events}
     counts.update(CPU_CYCLES=1e9, INST_RETIRED=1e9, OP_SPEC=4e3)
     counts.update({"LD_COMP_WAIT": 4e3, "L2D_CACHE_REFILL": 4e3} if cpu == "a64fx" else {})
@@ -243,7 +243,7 @@ def test_every_rule_is_whole_and_can_speak_on_some_cpu(analyse):
         for rule in load_rules(analysis.cpu):
             assert rule.keys["topic"] and rule.keys["title"] and rule.keys["next"]
             assert " " in rule.keys["measure"].format(1.0)
-            used.update(names(parse(rule.keys["wins"])), rule.keys.get("deeper", "").split())
+            used.update(names(parse(rule.keys["wins"] or "0")), rule.keys.get("deeper", "").split())
             used.update(*(names(each.left) for each in rule.exceptions))
             if known.issuperset(rule.needs):
                 spoken.add(rule.name)

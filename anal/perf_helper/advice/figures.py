@@ -39,7 +39,16 @@ class Figures:
         facts = [_facts(analysis, section, roofs[number]) for number, section in rows]
         self._facts = pd.DataFrame(facts).join(waiting_facts(analysis, self.places))
         self._facts["running_threads"] = analysis.section_facts["running_threads"].to_numpy()
+        self._facts["is_total_of_threads"] = float(not analysis.size.has_thread_counts)
+        threads = self._facts["running_threads"] / self.sections["ranks"].to_numpy()
+        self._facts["threads_per_rank"] = threads
+        # One thread in our own logs may still share data with threads that are not measured.
+        self._facts["is_single_thread"] = (threads < 1.2) * self._facts["is_total_of_threads"]
         self._numbers: dict[str, Bounded] = {}
+        may_share = (threads >= 1.2) & ~(self.number("invalidations_pkc").values < 0.5)
+        self._facts["second_suspect"] = np.where(
+            may_share, "false sharing and contended atomics", "chains of dependent operations"
+        )
 
     @property
     def other_names(self) -> list[str]:
@@ -77,6 +86,12 @@ class Figures:
     def is_carried(self, name: str) -> Mask:
         """Where it is estimated from some of the threads."""
         return self._in_any_part(name, lambda column: column.has_flag("carried"))
+
+    def near_equivalents(self, place: int, names: Iterable[str]) -> list[str]:
+        """The events that stood in for others in these metrics."""
+        metrics = [name for name in names if name in self.analysis.catalog.metrics]
+        flags = [flag for name in metrics for flag in self.analysis.metric(name).at(place).flags]
+        return sorted({flag.detail for flag in flags if flag.code == "near-equivalent"})
 
     def _in_any_part(self, name: str, test: Callable[[Values], Mask]) -> Mask:
         found = np.zeros(self.size, bool)

@@ -10,12 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from perf_helper.advice.deeper import DEFAULT_GROUP, look_deeper, smaller_parts
 from perf_helper.advice.figures import Figures
+from perf_helper.advice.next_steps import explain_no_finding, look_deeper
 from perf_helper.advice.rules import load_rules
 from perf_helper.analysis import Analysis
 from perf_helper.model.arrays import Floats, Mask, known
-from perf_helper.model.notices import some_of
 
 HOT_SHARE = 0.05
 # Cold sections have a finding if it could win this share of the time in all of them together.
@@ -23,7 +22,6 @@ SCATTERED_SHARE = 0.01
 MOST_FINDINGS = 3
 # A caller keeps a finding if this much of the cause lies outside its nested sections.
 _LEAST_OWN_PART = 0.1
-_DEEPER = "tuning"
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,13 @@ def hot_sections(analysis: Analysis) -> list[int]:
     own = _own_seconds(sections).dropna().sort_values(ascending=False, kind="stable")
     if own.empty:
         return list(sections.index[sections["passes"] > 0])
-    return list(own.index[: max(1, (own >= HOT_SHARE * analysis.marked_seconds).sum())])
+    marked_seconds = analysis.marked_seconds
+    # Another tool's row for the whole program is not marked code. Its own time is what is left.
+    is_program = analysis.section_facts["kind"].reindex(own.index) == "program"
+    if is_program.any() and not is_program.all():
+        own = own[~is_program]
+        marked_seconds = min(marked_seconds, own.sum())
+    return list(own.index[: max(1, (own >= HOT_SHARE * marked_seconds).sum())])
 
 
 def find_findings(analysis: Analysis, *, sections: Iterable[int] | None = None) -> list[Finding]:
@@ -90,14 +94,10 @@ def section_findings(figures: Figures) -> dict[int, list[Finding]]:
         if rule.keys.get("final"):
             finished |= holds
         seconds, inherited = nesting.own_gain(rule.share(figures), holds)
-        deeper = look_deeper(figures.analysis, rule.keys.get("deeper", "").split())
-        step = f"{rule.keys['next']} {deeper}".strip()
-        needs, title = rule.needs, rule.keys["title"]
-        estimated = np.any([figures.flagged(name) for name in needs], axis=0)
-        for place in np.flatnonzero(holds & ~inherited).tolist():
-            text = rule.keys["say"].format_map(figures.at(place, needs))
-            if estimated[place]:
-                text = f"{text.removesuffix('.')} (estimated)."
+        deeper = look_deeper(figures.analysis, rule.keys.get("deeper", "").split(), rule.needs)
+        title = rule.keys["title"]
+        for place, text, step in rule.words(figures, holds & ~inherited):
+            step = f"{step} {deeper}".strip()
             number = int(figures.sections.index[place])
             findings[number].append(
                 Finding(number, rule.name, text, step, title, float(seconds[place]))
@@ -154,48 +154,5 @@ def _scattered(analysis: Analysis, cold: Iterable[list[Finding]]) -> Iterator[Fi
 
 
 def _no_findings(figures: Figures, sections: list[int]) -> Iterator[Finding]:
-    if not sections:
-        return
-    analysis = figures.analysis
-    needed = dict.fromkeys(name for rule in load_rules(analysis.cpu) for name in rule.needs)
-    unfit = {name: figures.flagged(name) & ~figures.has(name) for name in needed}
-    unjudged = _unjudged(figures)
-    callers = set(figures.sections["parent"].dropna())
-    time_only = analysis.section_facts["time_only"].to_numpy()
-    closer_look = f"{smaller_parts(analysis)} {look_deeper(analysis, [_DEEPER])}".strip()
-    if any(notice.code in ("not-counted", "plan") for notice in analysis.notices):
-        more_counts = "The events that could not be counted may say more; see the notes."
-        closer_look = more_counts
-    else:
-        more_counts = look_deeper(analysis, [DEFAULT_GROUP]) or "--detail has the values and gaps."
-    for section in sections:
-        place = figures.places[section]
-        if unused := [name for name, flags in unfit.items() if flags[place]]:
-            text = f"No finding. Flagged, and so not used: {some_of(unused)}."
-            step = "Read the notes on those values."
-        elif time_only[place]:
-            text = "No finding. Only its time is measured."
-            step = "Mark its parts to count them."
-            if figures.sections["ranks"].iat[place] > 1:
-                step = "Compare the ranks' times in it with --by rank."
-        elif causes := [title for title, where in unjudged.items() if where[place]]:
-            text = f"No finding, but too little was measured to rule out: {some_of(causes)}."
-            step = more_counts
-        elif section in callers:
-            text, step = "Nothing stands out beyond its nested sections.", closer_look
-        else:
-            text, step = "Nothing stands out in what was measured.", closer_look
+    for section, text, step in explain_no_finding(figures, sections):
         yield Finding(section, "none", text, step, "No finding", math.nan)
-
-
-def _unjudged(figures: Figures) -> dict[str, Mask]:
-    """By cause: where the default counts that would tell are missing, or the bounds too wide."""
-    analysis = figures.analysis
-    usual = {metric.name for metric in analysis.catalog.select(DEFAULT_GROUP) if metric.events}
-    unjudged: dict[str, Mask] = defaultdict(lambda: np.zeros(figures.size, bool))
-    for rule in load_rules(analysis.cpu):
-        cause = rule.keys["title"][0].lower() + rule.keys["title"][1:]
-        unjudged[cause] |= rule.seems_to_hold(figures) & ~rule.holds(figures)
-        if usual.issuperset(rule.needs):
-            unjudged[cause] |= ~rule.can_judge(figures)
-    return unjudged

@@ -163,7 +163,9 @@ class SectionChange:
         self.time = Change(old.value("seconds", old_key), new.value("seconds", new_key), noise)
         before, after = self.time.before.value, self.time.after.value
         unfinished = old.rows[old_key].unfinished or new.rows[new_key].unfinished
-        comparable = self.time.is_usable and not unfinished and before > 0 and after > 0
+        self.is_window = any(run.analysis.profile.processes["window"].any() for run in (old, new))
+        comparable = self.time.is_usable and not (unfinished or self.is_window)
+        comparable = comparable and before > 0 and after > 0
         self.speedup = before / after if comparable else math.nan
 
     @cached_property
@@ -304,6 +306,8 @@ class Comparison:
         if not has_same_callers:
             yield ("callers",)
         change = self.sections[section]
-        if change.verdict == "n/a":
+        if change.is_window:
+            yield "time", "a fixed window of time (-p, -a) need not hold the same work twice"
+        elif change.verdict == "n/a":
             notes = {change.time.before.note, change.time.after.note} - {""}
             yield "time", "; ".join(sorted(notes)) or "a time is 0"

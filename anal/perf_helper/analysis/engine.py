@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from perf_helper.analysis.flagging import Flagger
 from perf_helper.analysis.totals import TIME_VARIABLES, Totals, disagreement
@@ -63,13 +65,29 @@ class Engine:
         return []
 
     def metric(self, metric: Metric) -> Values:
-        return self.finish(metric, self.derive(metric))
+        derivations = self.derive(metric)
+        return (not derivations and self._from_tool(metric)) or self.finish(metric, derivations)
+
+    def _from_tool(self, metric: Metric) -> Values | None:
+        """The figure that another tool printed, if it is for the only section of the only rank."""
+        profile = self.totals.profile
+        given = profile.processes.get(f"tool_{metric.name}")
+        if given is None or given.isna().all() or len(profile.rows) > len(profile.passes):
+            return None
+        samples = given[~profile.processes["later_group"]].to_numpy()[None, :]
+        values = mean_where(samples, known(samples))
+        flagged = [(self.groups.everywhere, Flag("from-tool", profile.tool))]
+        numbers = {"value": values, **_spread(values, samples)}
+        return Values(metric.name, numbers, metric.group, metric.unit, None, flagged)
 
     def derive(self, metric: Metric) -> list[Derivation]:
-        """Any alternative that one pass holds whole beats the best one pieced together."""
+        """Any alternative that one pass holds whole beats the best one pieced together.
+
+        Near equivalents come after both.
+        """
         derivations, waiting = [], self.groups.everywhere
-        for method in (self._within_passes, self._across_passes):
-            for formula in metric.formulas:
+        for is_near, method in product((False, True), (self._within_passes, self._across_passes)):
+            for formula in (each for each in metric.formulas if bool(each.stand_ins) == is_near):
                 if waiting.any() and formula.events <= self.totals.events:
                     derivation = method(formula)
                     derivation.groups = derivation.groups & waiting
@@ -97,7 +115,14 @@ class Engine:
             )
             flagged += [(groups & holds, flag) for holds, flag in flags]
             flagged += [(groups & holds, flag) for holds, flag in _check_range(metric, derivation)]
+        processes = self.totals.profile.processes
+        if not metric.events and processes["later_group"].any():
+            # Groups of events that took turns in one execution do not repeat its times.
+            samples = samples.copy()
+            samples[:, processes.loc[processes["later_group"], "pass"]] = np.nan
         numbers = {"value": bounded.values, **_spread(bounded.values, samples)}
+        if metric.name == "seconds":
+            numbers.update(_spread_by_tool(processes, len(missing)))
         bounds = None if bounded.is_exact else (bounded.low, bounded.high)
         return Values(metric.name, numbers, metric.group, metric.unit, bounds, flagged)
 
@@ -271,6 +296,15 @@ def _check_range(metric: Metric, derivation: Derivation) -> Flagged:
         (outside & excused, Flag("noise", limits)),
         (outside & ~excused, Flag("out-of-range", limits)),
     ]
+
+
+def _spread_by_tool(processes: pd.DataFrame, size: int) -> dict[str, Floats]:
+    """For a single result that is a mean of repeats, as from `perf stat -r`, their spread."""
+    results = processes[~processes["later_group"]]
+    if len(results) != 1 or not results["stderr_seconds"].iloc[0] >= 0:
+        return {}
+    repeats, error = results["repeats"].iloc[0], results["stderr_seconds"].iloc[0]
+    return {"samples": np.full(size, repeats), "stdev": np.full(size, error * np.sqrt(repeats))}
 
 
 def _spread(values: Floats, samples: Floats) -> dict[str, Floats]:

@@ -100,6 +100,8 @@ class Flagger:
             bits = totals.profile.cpu.constant("sve_bits")
             yield groups.everywhere, Flag("guessed-sve", f"{bits:g}")
         yield from self.of_inputs(names(formula.expression), passes, _is_sum(formula))
+        if formula.stand_ins:
+            yield groups.everywhere, Flag("near-equivalent", formula.stand_ins)
         for remark in formula.remarks:
             yield groups.everywhere, Flag("remark", remark)
 

@@ -123,6 +123,12 @@ def _about_sections(flagger: Flagger) -> Iterator[Candidate]:
                 zero_events[tuple(in_any_pass(cells))].append(name)
     for where, names in zero_events.items():
         yield np.array(where), "zero-event", some_of(names)
+    for name, flagged in totals.unfit.items():
+        yield from (
+            (in_any_pass(cells), "wrapped", name)
+            for cells, flag in flagged
+            if flag.code == "wrapped"
+        )
 
     team_key = "wait-policy team-spinning" if flagger.spinning else "wait-policy team"
     yield flagger.hidden_balance, team_key, ""

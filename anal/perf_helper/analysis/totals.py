@@ -29,6 +29,8 @@ _LEAST_EXCESS, _LEAST_DEVIATIONS = 0.1, 5
 _SHORT_SHARE = 1 / 3
 _FEWEST_PASSES = 3  # of two, either may be the odd one
 # Below this share of a section's time, its busiest thread mostly slept, and CPU time says little.
+_LEAST_WRAP = 2**31  # a counter that wraps around adds more than this
+_MOST_CYCLES, _MOST_EVENTS = 50e9, 500e9  # a second on one thread, ten times what cores reach
 _BUSY_SHARE = 0.25
 
 DISTURBED = Flag("only-disturbed")
@@ -143,7 +145,18 @@ class Totals:
                 unfit[name] = [(zero, Flag("impossible-zero"))]
             elif name in silent and filters_events:
                 unfit[name] = [(all_cells, Flag("maybe-filtered"))]
+            if (wrapped := self._has_wrapped(name)).any():
+                unfit.setdefault(name, []).append((wrapped, Flag("wrapped")))
         return unfit
+
+    def _has_wrapped(self, name: str) -> Mask:
+        """Where a count is so far beyond any core's reach that the timer cannot be at fault."""
+        event, count = self.profile.event(name), self.count(name)
+        is_large = (count >= _LEAST_WRAP) & (event.needs_counter and event.scope == "thread")
+        if not is_large.any():
+            return is_large
+        most_per_second = _MOST_CYCLES if name == self.cycles else _MOST_EVENTS
+        return is_large & (count > most_per_second * self.input("thread_seconds"))
 
     def _is_all_zero(self, event: str) -> bool:
         readings = (*self.groups.readings(COUNT + event), *self.groups.readings(PARTIAL + event))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -34,7 +34,7 @@ VARIABLES = (
 )
 _KEYS = (
     *("formula", "unit", "meaning", "group", "also", "cpus", "source", "caveat", "range"),
-    *("parent", "avoid", "guard", "guard_note"),
+    *("parent", "avoid", "approx", "guard", "guard_note"),
     "checked",  # only for the file's readers
 )
 _Keys = dict[str, str]
@@ -49,6 +49,7 @@ class Formula:
     events: frozenset[str]  # by the names that the library takes
     variables: frozenset[str]
     remarks: tuple[str, ...]  # from data/remarks.ini
+    stand_ins: str = ""  # for an `approx` formula: the events that the exact ones do not use
 
 
 @dataclass(frozen=True)
@@ -204,6 +205,10 @@ class _Builder:
         keys = definition.keys
         avoided = set(keys.get("avoid", "").split())
         planned = next((each for each in formulas if not each.events & avoided), formulas[0])
+        exact = frozenset().union(*(each.events for each in formulas))
+        for each in self._formulas(keys.get("approx", "")):
+            if each.events - exact:
+                formulas.append(replace(each, stand_ins=", ".join(sorted(each.events - exact))))
         try:
             low, high = map(float, (keys.get("range") or "-inf inf").split())
         except ValueError:

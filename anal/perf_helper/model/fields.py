@@ -120,6 +120,15 @@ PROCESS_FIELDS: Fields = {
     "peak_rss_bytes": GREATEST,
     "page_faults": OPTIONAL_AMOUNT,
     **dict.fromkeys(["auto", "concurrent"], FLAG),
+    # From other tools
+    "repeats": ID,  # its counts and time are the means of this many executions,
+    "stderr_seconds": GREATEST,  # and this is the standard error of that time
+    "later_group": FLAG,  # it is another group of events from an earlier pass's execution
+    "window": FLAG,  # it covers a fixed time, and not a whole program
+    "target": Field(str, "first", ""),  # the tool's arguments that would measure it again
+    # Metrics that the tool derived itself, from counts that it may not have printed.
+    **dict.fromkeys(["tool_retiring", "tool_bad_speculation"], GREATEST),
+    **dict.fromkeys(["tool_frontend_bound", "tool_backend_bound"], GREATEST),
     "other_threads_cpu_seconds": OPTIONAL_AMOUNT,
     "mpi": Field(str, "last", ""),
 }

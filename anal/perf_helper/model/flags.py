@@ -30,6 +30,7 @@ _UNLIKE = "threads did unlike work"
 _FAILED_SELFTEST = "failed the self-test, with {}"
 _IMPOSSIBLE_ZERO = "read 0, which is impossible, so this machine does not count it"
 _MAYBE_FILTERED = "read 0 everywhere, on a machine that filters other events"
+_WRAPPED = "far more than a core can count in that time, so a counter wrapped around"
 _DISAGREE = "passes disagree by over 5%"
 _UNREACHED = "lacks threads that the team calls did not reach"
 
@@ -50,6 +51,8 @@ FLAGS: dict[str, tuple[Trust, str]] = {
     "impossible-zero count": (_SUSPECT, _IMPOSSIBLE_ZERO),
     "maybe-filtered": (_MISSING, _MAYBE_FILTERED),
     "maybe-filtered count": (_SUSPECT, _MAYBE_FILTERED),
+    "wrapped": (_MISSING, _WRAPPED),
+    "wrapped count": (_SUSPECT, _WRAPPED),
     "multiplexed": (_BOUNDED, "scaled up from the {} of the time in which it was counted"),
     "undocumented": (_SUSPECT, "undocumented on {}"),
     "with-kernel": (_REMARK, "includes the kernel's work"),
@@ -118,6 +121,8 @@ FLAGS: dict[str, tuple[Trust, str]] = {
     "zero-divisor": (_MISSING, "its divisor is 0"),
     "guard": (_MISSING, "{}"),
     "remark": (_REMARK, "{}"),
+    "near-equivalent": (_BOUNDED, "from {}, a near equivalent of the usual event"),
+    "from-tool": (_BOUNDED, "as {} gave it, from counts that are not all in the file"),
     "out-of-range": (_SUSPECT, "outside its possible range of {}"),
     "noise": (_REMARK, "outside its range of {} by no more than noise"),
     "no-sve-length": (_MISSING, "the log gives no SVE length"),

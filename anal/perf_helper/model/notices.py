@@ -22,6 +22,7 @@ _NOTICES = {
     "impossible-clock": (
         "cycles over time gives an impossible {} GHz. The timing cannot be trusted."
     ),
+    "wrapped": "{} wrapped around, so what rests on it is withheld. Measure it again.",
     "zero-event": (
         "{} read 0, which is impossible. Emulators and small cloud instances filter events. "
         "What rests on them is withheld."

@@ -195,6 +195,6 @@ def _legend(table: Table, changes: Changes, details: list[SectionDetail]) -> str
         sentences.append("Instructions: the count after, and its change.")
     if any(change.verdict == "within spread" for change in changes.values()):
         sentences.append(_WITHIN_NOISE)
-    if any(change.time.samples == 1 for change in changes.values()):
+    if any(change.time.samples == 1 and not change.is_window for change in changes.values()):
         sentences.append(_ONE_SAMPLE)
     return " ".join(sentences).strip()

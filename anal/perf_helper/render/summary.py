@@ -189,13 +189,15 @@ class Summary:
 
 
 def describe_run(analysis: Analysis) -> str:
-    size, profile = analysis.size, analysis.profile
+    size, profile, processes = analysis.size, analysis.profile, analysis.profile.processes
     sizes = [
         *([(size.logged_ranks, "rank", "ranks")] if analysis.has_ranks else []),
         *([(size.threads, "thread", "threads")] if size.has_thread_counts else []),
-        (len(profile.passes), "pass", "passes"),
+        (processes.loc[~processes["later_group"], "pass"].nunique(), "pass", "passes"),
     ]
     words = [f"{count:,} {one if count == 1 else many}" for count, one, many in sizes]
+    if processes["repeats"].max() > 1:
+        words.append(f"mean of {processes['repeats'].max()} repeats")
     if not math.isnan(analysis.wall_seconds):
         words.append(f"{short(analysis.wall_seconds)} s")
     if profile.tool != OWN_TOOL:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, chain
@@ -14,7 +15,7 @@ from perf_helper.analysis import Analysis
 from perf_helper.analysis.breakdowns import Breakdown, Part
 from perf_helper.model.notices import Notice, some_of
 from perf_helper.render.details import Details, Entry
-from perf_helper.render.formatting import Bar, Table
+from perf_helper.render.formatting import Bar, Table, printable
 from perf_helper.render.summary import (
     MOST_ROWS,
     TITLES,
@@ -77,10 +78,14 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
 
 
 def advice_lines(terminal: Terminal, advice: Advice, bullet: str) -> list[str]:
+    # A long command is not wrapped, so that it can be pasted.
+    found = re.fullmatch(r"(.*) `([^`]{70,})`\.", advice.next_step)
+    step, command = (f"{found[1]}:", found[2]) if found else (advice.next_step, "")
     return [
         *terminal.paragraph(advice.heading, bullet, style="bold"),
         *terminal.paragraph(advice.text, "    "),
-        *terminal.paragraph(advice.next_step, "    Next: "),
+        *terminal.paragraph(step, "    Next: "),
+        *([f"      {printable(command)}"] if command else []),
         *terminal.paragraph(shorten(advice.others, 2 * terminal.width - 40), "    Also in: "),
     ]
 

@@ -13,17 +13,9 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from perf_helper.errors import PerfHelperError
 from perf_helper.model.fields import NONE
-from perf_helper.readers.other_tools.common import (
-    RESAVED,
-    WHOLE_PROGRAM,
-    Block,
-    RawInput,
-    Row,
-    add_notice,
-    whole_number,
-)
+from perf_helper.readers.other_tools.common import add_notice, error
+from perf_helper.readers.raw_input import WHOLE_PROGRAM, Block, RawInput, Row, whole_number
 
 _LABEL = re.compile(r'LABEL-FAPP-[a-z-]+"? *(?P<separator>[,;\t|])')
 _EVENT = re.compile(r"0x[0-9a-f]+", re.IGNORECASE)
@@ -49,16 +41,13 @@ def _read_pass(path: Path, text: str, raw: RawInput) -> None:
     tables, has_short_lines = _parse_tables(path, text)
     lines = [line for line in tables[_COUNTS] if line.get("Level") == "Thread"]
     if not lines or not all(label in lines[0] for label in _NEEDED):
-        raise PerfHelperError(
-            f"{path} is from fapp, but has no counts by thread. Measure with -Hevent=pa1 or "
-            "-Hevent_raw, and convert with `fapp -A -Icpupa -tcsv`."
-        )
+        raise error("fapp without threads", path)
     info = {line.get("Name"): line.get("Value", "") for line in tables["FAPP-info"]}
     timer_hz = _number(path, info.get("Timer clock frequency", "-"))
     if not timer_hz > 0:
-        raise PerfHelperError(f"{path} lacks fapp's `Timer clock frequency`, so it has no times.")
+        raise error("fapp without timer", path)
     if any(_index(path, line.get("Spawn", "0")) for line in lines):
-        raise PerfHelperError(f"{path} has spawned MPI processes, which are not supported.")
+        raise error("fapp with spawn", path)
 
     cores = {(line.get("Process"), line.get("Thread")): line for line in tables["FAPP-core"]}
     has_ranks = "MPI" in info.get("Type of program", "")
@@ -113,8 +102,8 @@ def _parse_tables(path: Path, text: str) -> tuple[dict[str, Table], bool]:
                 has_short_lines = True
             elif name in labels:
                 tables[name].append(dict(zip(labels[name], values)))
-    except csv.Error as error:
-        raise PerfHelperError(f"{path} is not valid CSV: {error}.") from None
+    except csv.Error as fault:
+        raise error("csv", path, fault) from None
     return tables, has_short_lines
 
 
@@ -136,15 +125,13 @@ def _number(path: Path, text: str) -> float:
     if text in ("-", ""):
         return math.nan
     if not re.fullmatch(r"[0-9]{1,20}", text):
-        raise PerfHelperError(f"{path} has {text!r} where fapp writes a whole number. {RESAVED}")
+        raise error("reformatted", path, text, "fapp writes a whole number")
     return float(text)
 
 
 def _index(path: Path, text: str) -> int:
     if whole_number(text) == NONE:
-        raise PerfHelperError(
-            f"{path} has {text!r} where fapp numbers a process or thread. {RESAVED}"
-        )
+        raise error("reformatted", path, text, "fapp numbers a process or thread")
     return int(text)
 
 

@@ -9,20 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perf_helper.errors import PerfHelperError
+from perf_helper.model.events import is_memory_event
 from perf_helper.model.fields import NONE
-from perf_helper.readers.other_tools.common import (
-    RESAVED,
-    WHOLE_PROGRAM,
-    Block,
-    RawInput,
-    Row,
-    add_notice,
-    cpu_named_in,
-    grouped,
-    lines_by_rank,
-    whole_number,
-)
+from perf_helper.readers.other_tools.common import add_notice, cpu_named_in, error, lines_by_rank
+from perf_helper.readers.raw_input import WHOLE_PROGRAM, Block, RawInput, Row, grouped
 
 _BANNER = re.compile(r"CPU (?:name|type):(.*)")
 _EVENT_TABLE = re.compile(r'Event[" ]*(?P<separator>[|,;\t])[" ]*Counter[" ]*\1')
@@ -41,6 +31,8 @@ _EVENTS = {
     "RETIRED_INSTRUCTIONS": "instructions",
     "CPU_CLK_UNHALTED_CORE": "cycles",
     "CPU_CLOCKS_UNHALTED": "cycles",
+    "CMEM_RD_DATA": "nvidia_scf_pmu/cmem_rd_data/",
+    "CMEM_WR_TOTAL_BYTES": "nvidia_scf_pmu/cmem_wr_total_bytes/",
 }
 
 ByThread = dict[int, float]
@@ -65,6 +57,9 @@ def recognises(text: str) -> bool:
 
 def read(path: Path, text: str, raw: RawInput) -> None:
     keys = cpu_named_in(" ".join(_BANNER.findall(text)))
+    # LIKWID calls every Neoverse V2 "Nvidia Grace". Only Grace has the CMEM events.
+    if keys.get("cpu") == "grace" and "CMEM_" not in text:
+        keys["cpu"] = "neoverse-v2"
     blocks_before = len(raw.blocks)
     for rank, lines in lines_by_rank(text).items():
         table, is_cut_off = _split_into_cells(path, lines)
@@ -75,20 +70,16 @@ def read(path: Path, text: str, raw: RawInput) -> None:
             for group in grouped(execution, lambda region: region.group):
                 first = group[0]
                 content, label = (text, first.execution), f"group {first.group}"
+                keys["later_group"] = str(int(first is not execution[0]))
                 block = raw.add_foreign_block(path, content, label, rank, keys)
-                block.events += [{"event": event} for event in first.counts]
+                for event in first.counts:
+                    scope = {"scope": "host"} if is_memory_event(event) else {}
+                    block.events.append({"event": event, **scope})
                 block.lost_rows = is_cut_off and rank != NONE
                 raw.add_rows([row for each in group for row in _rows(block, each, execution)])
     if len(raw.blocks) == blocks_before:
-        advice = "Use likwid-perfctr without -t. With -m, the program must call the markers."
-        if _EVENT_TABLE.search(text):
-            advice = (
-                "It is cut off, is from likwid-mpirun, or has other text before each line than a "
-                "launcher's rank."
-            )
-        raise PerfHelperError(
-            f"{path} is from LIKWID, but has no table of events by hardware thread. {advice}"
-        )
+        key = "likwid with other table" if _EVENT_TABLE.search(text) else "likwid without table"
+        raise error(key, path)
 
 
 def _rows(block: Block, region: Region, execution: list[Region]) -> Iterator[Row]:
@@ -98,9 +89,10 @@ def _rows(block: Block, region: Region, execution: list[Region]) -> Iterator[Row
     """
     turns = [each for each in execution if each.name == region.name]
     is_whole_program = region.name == WHOLE_PROGRAM and not region.calls
-    for thread in next(iter(region.counts.values())):
+    threads = [each for each in next(iter(region.counts.values())) if region.calls.get(each) != 0]
+    for thread in threads:
         own_seconds = region.seconds.get(thread, math.nan)
-        if region.calls.get(thread) == 0 or (is_whole_program and own_seconds == 0):
+        if is_whole_program and own_seconds == 0:
             continue  # the group's turn never came
         seconds, share = math.nan, 1.0
         if own_seconds > 0:
@@ -109,6 +101,13 @@ def _rows(block: Block, region: Region, execution: list[Region]) -> Iterator[Row
         counts = {event: own.get(thread, math.nan) / share for event, own in region.counts.items()}
         calls = sum(each.calls.get(thread, 0) for each in turns) or 1.0
         fields = {"calls": calls, "seconds": seconds, "common_time": is_whole_program}
+        # One thread of each socket reads its memory controllers, and the others show 0. As in our
+        # logs, the first row gets their sum.
+        for event in filter(is_memory_event, region.counts):
+            del counts[event]
+            if thread == threads[0]:
+                counts[event] = sum(region.counts[event].values()) / share
+                fields["host_seconds"] = seconds
         coverage = dict.fromkeys(counts, share) if share < 1 else {}
         callers = () if region.name == WHOLE_PROGRAM else None
         yield Row(block, region.name, thread, counts, fields, callers, coverage)
@@ -135,8 +134,8 @@ def _cells(path: Path, line: str, separator: str) -> Cells:
     else:
         try:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        except csv.Error as error:
-            raise PerfHelperError(f"{path} is not valid CSV: {error}.") from None
+        except csv.Error as fault:
+            raise error("csv", path, fault) from None
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
@@ -163,10 +162,10 @@ def _ends_inside_csv_row(last_line: str, separator: str, table: list[Cells]) -> 
 
 def _lacks_csv_rows(table: list[Cells]) -> bool:
     """The line that opens a table ends with the number of rows below its heading."""
-    announced, still_due = 0, 0.0
+    announced = still_due = 0.0
     for cells in table:
         if cells[0] in ("STRUCT", "TABLE"):
-            announced, still_due = whole_number(cells[-1]), math.inf
+            announced, still_due = float(cells[-1]) if cells[-1].isdecimal() else 0, math.inf
         elif len(cells) > 1:
             still_due = announced if cells[0] in ("Event", "Metric") else still_due - 1
     return still_due > 0
@@ -185,10 +184,7 @@ def _parse_regions(path: Path, lines: list[Cells], raw: RawInput) -> list[Region
             threads = [int(found[1]) for found in map(_THREAD.fullmatch, cells) if found]
             table = label if threads else ""  # the tables of statistics have no threads
             if table in ("Region Info", "Event") and region.counts:
-                raise PerfHelperError(
-                    f"{path} has a table without its `Group` heading. If several ranks wrote it "
-                    "at once, label them with `mpirun --tag-output` or `srun --label`."
-                )
+                raise error("likwid without heading", path)
         elif label == "call count" and not threads:  # an excerpt that lost its heading
             region.calls = dict(enumerate(_value(path, cell, raw) for cell in cells[1:]))
         elif table and len(cells) == len(threads) + (2 if table == "Event" else 1):
@@ -223,7 +219,7 @@ def _value(path: Path, cell: str, raw: RawInput) -> float:
     if cell.lower() in _NO_VALUE:
         return math.nan
     if not _NUMBER.fullmatch(cell):
-        raise PerfHelperError(f"{path} has {cell!r} where LIKWID writes a number. {RESAVED}")
+        raise error("reformatted", path, cell, "LIKWID writes a number")
     if float(cell) >= _WRAPPED:
         add_notice(raw, "damaged wrapped", path, cell)
         return math.nan

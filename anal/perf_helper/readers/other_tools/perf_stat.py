@@ -4,34 +4,28 @@ from __future__ import annotations
 
 import math
 import re
+import shlex
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from perf_helper.errors import PerfHelperError
 from perf_helper.model.notices import some_of
 from perf_helper.readers.other_tools import perf_syntax
-from perf_helper.readers.other_tools.common import (
-    WHOLE_PROGRAM,
-    Block,
-    RawInput,
-    Row,
-    add_notice,
-    cpu_named_in,
-    grouped,
-    lines_by_rank,
-)
+from perf_helper.readers.other_tools.common import MESSAGES, add_notice, cpu_named_in, lines_by_rank
 from perf_helper.readers.other_tools.perf_events import PerfEvent, translate
 from perf_helper.readers.other_tools.perf_syntax import CLOCKS, TIMERS, Reading, Result
+from perf_helper.readers.raw_input import WHOLE_PROGRAM, Block, RawInput, Row, grouped
 
 recognises = perf_syntax.recognises
 
-_LEAST_CPUS_UTILIZED = 0.1  # below it, three decimals are too few to give the elapsed time
-_REFUSALS = {
-    "<not supported>": ("not-supported", "perf stat found that this machine does not support it."),
-    "<not counted>": ("not-scheduled", "perf stat never got it a counter. Ask for fewer events."),
-}
+_SAME_COUNT = 0.02  # two counts of one event that differ by less are taken as equal
+# How far rounding may have moved a time that is derived from "CPUs utilized".
+_EXACT_TIME, _ROUGH_TIME = 0.005, 0.05
+# Headings that mean a window of time, with the option of perf stat that gives each.
+_WINDOWS = {"system wide": "-a", "CPU(s)": "-C", "process id": "-p", "thread id": "-t"}
+_KERNEL_ONLY = re.compile(r"(context-switches|cs|cpu-migrations|migrations):u")
+_REFUSALS = {"<not supported>": "not-supported", "<not counted>": "not-scheduled"}
 
 Occurrence = tuple[str, int]  # an event's spelling, and how often it came before
 Readings = dict[Occurrence, Reading]
@@ -40,28 +34,35 @@ Readings = dict[Occurrence, Reading]
 def read(path: Path, text: str, raw: RawInput) -> None:
     blocks_before = len(raw.blocks)
     for rank, lines in lines_by_rank(text).items():
+        if perf_syntax.ends_inside_row("".join(lines)):
+            add_notice(raw, "cut-off", path)
         for number, result in enumerate(perf_syntax.parse(path, lines), 1):
             if result.command and not result.times and not text.endswith("\n"):
                 del result.readings[-1:]  # its name or coverage may have lost its end
+            for reading in result.readings:
+                if _KERNEL_ONLY.fullmatch(reading.event) and reading.value == 0:
+                    reading.count = "<kernel-only>"
             if result.readings:
                 reader = _ResultReader(result)
                 reader.add_notices(path, raw)
                 for index, group in enumerate(reader.event_groups(), 1):
                     content, label = (text, result.command), f"run {number}, group {index}"
-                    block = raw.add_foreign_block(path, content, label, rank, reader.block_keys())
+                    keys = {**reader.block_keys(), "later_group": str(int(index > 1))}
+                    block = raw.add_foreign_block(path, content, label, rank, keys)
                     raw.add_rows(reader.rows(block, group))
     if len(raw.blocks) == blocks_before:
-        cause = perf_syntax.why_no_counts(text)
-        raise PerfHelperError(f"{path} is from perf stat, but has no counts to read. {cause}")
+        raise perf_syntax.why_no_counts(path, text)
 
 
 class _ResultReader:
     def __init__(self, result: Result) -> None:
         self.result = result
         intervals = grouped(result.readings, lambda reading: str(reading.stamp))
-        if len(intervals) > 1 and len(intervals[-1]) < len(intervals[-2]):
-            intervals.pop()  # it was cut off
-        self.seconds = _elapsed_seconds(result, [interval[0].stamp for interval in intervals])
+        self.is_cut_off = len(intervals) > 1 and len(intervals[-1]) < len(intervals[-2])
+        if self.is_cut_off:
+            intervals.pop()
+        stamps = [interval[0].stamp for interval in intervals]
+        self.seconds, self.time_rounding = _elapsed_seconds(result, stamps)
         self.by_place = _add_up_intervals(intervals)
         readings = [each for own in self.by_place.values() for each in own.values()]
         counted = {each.event for each in readings if each.is_counted}
@@ -77,6 +78,10 @@ class _ResultReader:
             add_notice(raw, "damaged perf", path)
         if result.command and not result.times:
             add_notice(raw, "cut-off perf", path)
+        if self.is_cut_off:
+            add_notice(raw, "cut-off", path)
+        if self.time_rounding > _EXACT_TIME:
+            add_notice(raw, "no-elapsed rough", path, self.time_rounding)
         if not result.command and math.isnan(self.seconds):
             add_notice(raw, "no-elapsed", path)
         if len(self.core_pmus) > 1 and any(e.core_pmu and "/" in e.name for e in self.counted):
@@ -87,19 +92,35 @@ class _ResultReader:
             add_notice(raw, "some-controllers", path, some_of(controllers))
 
     def block_keys(self) -> dict[str, str]:
+        result = self.result
         keys = {"wall_seconds": str(self.seconds), **cpu_named_in(" ".join(self.core_pmus))}
-        if self.result.command:
-            keys["command"] = self.result.command
+        keys.update(repeats=str(result.repeats), stderr_seconds=str(result.time_error))
+        # With several places or intervals, each share comes many times, and none is the whole's.
+        if len(dict(result.topdown)) == len(result.topdown):
+            keys.update({f"tool_{name}": str(share) for name, share in result.topdown})
+        if result.command:
+            keys["command"] = result.command
+            keys["target"] = f"-- {shlex.join(result.command.split())}"
+        for heading, option in _WINDOWS.items():
+            if result.command.startswith(heading):
+                ids = re.findall(r"\d[\d,-]*", result.command)
+                keys["target"] = " ".join([option, *ids, "-- sleep 10"])
+                keys["window"] = "1"
         return keys
 
     def event_groups(self) -> list[list[Occurrence]]:
-        """An event that recurs was counted once in each group, and perf divides within a group.
+        """The events of each pass. Usually there is one.
 
-        So each group becomes a pass. Its events follow each other, and have the same coverage.
+        With -M, an event recurs in several groups, which take turns. If its counts differ, the
+        program had phases, and only ratios within a group hold. Each group is then a pass.
         """
         readings = {key: each for own in self.by_place.values() for key, each in own.items()}
-        if not any(times_before for _, times_before in readings):
-            return [list(readings)]
+        varying = {
+            spelling
+            for (spelling, _), reading in readings.items()
+            if abs(reading.value - readings[spelling, 0].value) > _SAME_COUNT * reading.value
+        }
+        # A group's events follow each other, and have the same coverage.
         groups: list[list[Occurrence]] = []
         for key, reading in readings.items():
             group = groups[-1] if groups else []
@@ -108,7 +129,13 @@ class _ResultReader:
                 group.append(key)
             else:
                 groups.append([key])
-        return groups
+        groups = [each for each in groups if len(each) > 1 and varying & dict(each).keys()]
+        # Of a recurring event outside such groups, keep the count that had a counter longest.
+        others = [key for key in readings if not any(key in group for group in groups)]
+        best = dict(sorted(others, key=lambda key: readings[key].coverage))
+        return [
+            group for group in ([key for key in others if key in best.items()], *groups) if group
+        ]
 
     def rows(self, block: Block, group: list[Occurrence]) -> list[Row]:
         """One row for each place. Also lists the group's events in the block."""
@@ -158,7 +185,8 @@ def _event_keys(event: PerfEvent, readings: list[Reading]) -> dict[str, str]:
     """What the `event` line of one of our logs would say."""
     keys = {"event": event.name}
     if not any(each.is_counted for each in readings):
-        keys["status"], keys["reason"] = _REFUSALS[readings[0].count]
+        keys["status"] = _REFUSALS.get(readings[0].count, "kernel-only")
+        keys["reason"] = MESSAGES["refusals"][keys["status"]]
     if event.is_host_wide:
         keys["scope"] = "host"
     if readings[0].unit and event.name not in CLOCKS:
@@ -199,16 +227,19 @@ def _total(readings: list[Reading]) -> Reading:
     )
 
 
-def _elapsed_seconds(result: Result, stamps: list[float]) -> float:
+def _elapsed_seconds(result: Result, stamps: list[float]) -> tuple[float, float]:
+    """The time, and the share of it by which rounding may have moved it."""
     if stamps[0] >= 0:
         interval = stamps[1] - stamps[0] if len(stamps) > 2 else math.inf
         is_excerpt = stamps[0] > 1.5 * interval
-        return stamps[-1] - (stamps[0] - interval if is_excerpt else 0)
-    candidates = [result.times.get("time elapsed", math.nan)]
-    candidates += [each.value / 1e9 for each in result.readings if each.event.startswith(TIMERS[0])]
-    candidates += [
-        each.clock_seconds / each.cpus_utilized
-        for each in result.readings
-        if each.cpus_utilized >= _LEAST_CPUS_UTILIZED
-    ]
-    return next((seconds for seconds in candidates if seconds > 0), math.nan)
+        return stamps[-1] - (stamps[0] - interval if is_excerpt else 0), 0
+    timers = [each.value / 1e9 for each in result.readings if each.event.startswith(TIMERS[0])]
+    for seconds in (result.times.get("time elapsed", 0), *timers):
+        if seconds > 0:
+            return seconds, 0
+    for reading in result.readings:
+        found = re.fullmatch(r"(\d+)[.,](\d+)", reading.cpus_utilized)
+        if found and (digits := int(found[1] + found[2])) and 0.5 / digits <= _ROUGH_TIME:
+            seconds = reading.clock_seconds / float(f"{found[1]}.{found[2]}")
+            return (seconds, 0.5 / digits) if seconds > 0 else (math.nan, 0)
+    return math.nan, 0

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from perf_helper.errors import PerfHelperError
-from perf_helper.readers.other_tools.common import RESAVED
+from perf_helper.readers.other_tools.common import error
 
 TIMERS = ("duration_time", "user_time", "system_time")  # perf's own, which are not events
 CLOCKS = ("task-clock", "cpu-clock")
@@ -22,9 +21,14 @@ _PLACE = (
     r"(?:(?P<place>CPU\d+|(?P<several>[SN]\d+(?:-\w+)*)|\S.{{0,20}}?-\d+){0}(?(several)\d+{0}))?"
 )
 
-_HEADING = re.compile(r"Performance counter stats for (?P<command>.*?)(?: \(\d+ runs\))?:\s*$")
+_HEADING = re.compile(
+    r"Performance counter stats for (?P<command>.*?)(?: \((?P<repeats>\d{1,9}) runs\))?:\s*$"
+)
 _INTERVAL_HEADING = re.compile(r"#\s+time\s.*counts\s+unit\s+events")
-_FOOTER = re.compile(r"\s*(\d+[.,]\d+)\s+(?:\+-\s+\S+\s+)?seconds\s+(time elapsed|user|sys)")
+_FOOTER = re.compile(
+    r"\s*(?P<time>\d+[.,]\d+)\s+(?:\+-\s+(?P<error>\S+)\s+)?"
+    r"seconds\s+(?P<name>time elapsed|user|sys)"
+)
 _TIME_OF_ONE_REPEAT = re.compile(r"\s*[\d.,]+ \([-+][\d.,]+\) #")  # with --table
 _COVERAGE = re.compile(r"[(\[]\s*(\d+[.,]\d+)\s*%\s*[)\]]\s*$")
 _TEXT_ROW = re.compile(
@@ -42,7 +46,8 @@ _CSV_TAIL = re.compile(
     r"(?:[\d.,]+%(?P=separator) ?)?(?P<counted>\d+|\d[.,]\d+[Ee]\+\d+)(?P=separator) ?"
     r"(?P<coverage>\d{1,3}[.,]\d\d|100|\d\d?(?:[.,]\d)?(?=(?P=separator)))"
     # Perf cuts this figure at a decimal comma, so one without decimals may be far too low.
-    r"(?:(?P=separator) ?(?P<cpus>\d+[.,]\d+)(?P=separator) ?CPUs utilized)?(?![\d.])"
+    r"(?:(?P=separator) ?(?P<cpus>\d+[.,]\d+)(?P=separator) ?(?:CPUs +)?CPUs[ _]utilized)?"
+    r"(?![\d.])"
 )
 _CSV_HEAD = (
     r"\s*(?:(?P<stamp>\d+(?:\.\d+|,\d{{9}})){0})?"
@@ -52,12 +57,19 @@ _CSV_HEAD = (
 # A count, an event and three more fields. A line with only a further metric has no count.
 _LIKE_CSV_ROW = re.compile(r"\s*[\d<].{0,80}?([,;|\t])[^,;|\t]*[A-Za-z][^,;|\t]*\1 ?\d.*\1.*\1")
 _TWO_DECIMALS = re.compile(r"\d+[.,]\d\d")
+_STARTS_LIKE_ROW = re.compile(r"\s*(?:\{|<not|(?:CPU)?\d[\d.]*(?:[,;|\t]|$)|\d+[.,]\d{9}\s)")
 _OTHER_SEPARATOR = re.compile(r"([^\w\n.,;|\t])\d+\1\d{1,3}[.,]\d\d\1")
 
 # A JSON parser would fail: some versions leave a comma before the brace, or use decimal commas.
 _JSON_OBJECT = re.compile(r'\{[^{}]*"counter-value"[^{}]*\}')
 _JSON_PAIR = re.compile(r'"([\w-]+)"\s*:\s*(?:"([^"]*)"|(\d+(?:[.,]\d+)?))')
 _JSON_PLACES = ("thread", "core", "cluster", "cache", "die", "socket", "node")
+
+# A share of perf's TopdownL1, in any of the three forms. Current perf prints no counts for these.
+_TOPDOWN = re.compile(
+    r'(\d+[.,]\d+)[\s",;|]+(?:metric-unit" *: *")?(?:%|percent of slots) +'
+    r"(retiring|bad_speculation|frontend_bound|backend_bound)\b"
+)
 
 
 @dataclass
@@ -71,7 +83,7 @@ class Reading:
     stamp: float = math.nan  # with -I: when its interval ended
     coverage: float = 1.0  # the share of the time in which it had a counter
     counted_seconds: float = math.nan  # that time, summed over threads
-    cpus_utilized: float = math.nan
+    cpus_utilized: str = ""  # as printed, since its decimals tell how exact it is
 
     @property
     def is_counted(self) -> bool:
@@ -99,6 +111,9 @@ class Result:
     command: str = ""  # from the heading, which CSV, JSON and intervals lack
     readings: list[Reading] = field(default_factory=list)
     times: dict[str, float] = field(default_factory=dict)  # "time elapsed", "user" and "sys"
+    repeats: int = 1  # with -r, counts and times are the means of this many executions
+    time_error: float = math.nan  # with -r, the standard error of the mean elapsed time
+    topdown: list[tuple[str, float]] = field(default_factory=list)
     has_damaged_lines: bool = False
 
 
@@ -119,18 +134,23 @@ def parse(path: Path, lines: list[str]) -> Iterator[Result]:
     for text in re.split(r"# started on .*", whole):
         # The program's own output is most easily taken for CSV, so that is tried last.
         results = _parse_text(text) or _parse_json(text) or _parse_csv(path, text, has_zeros)
+        if len(results) == 1 and not results[0].command:
+            results[0].topdown = _topdown(text)
         for result in results:
             yield from _split_appended(path, result)
 
 
-def why_no_counts(text: str) -> str:
-    if found := _OTHER_SEPARATOR.search(text):
-        return f"Its fields are separated by {found[1]!r}. Give -x a comma, semicolon, bar or tab."
-    return (
-        "They cannot be read with --metric-only or --cgroup, without their heading, with other "
-        "text before each line than a launcher's rank, or once a spreadsheet has reformatted "
-        "the numbers."
-    )
+def ends_inside_row(text: str) -> bool:
+    """Whether the last line lacks its end, and is the start of a row of CSV, JSON or intervals."""
+    last_line = text[text.rfind("\n") + 1 :]
+    is_whole = _CSV_TAIL.search(last_line) or _JSON_OBJECT.search(last_line)
+    is_whole = is_whole or _FOOTER.match(last_line)
+    return bool(_STARTS_LIKE_ROW.match(last_line)) and not is_whole
+
+
+def why_no_counts(path: Path, text: str) -> Exception:
+    found = _OTHER_SEPARATOR.search(text)
+    return error("perf separator", path, found[1]) if found else error("perf without counts", path)
 
 
 def _decimal(text: str | None, default: float = math.nan) -> float:
@@ -140,6 +160,10 @@ def _decimal(text: str | None, default: float = math.nan) -> float:
         return default
 
 
+def _topdown(text: str) -> list[tuple[str, float]]:
+    return [(name, _decimal(share)) for share, name in _TOPDOWN.findall(text)]
+
+
 def _parse_text(text: str) -> list[Result]:
     results: list[Result] = []
     for line in text.split("\n"):
@@ -147,12 +171,14 @@ def _parse_text(text: str) -> list[Result]:
         if heading := _HEADING.search(line):
             if in_intervals:  # --summary repeats the intervals' total
                 results.pop()
-            results.append(Result(heading["command"].strip("'") or "?"))
+            command = heading["command"].strip("'") or "?"
+            results.append(Result(command, repeats=int(heading["repeats"] or 1)))
         elif _INTERVAL_HEADING.search(line):
             if not in_intervals:
                 results.append(Result())
         elif results and (footer := _FOOTER.match(line)):
-            results[-1].times.setdefault(footer[2], _decimal(footer[1]))
+            results[-1].times.setdefault(footer["name"], _decimal(footer["time"]))
+            results[-1].time_error = _decimal(footer["error"], results[-1].time_error)
         elif results and not results[-1].times:
             _parse_text_row(line, results[-1], in_intervals)
     return results
@@ -160,6 +186,7 @@ def _parse_text(text: str) -> list[Result]:
 
 def _parse_text_row(line: str, result: Result, in_intervals: bool) -> None:
     row = _TEXT_ROW.match(line)
+    result.topdown += _topdown(line)
     if row and bool(row["stamp"]) == in_intervals:
         unit, place = row["unit"] or row["old_unit"] or "", row["place"] or ""
         reading = Reading(row["event"], row["count"], unit, place, _decimal(row["stamp"]))
@@ -168,7 +195,8 @@ def _parse_text_row(line: str, result: Result, in_intervals: bool) -> None:
         result.has_damaged_lines |= not _TIME_OF_ONE_REPEAT.match(line)
         return
     # Where an event has several lines of metrics, its coverage ends the last of them.
-    if result.readings and (row or "#" in line) and (coverage := _COVERAGE.search(line)):
+    lacks_coverage = result.readings and result.readings[-1].coverage == 1
+    if lacks_coverage and (row or "#" in line) and (coverage := _COVERAGE.search(line)):
         result.readings[-1].coverage = _decimal(coverage[1]) / 100
 
 
@@ -192,10 +220,9 @@ def _csv_reading(path: Path, start: str, tail: re.Match[str]) -> Reading:
     head = re.fullmatch(_CSV_HEAD.format(re.escape(separator) + " ?"), start.rstrip())
     if not head:
         found = start[-60:]
-        cause = "Other output has run into that line. Keep the two apart with `perf stat -o FILE`."
         if re.fullmatch(r"[\d\s.,'E+]*", found.split(separator)[-1]):
-            cause = RESAVED
-        raise PerfHelperError(f"{path} has {found!r} where perf stat writes a count. {cause}")
+            raise error("reformatted", path, found, "perf stat writes a count")
+        raise error("perf mixed line", path, found)
     return Reading(
         event=tail["event"].replace(separator, ","),
         count=head["count"],
@@ -204,18 +231,23 @@ def _csv_reading(path: Path, start: str, tail: re.Match[str]) -> Reading:
         stamp=_decimal(head["stamp"]),
         coverage=_decimal(tail["coverage"]) / 100,
         counted_seconds=_decimal(tail["counted"]) / 1e9,
-        cpus_utilized=_decimal(tail["cpus"]),
+        cpus_utilized=tail["cpus"] or "",
     )
 
 
 def _parse_json(text: str) -> list[Result]:
-    readings = []
+    readings, is_damaged = [], False
     for found in _JSON_OBJECT.findall(text):
         keys = {key: quoted or number for key, quoted, number in _JSON_PAIR.findall(found)}
-        if not (keys.get("event") and re.fullmatch(_COUNT, keys.get("counter-value", ""))):
+        has_count = keys.get("event") and re.fullmatch(_COUNT, keys.get("counter-value", ""))
+        has_unit = re.fullmatch(f"{_UNIT}|", keys.get("unit", "")) or "/" in keys.get("event", "")
+        if not (has_count and has_unit) or (
+            '"interval"' in found and not _decimal(keys.get("interval")) >= 0
+        ):
+            is_damaged = True
             continue
         place = next((keys[key] for key in _JSON_PLACES if key in keys), "")
-        is_utilization = keys.get("metric-unit") == "CPUs utilized"
+        is_utilization = re.search("CPUs[ _]utilized", keys.get("metric-unit", ""))
         readings.append(
             Reading(
                 event=keys["event"],
@@ -225,12 +257,12 @@ def _parse_json(text: str) -> list[Result]:
                 stamp=_decimal(keys.get("interval")),
                 coverage=_decimal(keys.get("pcnt-running"), 100) / 100,
                 counted_seconds=_decimal(keys.get("event-runtime")) / 1e9,
-                cpus_utilized=_decimal(keys.get("metric-value")) if is_utilization else math.nan,
+                cpus_utilized=keys.get("metric-value", "") if is_utilization else "",
             )
         )
     # With --summary, the total of the intervals follows them.
     readings = [each for each in readings if each.stamp >= 0] or readings
-    return [Result(readings=readings)] if readings else []
+    return [Result(readings=readings, has_damaged_lines=is_damaged)] if readings else []
 
 
 def _split_appended(path: Path, result: Result) -> list[Result]:
@@ -257,11 +289,7 @@ def _split_appended(path: Path, result: Result) -> list[Result]:
         times = [(each.place, each.event) for each in piece if _is_time(each) and not has_stamps]
         # Ranks that write at once also make the stamps go back, but not to the first interval.
         if piece[0].stamp > 1.5 * first.stamp or len(set(times)) < len(times):
-            raise PerfHelperError(
-                f"{path} has several results of perf stat that cannot be told apart. Write runs "
-                "with `perf stat -o FILE --append`, and label ranks with `mpirun --tag-output` or "
-                "`srun --label`."
-            )
+            raise error("perf mixed results", path)
     return [replace(result, readings=piece) for piece in pieces]
 
 
