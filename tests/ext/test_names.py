@@ -54,7 +54,7 @@ def test_by_symbol_and_then_by_offset(bench):
 def test_a_stripped_library_is_named_by_what_it_exports(bench):
     bench.shell("gcc -O2 -s -fopenmp -shared -fPIC -DNAME=first plugin.c -o first.so")
     bench.shell("gcc loader.c -ldl")
-    bench.auto("./a.out first")
+    bench.auto("./a.out first:n first.first")
     (name,) = regions(bench.log)
     assert name.startswith("first (+0x")
 

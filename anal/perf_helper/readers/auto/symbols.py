@@ -83,7 +83,7 @@ def _from_debug_information(program: Path, addresses: list[int]) -> dict[int, Pl
         match = re.match(r"(.+):([1-9]\d*)", source)
         if match and symbol != "??":
             places[address] = _place(symbol, f"{PurePosixPath(match[1]).name}:{match[2]}")
-        if symbol != "??" and (not match or source.startswith("<artificial>")):
+        if symbol != "??" and (not match or "<artificial>:" in source):
             lineless[address] = symbol
     # With GCC's split DWARF addr2line gives no line, and after link-time optimisation no file.
     sources = _from_line_table(program, set(lineless)) if lineless else {}
