@@ -1,12 +1,15 @@
 """The job as a whole, on synthetic logs of --auto."""
 
+import itertools
 import math
 import zlib
 
+import pandas as pd
 import pytest
 
 from analyzer.synthetic import metric, process, row
 from perf_helper.analysis import load
+from perf_helper.readers import batches
 
 REGION = "1000:app+0x10"
 
@@ -195,3 +198,44 @@ def test_no_finding_may_rest_on_counts_that_lack_threads(analyse):
         analysis = analyse(process(row(counts, other_cpu_seconds=others, **probed), wait="passive"))
         assert analysis.metric("ipc").for_findings.tolist() == [usable]
         assert analysis.section_facts["uncounted_seconds"].tolist() == [others]
+
+
+@pytest.fixture
+def large_and_small(save, tmp_path, monkeypatch):
+    """One job, read in batches and in one piece. Two ranks share each CMG."""
+    for rank, number in itertools.product(range(6), (1, 2)):
+        rows = []
+        for thread in range(3):
+            counts = {"CPU_CYCLES": 1e9 * (9 + rank), "EA_L2": 1e8 * (1 + rank + thread)}
+            counts[["INST_RETIRED", "FP_FIXED_OPS_SPEC"][number - 1]] = 1e9 * (1 + thread)
+            keys, listed = call(
+                REGION, 5 + rank / 2, thread, barrier_seconds=thread, node=rank // 2
+            )
+            rows.append((keys, {**listed, **counts}))
+        rows.append(call("MPI_Barrier", 3 - rank / 2, shortest=0.1))
+        text = auto(*rows, rank=rank, ranks=6, pass_=number, cpu="a64fx", host=f"n{rank // 4}")
+        save(text, f"{number}-{rank}.log")
+    small = load(tmp_path)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 16000)
+    monkeypatch.setattr("perf_helper.analysis.analysis._ROWS_IN_CHUNK", 12)
+    return load(tmp_path, jobs=1), small
+
+
+def test_a_job_that_is_reduced_in_batches_gives_the_same_values(large_and_small):
+    large, small = large_and_small
+    assert (large.has_thread_rows, small.has_thread_rows) == (False, True)
+    assert large.job == pytest.approx(small.job, nan_ok=True)
+    assert large.unmarked_seconds == small.unmarked_seconds == 2
+    for table in ("tree", "sections", "counts", "rank_times"):
+        ours, theirs = (getattr(each, table).astype(object) for each in large_and_small)
+        pd.testing.assert_frame_equal(ours, theirs)
+    # The last thread of ranks 1, 3 and 5 reads their CMG's highest count, and stays longest.
+    assert large.event_counts["EA_L2"].values[large.section_facts["kind"] == "region"] == 1.8e9
+
+    for by in ("rank", "thread"):
+        chunks = [each.select("seconds,ipc") for each in large.regroup(by).chunks()]
+        whole = small.regroup(by).select("seconds,ipc")
+        keys = small.regroup(by).key_columns
+        joined = pd.concat(chunks).astype({"name": str}).sort_values(keys, kind="stable")
+        assert len(chunks) > 1
+        assert joined["value"].tolist() == pytest.approx(whole["value"].tolist(), nan_ok=True)

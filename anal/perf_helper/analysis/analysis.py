@@ -446,7 +446,7 @@ class Analysis:
 
     @cached_property
     def wall_by_pass(self) -> pd.DataFrame:
-        return wall_times(self.profile, self.by_section._tables["outermost"])
+        return wall_times(self.profile, self.by_section._tables["marked"])
 
     @cached_property
     def _dropped_passes(self) -> list[int]:

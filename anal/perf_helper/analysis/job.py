@@ -32,12 +32,12 @@ _OF_REGIONS = [*_RANK, "thread", "path", "wait_seconds", "longest_work_seconds"]
 def rank_totals(profile: Profile, cost: Floats) -> pd.DataFrame:
     """One row for each pass and rank, over all sections. `cost` is that of measuring each row."""
     rows, tree = profile.rows, profile.tree
-    path, kind = rows["path"].to_numpy(), rows["kind"].to_numpy()
+    path, kind = rows["path"].to_numpy(), rows["kind"]
     elapsed = (rows["seconds"].fillna(0) + rows["open_seconds"]).to_numpy()
     regions = {section for section, own in profile.kinds.items() if own == "region"}
     in_region = np.array([not regions.isdisjoint(each[:-1]) for each in tree.paths])[path]
     start_up = [key for key, names in profile.names.items() if _START_UP.match(names[0])]
-    is_region, is_mpi, is_measuring = (kind == each for each in ("region", "mpi", "measuring"))
+    is_region, is_mpi = (kind == "region").to_numpy(), (kind == "mpi").to_numpy()
     is_start_up = is_mpi & rows["section"].isin(start_up).to_numpy()
     is_opener = is_region & rows["serial"].to_numpy()
 
@@ -47,7 +47,7 @@ def rank_totals(profile: Profile, cost: Floats) -> pd.DataFrame:
         serial_mpi=elapsed * (is_mpi & ~is_start_up & ~in_region),
         team_mpi=elapsed * (is_mpi & ~is_start_up & in_region),
         locks=rows["lock_seconds"],
-        timed_cost=elapsed * is_measuring,
+        timed_cost=elapsed * (kind == "measuring"),
         opener_cost=cost * is_opener,
         worker_cost=cost * (is_region & ~is_opener),
         marker_cost=cost * ~is_region,
@@ -188,10 +188,10 @@ def slow_hosts(ranks: pd.DataFrame) -> pd.DataFrame:
     A host with one rank is never among them, since nothing tells a slow host from more work.
     """
     hosts = ranks.reset_index().groupby("host", observed=True)
-    table: pd.DataFrame = hosts["busy_seconds"].agg(["min", "mean", "size"])
+    table = hosts["busy_seconds"].agg(["min", "mean", "size"])
     table["ranks"] = hosts["rank"].agg(tuple)
     # The lower median, so that the slower of two hosts can stand out.
     usual = table["mean"].quantile(0.5, interpolation="lower")
     table = table[(table["min"] > _SLOW_HOST * usual) & (table["size"] > 1) & (usual > 0)]
-    table = table.assign(ratio=table["mean"] / usual, seconds=table["mean"] - usual)
-    return table[["ratio", "seconds", "ranks"]].sort_values("ratio", ascending=False, kind="stable")
+    slow = pd.DataFrame({"ratio": table["mean"] / usual, "seconds": table["mean"] - usual})
+    return slow.assign(ranks=table["ranks"]).sort_values("ratio", ascending=False, kind="stable")

@@ -42,8 +42,7 @@ def find_notices(
             notices.append(notice(key, detail, sections=tuple(sections[groups].tolist())))
     notices += _overhead(engine.flagger, times["measuring"], times["total"])
     least, most = times["least_unmarked"], times["most_unmarked"]
-    is_measured = "serial" in profile.kinds.values()  # --auto has a row for that time.
-    if most - least > _OPEN_SHARE * times["wall_seconds"] and not is_measured:
+    if most - least > _OPEN_SHARE * times["wall_seconds"]:
         notices.append(notice("unmarked-estimate", f"{least:.3g}", f"{most:.3g}"))
 
     # The library's messages follow, except those that a refusal or a notice has repeated.

@@ -9,7 +9,7 @@ Everything but `--by thread` is computed from the result, which is a dict of fra
     shared NAME  for each such place, one reading of a count that the threads there share
     ranks        one row for each pass and rank, over all sections, which job.py needs
     threads      each thread's times; only for a job that was small enough to be read whole
-    outermost    the outermost calls of the busiest rank, which wall.py needs
+    marked       for each pass, the time that the busiest rank spent in sections; see wall.py
 
 Where a rank reached a section by one call path, one row stands for the path and the section.
 Otherwise each path has a row, and the section has one whose `path` is NONE. `is_section` is set
@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.analysis.job import rank_totals
-from perf_helper.analysis.wall import outermost_calls
+from perf_helper.analysis.wall import marked_times
 from perf_helper.model.arrays import Floats, Ints, combine, group_numbers, known
 from perf_helper.model.calltree import CallTree
 from perf_helper.model.events import event_table
@@ -116,7 +116,7 @@ def reduce_rows(profile: Profile, rows: pd.DataFrame, unit: list[str], is_small:
         "places": places.reset_index(),
         **_shared_counts(profile, rows[figures[FINISHED]], keys),
         "ranks": rank_totals(profile, _own_cost(profile.rows)),
-        "outermost": outermost_calls(profile),
+        "marked": marked_times(profile),
     }
     if is_small:
         own = {name: figures[name] for name in _OF_THREADS}

@@ -9,16 +9,51 @@ from perf_helper.model.arrays import Floats
 from perf_helper.model.fields import NONE, ROW_KEYS
 from perf_helper.model.profile import Profile
 
+_MARKED = ["likely", "least", "most"]
 
-def outermost_calls(profile: Profile) -> pd.DataFrame:
-    """The rows of top-level paths, for the busiest rank of each pass.
+
+def marked_times(profile: Profile) -> pd.DataFrame:
+    """For the busiest rank of each pass: how long it had a thread in any section, with bounds."""
+    top, walls, times = _outermost_calls(profile), _walls(profile.processes), []
+    threads = top.groupby(["pass", "rank", "thread"], as_index=False)[["seconds"]].sum()
+    for number, rank, _, seconds in _busiest(threads).itertuples(index=False):
+        own = top[(top["pass"] == number) & (top["rank"] == rank)]
+        if "serial" in profile.kinds.values():  # --auto has found that the calls do not overlap.
+            times.append((number, rank, seconds, *[seconds] * len(_MARKED)))
+        elif number in walls.index:
+            times.append((number, rank, seconds, *_marked(own, walls[number])))
+    table = pd.DataFrame(times, columns=["pass", "rank", "seconds", *_MARKED], dtype=float)
+    return table.astype({"pass": np.int32, "rank": np.int32})
+
+
+def wall_times(profile: Profile, marked: pd.DataFrame) -> pd.DataFrame:
+    """`wall_seconds` and `unmarked_seconds` of each pass that has them.
+
+    `least_unmarked` and `most_unmarked` differ where the log leaves that time open.
+    Passes that ended early count only if there is no complete one.
+    """
+    walls = _walls(profile.processes)
+    is_complete = np.array([not each.ended_early for each in profile.passes])[walls.index]
+    walls = walls[is_complete] if is_complete.any() else walls
+    marked = _busiest(marked).set_index("pass")[_MARKED].reindex(walls.index).fillna(0)
+    unmarked = marked.rsub(walls, axis=0).clip(lower=0)
+    unmarked.columns = pd.Index(["unmarked_seconds", "most_unmarked", "least_unmarked"])
+    return unmarked.assign(wall_seconds=walls)
+
+
+def _busiest(table: pd.DataFrame) -> pd.DataFrame:
+    return table.sort_values("seconds", ascending=False, kind="stable").drop_duplicates("pass")
+
+
+def _outermost_calls(profile: Profile) -> pd.DataFrame:
+    """The rows of top-level paths.
 
     A call that missed its stop is left out of the log, but its children were marked. So `seconds`
     is the least that the path can have covered, and `lost` is what may come on top.
     """
     rows, parents = profile.rows, profile.tree.parent[profile.rows["path"]]
     is_top = (parents == NONE) & (rows["kind"] != "serial")  # That row is the unmarked time.
-    top = rows.loc[is_top, [*ROW_KEYS, "section", "serial", "first", "last", "open_seconds"]]
+    top = rows.loc[is_top, [*ROW_KEYS, "serial", "first", "last", "open_seconds"]]
     top = top.assign(seconds=rows.loc[is_top, "seconds"].fillna(0) + top["open_seconds"], lost=0.0)
     lost_a_call = ((rows["missed"] > 0) & (rows["self"] == "mixed"))[is_top]
     if lost_a_call.any():
@@ -27,46 +62,23 @@ def outermost_calls(profile: Profile) -> pd.DataFrame:
         nested = top.join(by_thread.groupby(keys).max().rename("nested"), on=keys)["nested"]
         both = np.array([top["seconds"], nested.fillna(0) * lost_a_call])
         top = top.assign(seconds=both.max(axis=0), lost=both.min(axis=0))
-    return _of_busiest_rank(top[top["seconds"] > 0])
+    return top[top["seconds"] > 0]
 
 
-def _of_busiest_rank(top: pd.DataFrame) -> pd.DataFrame:
-    by_thread = top.groupby(["pass", "rank", "thread"], as_index=False)[["seconds"]].sum()
-    busiest = by_thread.sort_values("seconds", ascending=False, kind="stable")
-    return top.merge(busiest.drop_duplicates("pass")[["pass", "rank"]])
-
-
-def wall_times(profile: Profile, outermost: pd.DataFrame) -> pd.DataFrame:
-    """`wall_seconds` and `unmarked_seconds` of each pass that has them.
-
-    `least_unmarked` and `most_unmarked` differ where the log leaves that time open.
-    Passes that ended early count only if there is no complete one.
-    """
-    processes = profile.processes.dropna(subset="wall_seconds")
-    is_complete = np.array([not each.ended_early for each in profile.passes])[processes["pass"]]
-    processes = processes[is_complete] if is_complete.any() else processes
-    top, times = _of_busiest_rank(outermost), {}
-    for number, own in processes.groupby("pass"):
-        wall = _wall(own)
-        marked = _marked(top[top["pass"] == number], wall)
-        times[number] = wall, *(max(wall - each, 0) for each in marked)
-    columns = ["wall_seconds", "unmarked_seconds", "most_unmarked", "least_unmarked"]
-    return pd.DataFrame(list(times.values()), index=list(times), columns=columns, dtype=float)
-
-
-def _wall(processes: pd.DataFrame) -> float:
-    """Of the slowest rank, whose processes may run together or in turn."""
-    walls = [processes["wall_seconds"].max()]
-    for _, own in processes[processes.duplicated("rank", keep=False)].groupby("rank"):
-        starts = (own["began"] - own["began"].min()).fillna(0).to_numpy()
-        walls.append(_covered(starts, starts + own["wall_seconds"].to_numpy()))
-    return float(max(walls))
+def _walls(processes: pd.DataFrame) -> pd.Series[float]:
+    """By pass, that of the slowest rank, whose processes may run together or in turn."""
+    processes = processes.dropna(subset="wall_seconds")
+    walls = processes.groupby("pass")["wall_seconds"].max()
+    several = processes[processes.duplicated(["pass", "rank"], keep=False)]
+    for _, own in several.groupby(["pass", "rank"]):
+        starts, number = (own["began"] - own["began"].min()).fillna(0), own["pass"].iloc[0]
+        covered = _covered(starts.to_numpy(), (starts + own["wall_seconds"]).to_numpy())
+        walls[number] = max(walls[number], covered)
+    return walls
 
 
 def _marked(top: pd.DataFrame, wall: float) -> tuple[float, float, float]:
     """How long a rank had a thread in one of these outermost calls: likely, least and most."""
-    if top.empty:
-        return 0, 0, 0
     seconds, starts = top["seconds"].to_numpy(), top["first"].fillna(0).to_numpy()
     ends = np.maximum(top["last"].mask(top["open_seconds"] > 0).fillna(wall), starts + seconds)
     ends = np.maximum(np.asarray(ends), np.nextafter(starts, np.inf))
