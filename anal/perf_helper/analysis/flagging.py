@@ -121,11 +121,12 @@ class Flagger:
         if profile.with_kernel.intersection(events):
             yield groups.everywhere, Flag("with-kernel")
         for name in events:
-            if shares := [
-                np.fmin.reduce(own, initial=1) for own, _ in groups.readings(COVERAGE + name)
-            ]:
-                scaled = in_any_pass(groups.has_reading(COVERAGE + name))
-                yield scaled, Flag("multiplexed", f"{min(shares):.0%}", name)
+            if (column := COVERAGE + name) in groups.event_columns:
+                least = min(each[column].min() for each in groups.tables.values() if column in each)
+                yield (
+                    in_any_pass(groups.has_reading(column)),
+                    Flag("multiplexed", f"{least:.0%}", name),
+                )
         for flag, flawed in totals.flaws.items():
             key = f"lacks-rank{variant}" if flag.code == "lacks-rank" else flag.key
             yield in_any_pass(passes & flawed), flag._replace(key=key)

@@ -5,7 +5,8 @@ A cell is one group in one pass. Every matrix is groups by passes, with NaN for 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from perf_helper.analysis.reduce import ALL, FIGURES, FINISHED, STARTED
-from perf_helper.model.arrays import Floats, Ints, Mask, combine, group_numbers, in_any_pass, known
+from perf_helper.model.arrays import Floats, Ints, Mask, combine, group_numbers, in_any_pass
 from perf_helper.model.fields import COUNT, NONE, SELF_COUNT, find_rows
 from perf_helper.model.profile import Pass, Profile, Tables
 
@@ -187,31 +188,39 @@ class Groups:
         """The cells whose threads may or may not share a NUMA node."""
         return self.holds("no_node") & ((self.threads > 1) | self.holds("summed"))
 
-    def readings(self, column: str) -> Iterator[tuple[Floats, Ints]]:
-        """The values in one of an event's columns, and their cells, from each table of counts."""
-        for name, table in self.tables.items():
-            source = column if column in table else column.replace(SELF_COUNT, COUNT, 1)
-            if name.startswith("counts") and source in table:
-                values = table[source].to_numpy()
-                yield values, np.where(known(values), self.cells(name), NONE)
+    @cached_property
+    def event_columns(self) -> dict[str, list[tuple[Ints, Floats, Ints]]]:
+        """For each column of an event and each table that has it: cells, their sums, and ranks."""
+        columns = defaultdict(list)
+        for name in (name for name in self.tables if name.startswith("counts")):
+            grouped = self.tables[name].filter(like=":").groupby(self.cells(name))
+            sums, ranks = grouped.sum(), grouped.count()
+            for column, own, sizes in zip(sums.columns, sums.to_numpy().T, ranks.to_numpy().T):
+                columns[column].append((sums.index.to_numpy(), own, sizes))
+                # The table has no self counts if they equal the counts.
+                if (self_column := column.replace(COUNT, SELF_COUNT, 1)) not in sums.columns:
+                    columns[self_column].append(columns[column][-1])
+        return dict(columns)
+
+    def add_up(self, column: str) -> tuple[Floats, Ints]:
+        """The sum of the ranks that have a value in one of an event's columns, and their number."""
+        size = self.left_out.size + 1  # The last element takes the cell NONE.
+        sums, ranks = np.zeros(size), np.zeros(size, int)
+        for cells, own_sums, own_ranks in self.event_columns.get(column, []):
+            sums[cells] += own_sums
+            ranks[cells] += own_ranks
+        return sums[:-1].reshape(self.shape), ranks[:-1].reshape(self.shape)
 
     def has_reading(self, column: str) -> Mask:
-        """The cells in which any rank has a value in this column."""
-        found = np.zeros(self.shape, bool)
-        for values, cells in self.readings(column):
-            found |= self.combine(known(values), cells, "any")
-        return found
+        return self.add_up(column)[1] > 0
 
     def total(self, event: str, prefix: str = COUNT) -> Floats:
         """The sum of a count. It is a gap unless every thread, node or host has its part."""
         scope = self.profile.event(event).scope
         if scope != "thread":
             return self.shared_total(prefix + event, scope)
-        pieces = list(self.readings(prefix + event))
-        if not pieces:
-            return np.full(self.shape, np.nan)
-        values, cells = map(np.concatenate, zip(*pieces))
-        return np.where(self.tally(cells) == self.ranks, self.combine(values, cells, "sum"), np.nan)
+        sums, ranks = self.add_up(prefix + event)
+        return np.where((ranks == self.ranks) & (ranks > 0), sums, np.nan)
 
     def shared_total(self, name: str, scope: str, rule: str = "sum", of: str = "value") -> Floats:
         """Takes one reading from each host or node: that of the thread that was there longest."""

@@ -273,17 +273,23 @@ def _self_counts(rows: pd.DataFrame, event: str) -> Floats:
 
 def _counts(profile: Profile, rows: pd.DataFrame, group: Ints, keys: pd.DataFrame) -> Tables:
     """Sums over the threads with a finished call. The others are in the group NONE."""
+    if not profile.events:
+        return {}
+
+    def add_up(values: Floats) -> Floats:
+        return combine(values.astype(float), group, len(keys), "sum").T
+
+    counts = rows[[COUNT + event for event in profile.events]].to_numpy()
+    totals, has_zero = add_up(counts), add_up(counts == 0) > 0
+    own = add_up(np.column_stack([_self_counts(rows, event) for event in profile.events]))
+    is_partial = ~known(totals) & (add_up(known(counts)) > 0)
+    partial = np.where(is_partial, add_up(np.nan_to_num(counts)), np.nan)
     columns = {}
-    for event in profile.events:
-        counts = rows[COUNT + event].to_numpy()
-        parts = [counts, _self_counts(rows, event), np.nan_to_num(counts)]
-        total, own, partial = combine(np.column_stack(parts), group, len(keys), "sum").T
-        is_partial = ~known(total) & combine(known(counts), group, len(keys), "any")
-        columns[COUNT + event], columns[SELF_COUNT + event] = total, own
-        columns[PARTIAL + event] = np.where(is_partial, partial, np.nan)
+    for number, event in enumerate(profile.events):
+        columns[COUNT + event], columns[SELF_COUNT + event] = totals[number], own[number]
+        columns[PARTIAL + event] = partial[number]
         if profile.event(event).never_zero:
-            has_zero = combine(counts == 0, group, len(keys), "any")
-            columns[ZERO + event] = np.where(has_zero, 1.0, np.nan)
+            columns[ZERO + event] = np.where(has_zero[number], 1.0, np.nan)
         if COVERAGE + event in rows:
             shares = rows[COVERAGE + event].to_numpy()
             scaled = np.where(known(shares), group, NONE)
@@ -291,10 +297,11 @@ def _counts(profile: Profile, rows: pd.DataFrame, group: Ints, keys: pd.DataFram
 
     tables: dict[str, list[pd.DataFrame]] = {}
     for positions in keys.groupby("pass").indices.values():
-        own = {name: values[positions] for name, values in columns.items()}
-        kept = {name: values for name, values in own.items() if _is_needed(name, own)}
+        of_pass = {name: values[positions] for name, values in columns.items()}
+        kept = {name: values for name, values in of_pass.items() if _is_needed(name, of_pass)}
         table = pd.DataFrame({**dict(keys.iloc[positions]), **kept})
-        tables.setdefault(" ".join(["counts", *kept]), []).append(table)
+        if kept:
+            tables.setdefault(" ".join(["counts", *kept]), []).append(table)
     return {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}
 
 

@@ -75,8 +75,7 @@ class Totals:
     @cached_property
     def events(self) -> frozenset[str]:
         """Those that any thread counted."""
-        tables = (each for name, each in self.groups.tables.items() if name.startswith("counts"))
-        columns = (column for table in tables for column in table.columns)
+        columns = self.groups.event_columns
         return frozenset(c.partition(":")[2] for c in columns if c.startswith((COUNT, PARTIAL)))
 
     def count(self, event: str) -> Floats:
@@ -159,8 +158,9 @@ class Totals:
         return is_large & (count > most_per_second * self.input("thread_seconds"))
 
     def _is_all_zero(self, event: str) -> bool:
-        readings = (*self.groups.readings(COUNT + event), *self.groups.readings(PARTIAL + event))
-        is_all_zero = not any((values > 0).any() for values, _ in readings)
+        is_all_zero = not any(
+            self.groups.add_up(each + event)[0].any() for each in (COUNT, PARTIAL)
+        )
         return is_all_zero and self.profile.event(event).needs_counter
 
     @cached_property

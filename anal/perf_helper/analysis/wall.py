@@ -62,7 +62,7 @@ def _outermost_calls(profile: Profile) -> pd.DataFrame:
         nested = top.join(by_thread.groupby(keys).max().rename("nested"), on=keys)["nested"]
         both = np.array([top["seconds"], nested.fillna(0) * lost_a_call])
         top = top.assign(seconds=both.max(axis=0), lost=both.min(axis=0))
-    return top[top["seconds"] > 0]
+    return pd.DataFrame(top[top["seconds"] > 0])
 
 
 def _walls(processes: pd.DataFrame) -> pd.Series[float]:
