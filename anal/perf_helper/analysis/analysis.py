@@ -48,7 +48,7 @@ from perf_helper.readers.selftest import FILE_NAME, SelfTest, read_selftest
 PathLike = Union[str, "os.PathLike[str]"]
 Seconds = Mapping[int, float]  # by section, or by path in an analysis by path
 _AFTER_VALUE = ("status", "note", "samples", "min", "max", "stdev")
-_ROWS_IN_CHUNK = 30_000  # of reduced rows
+_ROWS_IN_CHUNK = 12_000  # of reduced rows
 _SEVERAL_CPUS = 1.2  # a process's CPU time over its wall time
 
 

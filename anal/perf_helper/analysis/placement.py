@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from functools import cache
 
+import numpy as np
 import pandas as pd
 
 from perf_helper.model.cpus import Cpu
@@ -40,33 +40,31 @@ def shared_cores(threads: pd.DataFrame) -> pd.DataFrame:
     # Helper threads, such as an MPI library's, sleep nearly always.
     threads = threads[threads["role"] != "other"]
     team = threads.groupby("rank")["thread"].transform("size")
-    threads = threads.assign(
-        load=threads["cpu_seconds"] / threads["wall_seconds"] / team,
-        waited=threads["involuntary_switches"] > _SWITCHES_PER_SECOND * threads["wall_seconds"],
-    )
-    all_cpus, found = threads["cpus"].to_numpy(), []
+    load = (threads["cpu_seconds"] / threads["wall_seconds"] / team).to_numpy()
+    switches = (threads["involuntary_switches"] / threads["wall_seconds"]).to_numpy()
+    lists, ranks, found = threads["cpus"].to_numpy(), threads["rank"].to_numpy(), []
     for host, positions in sorted(threads.groupby("host", observed=True).indices.items()):
-        for cpus, inside in _crowded(frozenset(Counter(all_cpus[positions]).items())).items():
-            own, size = threads.iloc[positions], len(parse_cpus(cpus))
-            own = own[own["cpus"].isin(inside)]
-            if own["load"].sum() > _BUSY_SHARE * size or own["waited"].sum() > size:
-                found.append((host, cpus, size, len(own), tuple(own["rank"].unique().tolist())))
+        for cpus, inside in _crowded(tuple(lists[positions])).items():
+            own, size = positions[inside], len(parse_cpus(cpus))
+            preempted = (switches[own] > _SWITCHES_PER_SECOND).sum()
+            if load[own].sum() > _BUSY_SHARE * size or preempted > size:
+                found.append((host, cpus, size, len(own), tuple(np.unique(ranks[own]).tolist())))
     return pd.DataFrame(found, columns=["host", "cpus", "cpu_count", "threads", "ranks"])
 
 
 @cache  # A large job has the same lists on every host.
-def _crowded(threads: frozenset[tuple[str, int]]) -> dict[str, list[str]]:
-    """Takes CPU lists with their numbers of threads.
+def _crowded(threads: tuple[str, ...]) -> dict[str, list[int]]:
+    """Takes each thread's list of CPUs.
 
-    Gives the smallest lists that hold more threads than CPUs, each with the lists inside it.
+    Gives the smallest lists that confine more threads than they have CPUs, with those threads.
     """
-    sizes, crowded = dict(threads), {}
-    lists = sorted(filter(parse_cpus, sizes), key=lambda cpus: (len(parse_cpus(cpus)), cpus))
-    for cpus in lists:
-        inside = [each for each in lists if parse_cpus(each) <= parse_cpus(cpus)]
-        is_crowded = sum(sizes[each] for each in inside) > len(parse_cpus(cpus))
-        if is_crowded and not any(each in crowded for each in inside):
-            crowded[cpus] = inside
+    sets = list(map(parse_cpus, threads))
+    crowded: dict[str, list[int]] = {}
+    for text in sorted(set(threads), key=lambda text: (len(parse_cpus(text)), text)):
+        cpus = parse_cpus(text)
+        inside = [number for number, own in enumerate(sets) if own and own <= cpus]
+        if len(inside) > len(cpus) and not any(threads[number] in crowded for number in inside):
+            crowded[text] = inside
     return crowded
 
 
