@@ -42,7 +42,7 @@ def test_instructions_are_exact_and_every_set_has_a_value(one_run, step, units):
 
 
 @pytest.mark.parametrize(("step", "units"), [("work:10", 60), ("share:3", 63)])
-def test_known_page_faults_are_carried_to_all_threads(one_run, step, units):
+def test_known_page_faults_are_extrapolated_to_all_threads(one_run, step, units):
     analysis = one_run(f"omp:6 [ work:1 start:1 {step} stop:1 ]", WORK="faults")
     for event in FAULTS:
         faults = count(analysis, event)

@@ -29,7 +29,7 @@ SETS = [
     [REFILLS, "L2D_CACHE_WB", "L2D_SWAP_DM", "L2D_CACHE_MIBMCH_PRF"],
     [ENERGY],
 ]
-WITNESSES = ["CPU_CYCLES", "INST_RETIRED"]
+ON_ALL_THREADS = ["CPU_CYCLES", "INST_RETIRED"]
 
 
 def set_of(thread, rank=0):
@@ -37,25 +37,25 @@ def set_of(thread, rank=0):
     return (thread + thread // 3 + rank) % 3
 
 
-def counted(thread, seconds, rank=0, witnesses=WITNESSES, **rates):
-    events = [*witnesses, *SETS[set_of(thread, rank)]]
+def counted(thread, seconds, rank=0, common=ON_ALL_THREADS, **rates):
+    events = [*common, *SETS[set_of(thread, rank)]]
     return {name: seconds * {**KERNEL, **rates}[name] for name in events}
 
 
-def worker(thread, seconds=1, rank=0, rates=(), witnesses=WITNESSES, **keys):
-    counts = counted(thread, seconds, rank, witnesses, **dict(rates))
+def worker(thread, seconds=1, rank=0, rates=(), common=ON_ALL_THREADS, **keys):
+    counts = counted(thread, seconds, rank, common, **dict(rates))
     keys = {"node": 0, "path": "1", "set": set_of(thread, rank), **keys}
     return row(counts, thread=thread, seconds=seconds, **keys)
 
 
-def dealt(*rows, **header):
+def one_run(*rows, **header):
     lines = [f"event={name} status=counted" for name in KERNEL]
     return process(*rows, cpu="a64fx", sets=3, lines=lines, **header)
 
 
 def team(threads=6, rank=None, pass_=1, **keys):
     rows = (worker(n, rank=rank or 0, **keys) for n in range(threads))
-    return dealt(*rows, rank=rank, pass_=pass_)
+    return one_run(*rows, rank=rank, pass_=pass_)
 
 
 def assert_estimate(found, true, threads):
@@ -73,8 +73,8 @@ def assert_withheld(analysis, words):
 
 
 @pytest.mark.parametrize("amounts", [[1] * 6, [1, 2, 3, 4, 5, 6], [1, 3, 5, 7, 9, 11]])
-def test_work_that_differs_in_amount_is_carried_in_proportion(analyse, amounts):
-    analysis = analyse(dealt(*(worker(n, amount) for n, amount in enumerate(amounts))))
+def test_work_that_differs_in_amount_is_extrapolated_in_proportion(analyse, amounts):
+    analysis = analyse(one_run(*(worker(n, amount) for n, amount in enumerate(amounts))))
     total, longest = sum(amounts), max(amounts)
     assert_estimate(count(analysis, REFILLS), 4e7 * total, 2)
     assert_estimate(metric(analysis, "gflops"), 4 * total / longest, 2)
@@ -101,7 +101,7 @@ def test_a_thread_shows_only_what_it_counted(analyse):
 
 
 def test_dynamic_scheduling_changes_the_calls_and_is_still_alike(analyse):
-    analysis = analyse(dealt(*(worker(n, n + 1, calls=10 * (n + 1)) for n in range(6))))
+    analysis = analyse(one_run(*(worker(n, n + 1, calls=10 * (n + 1)) for n in range(6))))
     assert_estimate(count(analysis, REFILLS), 4e7 * 21, 2)
 
 
@@ -112,58 +112,58 @@ def test_dynamic_scheduling_changes_the_calls_and_is_still_alike(analyse):
         (worker(1, calls=1000), "calls differ"),
         (worker(1, 100), "did far less than others"),
         (worker(0, rates={FLOPS: 0}), "those that counted disagree"),
-        (worker(1, witnesses=["CPU_CYCLES"]), "not all have instructions and cycles"),
+        (worker(1, common=["CPU_CYCLES"]), "not all have instructions and cycles"),
     ],
 )
 def test_one_unlike_thread_withholds_the_value(analyse, odd_one, words):
     others = (worker(n) for n in range(6) if n != odd_one[0]["thread"])
-    assert_withheld(analyse(dealt(odd_one, *others)), words)
+    assert_withheld(analyse(one_run(odd_one, *others)), words)
 
 
 def test_a_master_only_section_has_its_own_set_and_no_other(analyse):
-    analysis = analyse(dealt(worker(1)))
+    analysis = analyse(one_run(worker(1)))
     assert_withheld(analysis, "too few threads ran this section")
     assert (count(analysis, REFILLS).status, count(analysis, REFILLS).value) == ("ok", 4e7)
 
 
-def test_spinning_threads_carry_by_cycles_where_the_set_shows_that_it_fits(analyse):
+def test_spinning_threads_extrapolate_by_cycles_where_the_set_shows_that_it_fits(analyse):
     # Each set has threads of both kinds, whose arithmetic is the same.
     rows = (worker(n, rates={"INST_RETIRED": 2e9 * (1 + (n < 4))}) for n in range(12))
-    assert_estimate(count(analyse(dealt(*rows)), FLOPS), 12e9, 4)
+    assert_estimate(count(analyse(one_run(*rows)), FLOPS), 12e9, 4)
 
 
 def spinning_team(slowest_ipc, refills):
     """24 threads with one amount of arithmetic, which wait ever longer. Thread 2 waits least."""
     ipcs = [slowest_ipc if n == 2 else 1 + n / 24 for n in range(24)]
     rates = [{"INST_RETIRED": 2e9 * ipc, REFILLS: refills(ipc)} for ipc in ipcs]
-    return dealt(*(worker(n, rates=each) for n, each in enumerate(rates)))
+    return one_run(*(worker(n, rates=each) for n, each in enumerate(rates)))
 
 
-def test_a_count_that_is_steady_over_many_ipcs_is_carried_a_little_beyond_them(analyse):
+def test_a_count_that_is_steady_over_many_ipcs_is_extrapolated_a_little_beyond_them(analyse):
     analysis = analyse(spinning_team(0.7, lambda ipc: 4e7))
     assert_estimate(count(analysis, FLOPS), 24e9, 8)
     assert_estimate(metric(analysis, "mem_read_gbs"), 24 * 256 * 3e7 / 1e9, 8)
 
 
-def test_no_count_is_carried_far_beyond_the_ipcs_of_its_threads(analyse):
+def test_no_count_is_extrapolated_far_beyond_the_ipcs_of_its_threads(analyse):
     assert_withheld(analyse(spinning_team(0.3, lambda ipc: 4e7)), "instructions per cycle differ")
 
 
-def test_a_count_that_follows_ipc_is_not_carried_beyond_it_nor_are_its_corrections(analyse):
+def test_a_count_that_follows_ipc_is_not_extrapolated_beyond_it_nor_are_its_corrections(analyse):
     analysis = analyse(spinning_team(0.7, lambda ipc: 4e7 / ipc**3))
     for event in (REFILLS, "L2D_CACHE_WB"):
         assert math.isnan(count(analysis, event).value)
 
 
-def test_a_master_with_serial_code_does_not_speak_for_the_workers(analyse):
+def test_a_master_with_serial_code_does_not_stand_for_the_workers(analyse):
     master = worker(0, 1.2, rates={FLOPS: 1e9 / 1.2})
-    analysis = analyse(dealt(master, *(worker(n) for n in range(1, 9))))
+    analysis = analyse(one_run(master, *(worker(n) for n in range(1, 9))))
     assert count(analysis, FLOPS).value == pytest.approx(9e9)
 
 
 def test_two_threads_with_one_count_show_that_the_masters_instructions_are_no_work(analyse):
     master = worker(0, rates={"INST_RETIRED": 2.4e9})
-    analysis = analyse(dealt(master, *(worker(n) for n in range(1, 6))))
+    analysis = analyse(one_run(master, *(worker(n) for n in range(1, 6))))
     assert count(analysis, FLOPS).value == pytest.approx(6e9)
 
 
@@ -175,19 +175,19 @@ def test_a_finding_is_not_gone_while_its_bounds_leave_it_open(analyse):
 
 
 def test_a_node_counts_once_and_is_exact(analyse):
-    energy = count(analyse(dealt(*(worker(n, node=n // 6) for n in range(12)))), ENERGY)
+    energy = count(analyse(one_run(*(worker(n, node=n // 6) for n in range(12)))), ENERGY)
     assert (energy.status, energy.value) == ("ok", 2e6)
 
 
 def test_a_node_that_no_thread_read_has_no_total(analyse):
-    energy = count(analyse(dealt(*(worker(n, node=n // 2) for n in range(6)))), ENERGY)
+    energy = count(analyse(one_run(*(worker(n, node=n // 2) for n in range(6)))), ENERGY)
     assert math.isnan(energy.value)
     assert "on some node no thread counted it" in energy.note
 
 
 def test_a_node_that_was_read_for_part_of_the_time_is_not_exact(analyse):
     def energy(longest):
-        return count(analyse(dealt(worker(0, longest), worker(1), worker(2))), ENERGY)
+        return count(analyse(one_run(worker(0, longest), worker(1), worker(2))), ENERGY)
 
     assert_estimate(energy(1.1), 1.1e6, 1)
     assert math.isnan(energy(2).value)
@@ -210,7 +210,7 @@ def test_call_paths_are_estimated_apart(analyse):
             path("1/2", counted(thread, 1), thread, seconds=1),
             path("2", counted(thread, 3), thread, seconds=3),
         ]
-    counts = analyse(dealt(*rows), by="path").counts
+    counts = analyse(one_run(*rows), by="path").counts
     found = counts[(counts["event"] == FLOPS) & (counts["section"] == 2)].sort_values("value")
     for each, true in zip(found.itertuples(), [6e9, 18e9]):
         assert_estimate(each, true, 2)
@@ -282,4 +282,4 @@ def test_a_clock_in_one_set_does_not_make_an_even_team_look_uneven(analyse):
     rows = [worker(n, team=1, rates={"CPU_CYCLES": 1e9}) for n in range(6)]
     for thread in (0, 5):
         rows[thread][1]["task-clock"] = 1e9
-    assert metric(analyse(dealt(*rows)), "thread_imbalance").value == pytest.approx(1)
+    assert metric(analyse(one_run(*rows)), "thread_imbalance").value == pytest.approx(1)

@@ -85,7 +85,7 @@ class Figures:
 
     def is_carried(self, name: str) -> Mask:
         """Where it is estimated from some of the threads."""
-        return self._in_any_part(name, lambda column: column.has_flag("carried"))
+        return self._in_any_part(name, lambda column: column.has_flag("extrapolated"))
 
     def near_equivalents(self, place: int, names: Iterable[str]) -> list[str]:
         """The events that stood in for others in these metrics."""

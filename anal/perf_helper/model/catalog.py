@@ -17,7 +17,7 @@ from perf_helper.model.datafiles import DATA, read_ini
 from perf_helper.model.events import event_table, is_known_anywhere, is_raw_code
 from perf_helper.model.formula import Expression
 
-# What a log gives beside counts. docs/analyzer.md defines them.
+# What a log gives beside counts. docs/export.md defines them.
 VARIABLES = (
     "seconds",
     "thread_seconds",

@@ -132,7 +132,7 @@ FLAGS: dict[str, tuple[Trust, str]] = {
     "run-incomplete": (_SUSPECT, "the run is cut off or did not finish"),
     "no-base": (_MISSING, "no trusted time at {} to compare with"),
     # --one-run, in which each thread counts one event set
-    "carried": (_BOUNDED, "estimated from {} threads"),
+    "extrapolated": (_BOUNDED, "estimated from {} threads"),
     "some-threads": (_REMARK, "the sum of the threads that counted it"),
     "other-set": (_MISSING, "this thread counted another set"),
     "no-thread-of-set": (_MISSING, "too few threads ran this section for one to count every set"),

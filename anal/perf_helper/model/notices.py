@@ -171,7 +171,7 @@ _NOTICES = {
 
 @dataclass(frozen=True)
 class Notice:
-    code: str  # docs/analyzer.md lists them
+    code: str  # docs/messages.md lists them
     text: str
     sections: tuple[int, ...] = ()  # empty: the whole log
     labels: tuple[str, ...] = ()  # of the sections, as people know them

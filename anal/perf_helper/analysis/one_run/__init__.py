@@ -275,7 +275,7 @@ class EstimatingEngine(Engine):
         fewest = np.where(groups, self._fewest_threads(events, passes), np.nan)
         of_all = np.where(passes, self.groups.threads, 0).max(axis=1)
         for counted, threads in sorted(set(zip(fewest[known(fewest)], of_all[known(fewest)]))):
-            flag = Flag("carried", f"{counted:,.0f} of {threads:,}")
+            flag = Flag("extrapolated", f"{counted:,.0f} of {threads:,}")
             values.add_flag((fewest == counted) & (of_all == threads), flag)
         return fewest
 
