@@ -14,12 +14,13 @@ _EARLY_N2_MIDR, _LATE_N2_MIDR = 0x410FD490, 0x410FD493
 _INTRODUCTION = f"""# Metrics
 
 Generated from `anal/perf_helper/data/metrics/` by `{COMMAND}`.
-`perf-helper metrics --cpu NAME` lists one CPU's share, and [Validation](validation.md) says which
+`perf-helper metrics --cpu NAME` lists one CPU's metrics, and [Validation](validation.md) says which
 formulas have been checked against real counts.
 
 A platform has its core's metrics, and is named only where it differs. `other` is a machine that is
-not Arm, and `arm` is an unknown Arm core. [The analyzer's manual](export.md#your-own-formulas)
+not Arm, and `arm` is an unknown Arm core. [Your own formulas](export.md#your-own-formulas)
 defines the lower-case variables. Where `or` separates formulas, the first that was counted is used.
+One marked `approx` rests on a near equivalent, and gives an estimate.
 """
 
 Variants = dict[str, Metric]  # one metric, by CPU label
@@ -32,8 +33,8 @@ def _cpus() -> dict[str, Cpu]:
     return {**cpus, "arm": find_cpu(GENERIC, arm=True), "other": find_cpu(GENERIC)}
 
 
-def _distinct(variants: Variants, cpus: dict[str, Cpu], part: Callable[[Metric], str]) -> list[str]:
-    """Each distinct text with its CPUs, leaving out those that follow their core."""
+def _by_cpu(variants: Variants, cpus: dict[str, Cpu], part: Callable[[Metric], str]) -> list[str]:
+    """Each distinct text, after the CPUs that have it. Platforms only where they differ."""
     labels = defaultdict(list)
     for label, metric in variants.items():
         base = cpus[label].core or "other"
@@ -42,20 +43,24 @@ def _distinct(variants: Variants, cpus: dict[str, Cpu], part: Callable[[Metric],
     return [f"{', '.join(names)}: {text}" for text, names in labels.items() if text]
 
 
+def _formulas(metric: Metric) -> str:
+    return " or ".join(f"{'approx ' * bool(f.stand_ins)}`{f.text}`" for f in metric.formulas)
+
+
 def _row(variants: Variants, cpus: dict[str, Cpu]) -> str:
-    def briefly(part: Callable[[Metric], str]) -> list[str]:
+    def once_or_by_cpu(part: Callable[[Metric], str]) -> list[str]:
         texts = {part(metric) for metric in variants.values()}
-        return (
-            [text for text in texts if text] if len(texts) == 1 else _distinct(variants, cpus, part)
-        )
+        if len(texts) > 1:
+            return _by_cpu(variants, cpus, part)
+        return [text for text in texts if text]
 
     first = next(iter(variants.values()))
-    caveats = [f"*{text}*" for text in briefly(lambda metric: metric.caveat)]
+    caveats = [f"*{text}*" for text in once_or_by_cpu(lambda metric: metric.caveat)]
     cells = [
         [f"`{first.name}`", first.unit],
         [first.meaning + (f" (part of `{first.parent}`)" if first.parent else ""), *caveats],
-        _distinct(variants, cpus, lambda m: " or ".join(f"`{each.text}`" for each in m.formulas)),
-        briefly(lambda metric: metric.source),
+        _by_cpu(variants, cpus, _formulas),
+        once_or_by_cpu(lambda metric: metric.source),
     ]
     return f"| {' | '.join('<br>'.join(cell) for cell in cells)} |"
 

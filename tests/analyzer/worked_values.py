@@ -78,6 +78,7 @@ seconds=0.002 self_seconds=0.0015 calls=4 imbalance=1 overhead_percentage=1 ghz=
 cpu_utilization=75 page_faults_per_second=150000 context_switches_per_second=5000
 migrations_per_second=1000 rank_imbalance=1 thread_imbalance=1 shortest_call_seconds=0.0001
 longest_call_seconds=0.0009 wait_seconds=nan mpi_seconds=nan mpi_calls=nan total_ghz=2
+lock_seconds=nan mpi_bytes=nan
 """
 _ARM = f"""{_ANY}
 l1d_cache_mpki=40 l1i_cache_mpki=3 l1i_cache_miss_ratio=0.015 l2_cache_mpki=25

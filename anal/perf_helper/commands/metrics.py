@@ -32,7 +32,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _details(metric: Metric) -> list[str]:
     first, *others = metric.formulas
-    lines = [metric.meaning, f"= {first.text}", *(f"or {other.text}" for other in others)]
+    lines = [
+        metric.meaning,
+        f"= {first.text}",
+        *(f"or {other.text}" for other in others if not other.stand_ins),
+    ]
+    lines += [f"or, as an estimate, {other.text}" for other in others if other.stand_ins]
     lines += [metric.caveat and f"Caveat: {metric.caveat}", f"Source: {metric.source}"]
     return [line for line in lines if line]
 

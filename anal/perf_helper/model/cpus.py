@@ -28,7 +28,7 @@ CONSTANTS = (
 class Cpu:
     name: str  # the platform where known, else the core, else "generic"
     core: str | None  # None on machines that are not Arm
-    symbol: str | None  # the core in the .def files
+    symbol: str | None  # the core's symbol in the .def files, such as N1
     counters: int | None  # programmable, beside the cycle counter
     midr: int | None
     settings: Mapping[str, str] = field(compare=False, repr=False)  # from cpus.ini
@@ -56,7 +56,10 @@ class Cpu:
     def own_keys(
         self, section: Mapping[str, str], defaults: Mapping[str, str] | None = None
     ) -> dict[str, str]:
-        """Settle `key @ cpus` lines: the last that matches wins over the plain key."""
+        """A section's keys for this CPU. The last `key @ cpus` that matches overrides `key`.
+
+        A key that is given only for other CPUs is empty.
+        """
         keys = dict(defaults or {})
         for qualified in sorted(section, key=lambda key: "@" in key):
             key, _, selector = (part.strip() for part in qualified.partition("@"))
@@ -129,6 +132,7 @@ def find_cpu(
     settings = dict(_settings()["arm"])
     if canonical != GENERIC:
         settings.update({**_settings().get(core, {}), **_settings().get(canonical, {})})
+    # Some names, such as cobalt100, also say which revision of the core it is.
     implied = dict(pair.split(":") for pair in settings.get("alias_midrs", "").split())
     if midr is None and typed in implied:
         midr = int(implied[typed], 16)

@@ -18,11 +18,11 @@ class Event:
     name: str  # as the library takes and prints it
     kind: str  # core, hardware (perf's generic), software, scheduler or memory
     code: int | None = None
-    scope: str = "thread"  # or node, or host: what one count covers
+    scope: str = "thread"  # what one count covers: a thread, a NUMA node or the host
     verified: bool = True  # no built-in metric rests on an unverified event
-    never_zero: bool = False
+    never_zero: bool = False  # any running code raises it
     label: str = ""  # memory events: the name in formulas
-    source: str = ""  # memory events: one source is enough
+    source: str = ""  # memory events: which PMU; a platform may have several that each suffice
     batch: int = 0  # memory events: those of different batches need different passes
 
     @property
@@ -40,7 +40,7 @@ class EventTable:
         self._spellings: dict[str, str] = {}
         self._codes: dict[int, str] = {}
         self._never_zero = cpu.settings.get("never_zero", "").split()
-        # The first table to claim a spelling keeps it, as in the C library.
+        # Where two tables have the same spelling, the first wins, as in the C library.
         if cpu.symbol:
             self._add_core_events(cpu.symbol)
             self._add_aliases(cpu.symbol)
@@ -118,7 +118,7 @@ def is_arm_event(name: str) -> bool:
 
 
 def is_known_anywhere(name: str) -> bool:
-    """Whether the name is an event on some CPU, which tells a gap from a typing mistake."""
+    """Whether some CPU has this event. If none does, the name is probably mistyped."""
     labels = [row[3] for row in macro_rows("memory.def", "MEMORY")]
     aliases = [row[0] for row in macro_rows("aliases.def", "ALIAS")]
     return is_arm_event(name) or name.upper() in labels + aliases
