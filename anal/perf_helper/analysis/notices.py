@@ -1,4 +1,4 @@
-"""Chooses the notices of a report. model/notices.py words them."""
+"""Chooses the notices of a report. data/notices.ini words them."""
 
 from __future__ import annotations
 
