@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs a program once for each event set. Logs go to stdout, progress to stderr.
+# `perf-helper run` also calls its functions that pass on variables and signals.
 # Variables here start with sweep_, so that the program's own environment is left as it is.
 # shellcheck disable=SC2317 # it reports functions that only traps call as unreachable
 
@@ -41,6 +42,7 @@ main() {
     PERF_RUN=$(od -A n -N 8 -t x8 /dev/urandom | tr -d ' ')
     export PERF_OUTPUT PERF_RUN PERF_FLUSH="${PERF_FLUSH-60}" PERF_EVENTS='' PERF_PASS=0
     forward_variables "$@"
+    catch_signals
     sweep "$@"
     rm -rf "$sweep_folder"
     [ "$sweep_status" -eq 0 ] || explain_failure "$@"
@@ -68,7 +70,7 @@ sweep() {
             PERF_EVENTS=$(lines "$sweep_left" | head -n 1)
             say "run $PERF_PASS of $sweep_total: $PERF_EVENTS"
         fi
-        run_job "$@"
+        with_ompi_options run_job "$@"
         sweep_left=$(without_counted_sets)
         [ -z "$sweep_auto" ] || [ "$sweep_users_output$(logs | head -n 1)" ] ||
             say "no OpenMP region or MPI call was seen. Is the program linked statically?"
@@ -137,10 +139,11 @@ without_counted_sets() {
     lines "$sweep_left" | grep -v -x -F -e "$sweep_counted"
 }
 
-# --- Makes Slurm and Open MPI pass our variables on to other hosts, as collect/launchers.py does
+# --- Makes Slurm and Open MPI pass our variables on to other hosts
 
 forward_variables() {
-    sweep_names=$(lines "$(env | grep -o '^PERF_[A-Z_]*')" "$sweep_names" "$sweep_auto" | xargs)
+    sweep_names=$(lines "$(env | grep -o '^PERF_[A-Z_]*')" "$sweep_names" "$sweep_auto" |
+        xargs -n 1 | sort -u | xargs)
     sweep_commas=$(lines "$sweep_names" | tr ' ' ,)
     sweep_patterns=${PMIX_MCA_pmdl_ompi_include_envars:-OMPI_*,OPAL_*} # for Open MPI 5
     export PMIX_MCA_pmdl_ompi_include_envars="$sweep_patterns,$sweep_commas"
@@ -174,21 +177,37 @@ ompi_setting() {
 sets_ompi_list() {
     for sweep_word; do
         lines "$sweep_word"
-        [ ! -f "$sweep_word" ] || head -c 1000000 -- "$sweep_word" | grep -I mca_base_env_list
-    done 2>/dev/null | grep -q mca_base_env_list
+        [ -e "$sweep_word" ] || sweep_word=$(command -v -- "$sweep_word")
+        case $sweep_word in *.sh | *.py) ;; *) [ -x "$sweep_word" ] || continue ;; esac
+        [ -f "$sweep_word" ] && [ "$(head -c 4 -- "$sweep_word" | tr -cd ELF)" != ELF ] &&
+            head -c 1000000 -- "$sweep_word"
+    done 2>/dev/null | grep -qa mca_base_env_list
 }
 
-# --- Runs the job and gives each of its processes a signal once, as collect/signals.py does
-
-run_job() {
+# usage: with_ompi_options FUNCTION COMMAND...    Adds our variables to the user's own options.
+with_ompi_options() {
     sweep_previous=''
-    for sweep_word; do # completes Open MPI's options
+    for sweep_word; do
         case $sweep_previous in
         mca_base_env_list) sweep_word=$sweep_word$sweep_list_end ;;
         --tune | -tune) sweep_word=$sweep_word$sweep_tune_end ;;
         esac
         shift && set -- "$@" "$sweep_word" && sweep_previous=$sweep_word
     done
+    "$@"
+}
+
+# usage: print_forwarding FOLDER NAMES COMMAND...    For `perf-helper run`: settings, then words.
+print_forwarding() {
+    sweep_folder=$1 sweep_names=$2 && shift 2
+    forward_variables "$@"
+    env | grep -E '^(OMPI_MCA_mca_base_env|PMIX_MCA_pmdl_ompi_include|SLURM_EXPORT_ENV=)'
+    with_ompi_options printf '\0%s' "$@"
+}
+
+# --- Runs the job and gives each of its processes a signal once
+
+run_job() {
     start_sentinel
     # In the background, or traps would wait. A redirected file is opened anew for every run.
     if [ -f /proc/self/fd/0 ] && [ -r /proc/self/fd/0 ]; then
@@ -218,6 +237,7 @@ sentinel_died() { sleep 0.2 && ! grep -qs '^State:.[^Z]' "/proc/$sweep_sentinel/
 is_in_foreground() { awk '{ exit $5 != $8 }' /proc/self/stat; }
 
 status_of() { sed -n "s/^$2:.//p" "/proc/$1/status" 2>/dev/null; }
+group_of() { status_of "$1" NSpgid | cut -f 1; }
 is_in() { case " $2 " in *" $1 "*) ;; *) false ;; esac }
 pids_matching() { grep -l -s -e "$2" /proc/[0-9]*/"$1" | cut -d / -f 3 | xargs; }
 # The search itself runs without PERF_RUN, so that it does not find its own processes.
@@ -230,12 +250,14 @@ has_signal() {
 }
 
 # A process with a handler, such as a launcher, is left to tell its own children.
+# Shells and Python catch INT for themselves, so for INT their handler of TERM decides.
 send_signal() {
     sweep_signalled="$sweep_signalled $1"
-    if ! has_signal "$1" SigCgt "$sweep_signal" && [ "$(status_of "$1" Name)" != srun ]; then
+    if ! has_signal "$1" SigCgt $((sweep_signal == 2 ? 15 : sweep_signal)) &&
+        [ "$(status_of "$1" Name)" != srun ]; then
         for sweep_pid in $(pids_matching status "^PPid:.$1\$"); do send_signal "$sweep_pid"; done
     fi
-    [ "$sweep_group_got" ] && [ "$(status_of "$1" NSpgid)" = "$(status_of $$ NSpgid)" ] &&
+    [ "$sweep_group_got" ] && [ "$(group_of "$1")" = "$sweep_group" ] &&
         ! has_signal "$1" SigIgn "$sweep_group_got" && return
     signal_slurm_step "$1" || kill "-$sweep_signal" "$1" 2>/dev/null
 }
@@ -252,7 +274,7 @@ signal_slurm_step() {
 
 stop_job() {
     sweep_stopped=$((128 + $1)) sweep_interrupted=1
-    sweep_signal=$1 sweep_group_got='' sweep_signalled=''
+    sweep_signal=$1 sweep_group=$(group_of $$) sweep_group_got='' sweep_signalled=''
     [ "$sweep_job" ] || return 0
     say "stopping. Until the job has ended, its logs are in ${sweep_folder}."
     case $1 in
@@ -282,13 +304,15 @@ wait_for_orphans() {
     done
 }
 
-trap 'stop_job 1' HUP
-trap 'stop_job 2' INT
-trap 'stop_job 3' QUIT
-trap 'stop_job 15' TERM
-trap 'stop_job 24' XCPU
-trap 'warn_job USR1' USR1
-trap 'warn_job USR2' USR2
+catch_signals() {
+    trap 'stop_job 1' HUP
+    trap 'stop_job 2' INT
+    trap 'stop_job 3' QUIT
+    trap 'stop_job 15' TERM
+    trap 'stop_job 24' XCPU
+    trap 'warn_job USR1' USR1
+    trap 'warn_job USR2' USR2
+}
 
 # BEGIN written by scripts/update_sweep_sets.py
 built_in_sets() {
@@ -549,4 +573,4 @@ one_run_sets() {
 }
 # END written by scripts/update_sweep_sets.py
 
-main "$@"
+[ "${sweep_is_library-}" ] || main "$@"

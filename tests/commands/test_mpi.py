@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from perf_helper.collect.launchers import forward
+from perf_helper.collect.sweep import forward
 from support import PERF_HELPER, ROOT, parse_blocks, require, shell
 
 LAUNCHERS = {
@@ -111,6 +111,14 @@ def test_a_lost_rank_is_noticed_under_sruns_pmix(cli, run):
     """These are the variables that `srun --mpi=pmix -n 2` gives to its first task."""
     run("-o out -- env PMIX_RANK=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 ./app")
     assert "1 of 2 ranks" in cli("report out").stdout
+
+
+@pytest.mark.parametrize(("script", "has_file"), [("mpirun", True), ("mca_base_env_list", False)])
+def test_no_x_options_beside_a_script_that_sets_open_mpis_list(tmp_path, script, has_file):
+    (tmp_path / "job.sh").write_text(script)
+    command = ["sh", str(tmp_path / "job.sh"), "", "a b", "-n"]
+    words, settings = forward(["A"], command, tmp_path)
+    assert (words, "OMPI_MCA_mca_base_envar_file_prefix" in settings) == (command, has_file)
 
 
 def test_only_sruns_own_export_option_is_extended(tmp_path):

@@ -35,6 +35,8 @@ def test_every_plan_fits_and_covers_what_was_asked(data, name, counters):
         batches = {event.batch for event in events if event.batch}
         return sum(event.needs_counter for event in events) <= counters and len(batches) <= 1
 
+    notes = [note for note in plan.notes if "span passes" in note]
+    spanning = re.findall(r"\w+", "".join(notes).rpartition(": ")[2])
     for one in plan.passes:
         assert one[0] == table.cycles
         assert len(set(one)) == len(one)
@@ -42,7 +44,7 @@ def test_every_plan_fits_and_covers_what_was_asked(data, name, counters):
     for metric in catalog.select(wanted):
         assert metric.events <= set().union(*plan.passes)
         together = any(metric.events <= set(one) for one in plan.passes)
-        assert together == fits(metric.events) == (metric.name not in plan.spanning)
+        assert together == fits(metric.events) == (metric.name not in spanning)
 
 
 @SEEDED
@@ -77,7 +79,7 @@ def test_the_manuals_passes_are_the_fewest_that_the_counters_allow(name, metrics
     events = set().union(*plan.passes) - {"CPU_CYCLES", "task-clock", "page-faults"}
     published_counters = 8 if name == "fugaku" else 6
     assert len(plan.passes) == passes == math.ceil(len(events) / published_counters)
-    assert plan.spanning == ()
+    assert "span passes" not in str(plan.notes)
 
 
 def test_overlapping_formulas_share_their_events(tmp_path):

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from perf_helper.collect import auto, checks, launchers
+from perf_helper.collect import auto, checks, sweep
 from perf_helper.collect.assign_sets import EventSet, SetAssigner, perf_events
 from perf_helper.collect.logs import PassLogs
 from perf_helper.collect.planner import Planner
@@ -24,6 +24,7 @@ from perf_helper.collect.runner import describe_end, execute, last_output, print
 from perf_helper.model.filenames import OUTPUT
 
 FLUSH_SECONDS = "60"
+_NODE_COUNTS = ("SLURM_JOB_NUM_NODES", "PJM_NODE", "PBS_NUM_NODES")
 _MAX_TEXTS_OF_A_CODE = 3  # each of 10,000 ranks may word a message differently
 
 
@@ -62,7 +63,7 @@ class Passes:
             self._planner.adapt(PassLogs(first), ())
         else:
             self._save_plan()
-            if launchers.is_multi_node_allocation():
+            if any(os.environ.get(name, "1") != "1" for name in _NODE_COUNTS):
                 self._folder.save(format=HOST_FOLDERS_FORMAT)
         while not first.exists():  # an attempt can show that the plan is for the wrong machine
             schedule = self._schedule()
@@ -157,15 +158,14 @@ class Passes:
         job = self._job
         log = "%h/%h-%p.log" if self._uses_host_folders() else "%h-%p.log"
         variables = {
-            "PERF_FLUSH": FLUSH_SECONDS,
-            **{name: value for name, value in os.environ.items() if name.startswith("PERF_")},
             **job.variables,
+            "PERF_FLUSH": os.environ.get("PERF_FLUSH", FLUSH_SECONDS),
             "PERF_EVENTS": events,
             "PERF_OUTPUT": str(attempt.resolve()).replace("%", "%%") + f"/{log}",
             "PERF_RUN": str(self._folder.record["run"]),
             "PERF_PASS": pass_id,
         }
-        command, forwarding = launchers.forward(list(variables), job.command, attempt)
+        command, forwarding = sweep.forward(list(variables), job.command, attempt)
         if job.input_offset is not None:
             os.lseek(0, job.input_offset, os.SEEK_SET)
         environment = {**os.environ, **variables, **forwarding}

@@ -21,7 +21,6 @@ SOFTWARE_PASS = ("task-clock", "page-faults")
 @dataclass(frozen=True)
 class Plan:
     passes: tuple[tuple[str, ...], ...]
-    spanning: tuple[str, ...] = ()  # metrics whose events share no pass
     notes: tuple[str, ...] = ()
 
 
@@ -92,9 +91,7 @@ def make_plan(
     passes = layout.passes(needs.values(), [layout.table.cycles])
     if one_run and len(passes) > 1:
         passes = layout.one_run_sets(needs.values())
-    spanning = tuple(
-        name for name, events in needs.items() if not any(events <= set(one) for one in passes)
-    )
+    spanning = [name for name in needs if not any(needs[name] <= set(one) for one in passes)]
     notes = [*catalog.warnings]
     notes += [f"Left out: {', '.join(names)}. {reason}" for reason, names in left_out.items()]
     if spanning and not one_run:  # where every count is an estimate anyway
@@ -102,7 +99,7 @@ def make_plan(
             f"These metrics span passes, since their events do not fit in one "
             f"({machine.counters} counters): {', '.join(spanning)}."
         )
-    return Plan(passes, spanning, tuple(notes))
+    return Plan(passes, tuple(notes))
 
 
 class _Layout:

@@ -14,8 +14,6 @@ from pathlib import Path
 
 from perf_helper.errors import PerfHelperError
 
-_SCRIPT_BYTES = 1 << 20
-
 
 def output_of(command: Sequence[str]) -> str | None:
     """None if the tool is missing or fails."""
@@ -34,11 +32,11 @@ def named_programs(command: Sequence[str]) -> list[Path]:
     ]
 
 
-def script_text(file: Path) -> bytes:
+def _script_start(file: Path) -> bytes:
     """How a script begins. Nothing for a binary, or a launcher that is execute-only."""
     with suppress(PermissionError), file.open("rb") as stream:
-        text = stream.read(_SCRIPT_BYTES)
-        return b"" if b"\0" in text[:1024] else text
+        text = stream.read(1024)
+        return b"" if b"\0" in text else text
     return b""
 
 
@@ -78,7 +76,7 @@ def _why_not_found(command: Sequence[str]) -> str:
 
 
 def _script_fault(file: Path) -> str:
-    text = script_text(file)
+    text = _script_start(file)
     if not text:
         return ""
     if fault := _windows_fault(file):
@@ -92,7 +90,7 @@ def _script_fault(file: Path) -> str:
 
 
 def _windows_fault(file: Path) -> str:
-    first_line = script_text(file).partition(b"\n")[0]
+    first_line = _script_start(file).partition(b"\n")[0]
     if first_line.endswith(b"\r"):
         fault = "has Windows line ends (CRLF)"
     elif first_line.startswith(BOM_UTF8):

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from perf_helper import __version__
-from perf_helper.collect.launchers import TUNE_FILE
 from perf_helper.collect.lock import LOCK_PREFIX, locked
 from perf_helper.collect.programs import named_programs
+from perf_helper.collect.sweep import TUNE_FILE
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import OUTPUT, RECORD, REGION_NAMES, SNAPSHOT, UNFINISHED
 

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from perf_helper.collect.signals import SignalForwarder
+from perf_helper.collect.sweep import SignalForwarder
 from perf_helper.errors import PerfHelperError
 
 _POLL_SECONDS = 0.05
