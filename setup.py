@@ -12,7 +12,7 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_py import build_py
 
-SHIPPED = ("perf_helper.h", "perf_helper_mod.f90", "scripts/sweep.sh")
+SHIPPED = ("perf_helper.h", "perf_helper_mod.f90")
 
 
 def make(folder: str, target: str) -> bool:
@@ -31,12 +31,13 @@ class BuildWithLibrary(build_py):
             return
         native = Path(self.build_lib, "perf_helper", "built")
         shutil.rmtree(native, ignore_errors=True)
+        native.mkdir(parents=True)
+        shutil.copy("scripts/sweep.sh", native)  # `run` needs it even without the library
         with tempfile.TemporaryDirectory() as folder:
             if sys.platform != "linux" or not make(folder, "libraries"):
                 return
             for optional in ("all", f"{folder}/perf-helper-selftest"):
                 make(folder, optional)
-            native.mkdir(parents=True)
             for file in [*Path(folder).iterdir(), *map(Path, SHIPPED)]:
                 if file.is_file():
                     shutil.copy(file, native)
