@@ -120,7 +120,7 @@ def real_runs(folder: Path) -> Iterator[tuple[str, str, Profile]]:
 
 def _with_instructions(profile: Profile) -> Profile:
     """Few of fapp's passes have instructions, so the others borrow each thread's mean."""
-    rows = profile.rows.rename(columns={COUNT + FAPP_INSTRUCTIONS: "borrowed"})
+    rows = profile.rows.rename(columns={COUNT + FAPP_INSTRUCTIONS: "borrowed"}).copy()
     own = rows.pop("borrowed")
     means = own.groupby([rows["path"], rows["rank"], rows["thread"]]).transform("mean")
     return replace(profile, rows=rows.assign(**{COUNT + INSTRUCTIONS: own.fillna(means)}))
