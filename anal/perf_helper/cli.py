@@ -59,6 +59,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     except PerfHelperError as error:
         return _fail(str(error))
+    except MemoryError:
+        return _fail(
+            "out of memory. Try --jobs 1, leave out --by, or run this on a compute node, "
+            "where memory is not limited as on a login node."
+        )
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except ModuleNotFoundError as error:

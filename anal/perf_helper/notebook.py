@@ -35,7 +35,7 @@ _PATH = (str, os.PathLike)
 _SOURCE = (Analysis, *_PATH)
 # Matches an option, or else a quoted shell command, so that the options in that are left alone.
 _OPTION = re.compile(
-    r"`[^`]*`|(?<![\w/.-])--(cpu|ghz|match|peak-gflops|peak-gbs|threads)(?![\w/-])( OLD NEW)?"
+    r"`[^`]*`|(?<![\w/.-])--(cpu|exe|ghz|jobs|match|peak-\w+|threads)(?![\w/-])( OLD NEW)?"
 )
 
 
@@ -128,8 +128,8 @@ class Diff(Comparison):
             **_key(self.before, change.section),
             "before_seconds": before.value,
             "after_seconds": after.value,
-            "speedup": change.speedup,
-            "verdict": change.verdict,
+            "speedup": change.time.speedup,
+            "verdict": change.time.verdict,
             "samples": change.time.samples,
             "before_instructions": counts.before.value if counts else math.nan,
             "after_instructions": counts.after.value if counts else math.nan,
@@ -158,6 +158,8 @@ def load(
     peak_gflops: float | None = None,
     peak_gbs: float | None = None,
     progress: bool = False,
+    jobs: int | str | None = None,
+    exe: Paths = (),
 ) -> Run:
     """Analyse the log files or folders of one run; `-` is standard input.
 
@@ -169,6 +171,7 @@ def load(
         raise PerfHelperError("load got no path. If it came from a pattern, that matched nothing.")
     given = [] if formulas is None else [formulas]
     files = _listed(given, _PATH, "formulas takes the path of a formula file, or several")
+    programs = _listed([exe], _PATH, "exe takes the path of a program or library, or several")
     _check(cpu, (str, type(None)), 'cpu takes a name, such as "a64fx"')
     _check(selftest, (*_PATH, type(None)), "selftest takes the path of the self-test's output")
     for name, number in (("ghz", ghz), ("peak_gflops", peak_gflops), ("peak_gbs", peak_gbs)):
@@ -184,6 +187,8 @@ def load(
             peak_gflops=peak_gflops,
             peak_gbs=peak_gbs,
             progress=progress,
+            jobs=jobs,
+            exe=programs,
             cls=Run,
         )
     run.source = ", ".join(map(str, paths))

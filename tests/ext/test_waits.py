@@ -115,25 +115,32 @@ def test_threads_that_wait_by_turns_and_serial_time(analyse):
 def ranks(*calls):
     """For each rank, a step of 10 s with one kind of MPI call in it."""
     return [
-        process(call("step", seconds=10), call("step", name, seconds=seconds, calls=5), rank=rank)
+        process(
+            call("step", seconds=10),
+            call("step", name, seconds=seconds, calls=5, shortest=seconds / 5),
+            rank=rank,
+        )
         for rank, (name, seconds) in enumerate(calls)
     ]
 
 
-def test_the_late_rank_is_the_one_with_least_time_in_mpi(analyse):
+def test_the_slow_rank_is_the_one_with_least_time_in_mpi(analyse):
     analysis = analyse(*ranks(*(("MPI_Allreduce", seconds) for seconds in (6, 7, 1, 8))))
     assert values(analysis, "mpi_seconds")["step"] == 5.5
     assert values(analysis, "mpi_calls")["step"] == 5
     found = findings(analysis)
-    assert found["MPI_Allreduce", "late_rank"] == (
-        "Other ranks wait 7 s in MPI for rank 2, whose own time there is 1 s."
-    )
     assert found["step", "slow_rank"].startswith("Rank 2 takes 2.0 times")  # 9 s over 4.5
-    assert ("MPI_Allreduce", "slow_rank") not in found
+    assert not any(name == "MPI_Allreduce" for name, _ in found)  # The wait is the same loss.
+
+
+def in_calls(rank, **seconds):
+    """Every rank has 3 s of work, so that only these calls show who is late."""
+    calls = (call(name, seconds=each) for name, each in seconds.items())
+    return process(*calls, rank=rank, wall_seconds=3 + sum(seconds.values()))
 
 
 def test_a_late_sender_is_found_from_its_receiver(analyse):
-    found = findings(analyse(*ranks(("MPI_Recv", 6), ("MPI_Send", 0.1))))
+    found = findings(analyse(in_calls(0, MPI_Recv=6), in_calls(1, MPI_Send=0.1)))
     assert "wait 6 s in MPI for rank 1," in found["MPI_Recv", "late_rank"]
 
 
@@ -193,13 +200,8 @@ def test_the_cost_of_measuring_is_a_row_where_it_matters(analyse, cost, shown):
     )
     analysis = analyse(process(*rows, pair_ns=1000 * cost))
     assert values(analysis, "seconds") == {SHOWN: 1, SERIAL: 9 - cost, **shown}
-    assert ((SERIAL, "serial_code") in findings(analysis)) == (not shown)
-    wins = {
-        analysis.profile.names[each.section][0]: each.seconds
-        for each in find_findings(analysis)
-        if each.rule == "mostly_overhead"
-    }
-    assert wins.get(MEASURING) == shown.get(MEASURING)
+    assert "overhead" in codes(analysis)
+    assert {rule for _, rule in findings(analysis)} == {"none"}  # It is a notice, and no finding.
 
 
 def test_markers_cost_serial_time_and_mpi_calls_an_unknown_amount(analyse):
@@ -214,7 +216,7 @@ def test_a_rank_that_waited_in_another_call_is_not_late(analyse):
     """Rank 3 waits for rank 2 in the halo exchange, and the others in the reduction."""
     times = [(0.01, 7), (0.01, 7), (0.01, 0.02), (7, 0.01)]
     blocks = (
-        process(call("MPI_Sendrecv", seconds=halo), call("MPI_Allreduce", seconds=sums), rank=rank)
+        in_calls(rank, MPI_Sendrecv=halo, MPI_Allreduce=sums)
         for rank, (halo, sums) in enumerate(times)
     )
     found = findings(analyse(*blocks))
@@ -224,7 +226,7 @@ def test_a_rank_that_waited_in_another_call_is_not_late(analyse):
 
 def test_each_call_may_have_a_late_rank_of_its_own(analyse):
     blocks = (
-        process(call("MPI_Bcast", seconds=first), call("MPI_Barrier", seconds=second), rank=rank)
+        in_calls(rank, MPI_Bcast=first, MPI_Barrier=second)
         for rank, (first, second) in enumerate([(0.1, 4), (4, 0.1), (4, 4)])
     )
     found = findings(analyse(*blocks))
@@ -253,7 +255,9 @@ def test_a_ranks_threads_add_up_in_mpi_unless_their_calls_overlap(analyse, overl
         assert values(analysis, "mpi_calls")[name] == 6
     assert values(analysis, "seconds")["MPI_Recv"] == in_mpi
     assert values(analysis, "calls")["MPI_Recv"] == 6
-    assert f"wait {in_mpi} s in MPI for rank 1," in findings(analysis)["MPI_Recv", "late_rank"]
+    assert analysis.rank_times.loc[
+        section_ids(["MPI_Recv"])["MPI_Recv"], "mpi_seconds"
+    ].tolist() == [in_mpi, 1]
     by_thread, section = analysis.regroup("thread"), section_ids(["MPI_Recv"])["MPI_Recv"]
     assert metric(by_thread, "seconds", section=section, rank=0, thread=1).value == 3
 

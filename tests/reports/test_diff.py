@@ -150,6 +150,26 @@ def test_the_gate_lets_trifles_pass(diff):
     assert diff(before, tiny(0.003), "--fail-over", "10")[0] == 3
 
 
+@pytest.mark.parametrize(
+    "after",
+    [named({"solve": 1, "check": 3}), job(section("solve", [1]), unmarked=3)],
+    ids=["new section", "no section"],
+)
+def test_the_whole_run_is_judged_too(diff, after):
+    status, out, err = diff(named({"solve": 1}), after, "--fail-over", "25")
+    assert "Whole run: slower (one sample), from 1.00 to 4.00 s, a speed-up of 0.250x." in out
+    assert status == 3 and "The whole run takes 300.0% longer" in err
+
+
+def test_what_moved_most_goes_by_seconds(diff):
+    def three(*times):
+        counts = ({"CPU_CYCLES": 2e9 * time, "INST_RETIRED": 1e9} for time in times)
+        return job(*(section(name, [time], n) for name, time, n in zip("abc", times, counts)))
+
+    out = diff(three(9, 1, 0.001), three(11, 4, 0.01))[1]
+    assert re.findall(r"Section (\w): what moved most", out) == ["b", "a"]
+
+
 def test_regions_match_after_their_lines_moved(diff):
     before = named({"f (a.c:10)": 1, "f (a.c:20)": 2, "halo": 3, "old": 1})
     out = diff(before, named({"f (a.c:20)": 1, "f (a.c:30)": 1, "halo": 3, "new": 1}))[1]

@@ -106,7 +106,7 @@ def test_share_of_sve(analyse):
 
 def test_heavy_overhead_silences_the_other_rules(analyse):
     log = block(*threads([1, 3], calls=1000), pair_ns=1_000_000)  # 2 s of 4
-    assert list(findings(analyse(log))) == ["mostly_overhead"]
+    assert list(findings(analyse(log))) == ["none"]
 
 
 STALLED = {"CPU_CYCLES": 100, "STALL_BACKEND_MEM": 60}

@@ -27,7 +27,13 @@ def test_the_folders_import_one_way():
     above_all = {"commands": 5, "notebook": 5}
     for folder, layer in layers.items():
         text = "".join(f.read_text() for f in (ROOT / "anal/perf_helper" / folder).rglob("*.py"))
-        imported = set(re.findall(r"from perf_helper(?:\.| import )(\w+)", text))
+        imported = {
+            name
+            for module, names in re.findall(
+                r"(?:from|import) perf_helper(?:\.(\w+)| import (.*))", text
+            )
+            for name in [module, *names.split(", ")]
+        }
         assert max({**layers, **above_all}.get(name, 0) for name in imported) <= layer, folder
 
 

@@ -54,6 +54,12 @@ def test_an_earlier_report_is_replaced(command, folder, name):
         assert command("report", folder, "-o", folder / name)[0] == 0
 
 
+def test_running_out_of_memory_gives_one_line(command, save, monkeypatch):
+    monkeypatch.setattr(text, "write", lambda *_: bytes(1 << 60))
+    status, _, err = command("report", save(block(row())))
+    assert (status, err.count("\n")) == (1, 1) and "out of memory. Try --jobs 1" in err
+
+
 def test_a_report_that_fails_leaves_the_file_as_it_was(command, save, tmp_path, monkeypatch):
     def fill_the_disk(analysis, out, options):
         out.write("half")

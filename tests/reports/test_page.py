@@ -2,13 +2,12 @@
 
 import shutil
 
-import numpy as np
-import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
 from analyzer.synthetic import block, row
-from perf_helper.render.charts import MOST_CELLS, coarsen
+from reports.logs import job, section
+from reports.test_job import hybrid, on_cpus
 from reports.test_screen import IDS, PLANTED, program
 from support import require
 
@@ -49,40 +48,50 @@ def view(browser, command, tmp_path):
 
 
 def charts(page):
-    return page.evaluate("[...document.images].map(image => image.alt)")
+    return page.locator("figure h3").all_inner_texts()
 
 
 def test_the_sample(view, sample):
     page = view("report", sample)
-    of_a_section = ["Cycle accounting, by thread", "Balance of seconds", "Instruction mix"]
-    assert charts(page) == ["Roofline", *of_a_section * 4]
+    of_a_section = ["Work by thread", "Cycle accounting, by thread", "Instruction mix, in percent"]
+    assert charts(page) == ["Work by rank", "Roofline", *of_a_section * 4]
     assert "62% of cycles wait on memory" in page.locator(".card").first.inner_text()
     assert "Greatest: rank 2 thread 7" in page.locator("#section-2").inner_text()
     assert "1024 (CPU data)" in page.locator(".beside").inner_text()
     parts = page.locator(".bar").nth(1).locator("span")
     widths = parts.evaluate_all("parts => parts.map(part => part.getBoundingClientRect().width)")
     assert widths[1] / sum(widths) == pytest.approx(0.62, abs=0.01)
+    page.locator(".fold summary").first.click()
+    assert page.locator(".summary").first.locator("tbody th:visible").count() == 2
 
 
-def test_a_thousand_ranks(view, save):
-    counts = {"CPU_CYCLES": 100, "STALL_BACKEND": 25, "STALL_FRONTEND": 25}
-
-    def rank(number):
-        times = (3 if (number, thread) == (613, 2) else 1 for thread in range(4))
-        return block(*(row(counts, thread=n, seconds=t) for n, t in enumerate(times)), rank=number)
-
-    page = view("report", save("".join(map(rank, range(1000)))))
-    cycles, balance = page.locator("figcaption").all_inner_texts()
-    assert "192 evenly chosen of 4,000 threads" in cycles
-    assert "rank 613 thread 2, 3.00 times" in balance and "greatest of 10 neighbours" in balance
+def test_the_page_opens_with_the_account_and_time_bars(view, save):
+    page = view("report", save(hybrid()))
+    widths = "all => all.map(each => each.clientWidth / each.parentElement.clientWidth)"
+    account = page.locator(".account .bar span").evaluate_all(widths)
+    assert account == pytest.approx([0.55, 0.1, 0.15, 0.2], abs=0.01)
+    region, barrier, serial = page.locator("td.time div").evaluate_all(widths)
+    assert (region / serial, barrier / serial) == pytest.approx((4, 2), rel=0.05)
+    assert "Serialization\t76%" in page.inner_text(".account") and "is n/a" not in page.content()
 
 
-def test_one_slow_thread_survives_coarsening():
-    grid = pd.DataFrame(np.ones((48, 1000)))
-    grid.loc[7, 613] = 3
-    cells = coarsen(grid)
-    assert cells.shape == (48, MOST_CELLS)
-    assert (cells.loc[7, 610], (cells > 1).to_numpy().sum()) == (3, 1)
+def test_the_map_of_threads_on_cpus(view, save):
+    page = view("report", save(on_cpus("0-1,4", "3", host="n7")))
+    assert "Where threads may run on n7" in charts(page)
+    rows = page.locator(".map path").evaluate_all("all => all.map(each => each.getAttribute('d'))")
+    assert rows == ["M0 0.5H2M4 0.5H5", "M3 1.5H4"]
+
+
+def test_outliers_among_many_ranks_are_drawn_and_named(view, save):
+    times = {61: 3, 130: 2}
+    ranks = (
+        job(section("solve", [times.get(n, 1)]), rank=n, host=f"n{n // 4}") for n in range(200)
+    )
+    page = view("report", save("".join(ranks)))
+    by_rank, by_host = page.locator("figcaption").all_inner_texts()[:2]
+    assert "rank 61, 2.96 times" in by_rank and "above the median: rank 130." in by_rank
+    assert "host n15" in by_host
+    assert "M30.5 100v-100.0" in page.locator("svg path").first.get_attribute("d")
 
 
 FLOPS = {"CPU_CYCLES": 3e9, "FP_SCALE_OPS_SPEC": 1e9, "FP_FIXED_OPS_SPEC": 1e9}
@@ -120,14 +129,14 @@ def test_names_stay_text(view, save):
     assert not page.locator("main b").count()
 
 
-def test_hundreds_of_sections_with_long_names(view, save):
+def test_many_sections_with_long_names(view, save):
     log = save(program())
     page = view("report", log)
     first, whole = (page.locator(".summary").nth(n).locator("tbody th") for n in range(2))
-    assert (first.count(), whole.count()) == (5 + 2, 300 + 1)
+    assert (first.count(), whole.count()) == (5 + 2, 60 + 1)
     assert first.nth(1).inner_text() == PLANTED and PLANTED in page.inner_text(".card h3")
     assert str(IDS[PLANTED]) not in page.inner_text("main")
-    assert view("diff", log, log).locator("details tbody tr").count() == 300
+    assert view("diff", log, log).locator("details tbody tr").count() == 60
 
 
 def test_the_balance_of_a_cut_off_log_is_doubted(view, save):

@@ -43,6 +43,7 @@ def test_a_serial_section_around_marked_workers(profile):
 
 def test_a_serial_section_beside_idle_workers(profile):
     analysis = profile("omp:4 [ start:1 work:1 stop:1 ] sleep:20 start:2 sleep:50 stop:2")
+    assert metric(analysis, "seconds", section=2).value >= 0.05
     assert "one-thread" not in codes(analysis)
 
 

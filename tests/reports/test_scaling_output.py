@@ -33,15 +33,8 @@ def test_hundreds_of_sections_fit_one_screen(logs, command):
     lines = command("scaling", *files)[1].splitlines()
     assert len(lines) <= 60 and max(map(len, lines)) <= 80
     # 30 sections lose 0.75 s each of 97.5 s. The last two lose under 2% together.
-    assert sum("  * Section" in line for line in lines) == 6
-    assert any("22 more: 16.5 s lost" in line for line in lines)
+    assert "  * Serial time, in 28 sections: 21.0 s lost (21.5% of the run)" in lines
     assert command("scaling", "--detail", *files)[1].count("4.00x") == 270
-
-
-def test_a_short_report_folds_no_limit(logs, command):
-    serial = job(*(section(name, [1]) for name in "abcd"), section("solve", [8]))
-    shared = job(*(section(name, [1]) for name in "abcd"), section("solve", [2] * 4))
-    assert command("scaling", *logs(serial, shared))[1].count("  * Section") == 4
 
 
 def test_many_runs_fit_the_width(logs, command):

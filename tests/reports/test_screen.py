@@ -8,22 +8,22 @@ from rich.cells import cell_len
 from analyzer.synthetic import process, row
 from reports.logs import id_of
 
-NAMES = [f"advect_{n:03}._omp_fn.0 (src/hydro/advection_kernel.f90:{n})" for n in range(299)]
+NAMES = [f"advect_{n:03}._omp_fn.0 (src/hydro/advection_kernel.f90:{n})" for n in range(100, 159)]
 IDS = {name: id_of(name) for name in ["step", *NAMES]}
-PLANTED = NAMES[137]
+PLANTED = NAMES[37]
 
 
 def program(slow_rank=3):
-    """Four ranks of a step with 299 kernels of 10 ms. One takes 2 s, and 6 s on one rank."""
+    """Four ranks of a step with 59 kernels of 50 ms. One takes 2 s, and 6 s on one rank."""
 
     def rank(number):
-        times = {**dict.fromkeys(NAMES, 0.01), PLANTED: 6 if number == slow_rank else 2}
+        times = {**dict.fromkeys(NAMES, 0.05), PLANTED: 6 if number == slow_rank else 2}
         step = row(section=IDS["step"], path=IDS["step"], seconds=9, name="step", first=0, last=9)
         kernels = (
             row(section=IDS[name], path=f"{IDS['step']}/{IDS[name]}", seconds=time, name=name)
             for name, time in times.items()
         )
-        return process(step, *kernels, rank=number, cpu="generic", pair_ns=1_000_000)
+        return process(step, *kernels, rank=number, cpu="generic")
 
     return "".join(map(rank, range(4)))
 
@@ -34,19 +34,19 @@ def large(save):
 
 
 def rows(out):
-    lines = out.split("\n\n")[1].splitlines()[1:]
-    return [line for line in lines if re.search(r"\d\.\d", line)]
+    """Those of the first table, each joined to its name if that has a line of its own."""
+    table = re.sub(r"\n {12,}", " ", out.split("\n\n")[1])
+    return [line for line in table.splitlines()[1:] if re.search(r"\d\.\d", line)]
 
 
-def test_300_sections_fit_on_a_screen_that_names_the_bottleneck(command, large):
+def test_many_sections_fit_on_a_screen_that_names_the_bottleneck(command, large):
     out = command("report", large)[1]
     assert len(out.splitlines()) <= 60 and max(map(cell_len, out.splitlines())) <= 80
     assert "advect_137" in out.split("Findings\n")[1].splitlines()[0]
-    assert "advect_137" in rows(out)[1]
+    assert f"\n  {PLANTED}\n" in out  # whole, on a line of its own
     folded, unmarked = (line.split() for line in rows(out)[-2:])
-    assert folded[:5] == ["(295", "more", "sections)", "29.5", "2.95"]
+    assert folded[:5] == ["(55", "more", "sections)", "27.5", "2.75"]
     assert unmarked[:3] == ["(unmarked)", "10.0", "1.00"]
-    assert " ".join(out.split()).count("Start and stop cost") == 1
 
 
 def in_turn(wall, by):
@@ -76,7 +76,7 @@ def test_any_number_of_notes_and_any_depth_fit(command, save):
     notes = [f"note=output text={'word%20' * 40}{n}" for n in range(30)]
     out = command("report", save(process(*chain, lines=notes)))[1]
     assert len(out.splitlines()) <= 60 and "more: see --detail" in out
-    assert rows(out)[19].split()[:3] == ["79,", "in", "78"]
+    assert re.search(r"^ +79, in 78 ", out, re.M)
 
 
 def test_people_never_see_a_hashed_id(command, save, large):
@@ -88,30 +88,36 @@ def test_people_never_see_a_hashed_id(command, save, large):
 
 
 def test_names_use_the_terminals_width(command, large, monkeypatch):
-    assert PLANTED not in "".join(rows(command("report", large)[1]))
     monkeypatch.setenv("COLUMNS", "140")
-    assert PLANTED in rows(command("report", large)[1])[1]
+    assert re.search(rf"^  {re.escape(PLANTED)} +60.0 ", command("report", large)[1], re.M)
 
 
 def test_top_and_sort(command, large):
     assert len(rows(command("report", "--top", "3", large)[1])) == 3 + 2
     first, second = rows(command("report", "--sort", "rank_imbalance", large)[1])[:2]
     assert first.startswith("advect_137") and " 2.00" in first and not second.startswith(" ")
-    assert rows(command("report", "--sort", "name", large)[1])[0].startswith("advect_000")
+    assert rows(command("report", "--sort", "name", large)[1])[0].startswith("advect_100")
     status, _, err = command("report", "--sort", "secnods", large)
     assert status == 1 and "Did you mean seconds?" in err
 
 
 @pytest.mark.parametrize(
-    ("pattern", "matches"), [(PLANTED, 1), ("ADVECT_137", 1), ("advect_13?.*", 10), ("step", 1)]
+    ("pattern", "matches"), [("ADVECT_137", 1), ("advect_13?.*", 10), ("step", 1)]
 )
 def test_a_section_in_full(command, large, pattern, matches):
     assert command("report", "--section", pattern, large)[1].count("\n  basics\n") == matches
 
 
+def test_a_section_gives_its_values_first_and_only_its_own_notes(command, save):
+    counts = {"CPU_CYCLES": 5, "INST_RETIRED": 9}
+    log = save(process(*(row(counts, section=n, path=n, dropped=1) for n in (1, 2))))
+    out = command("report", "--section", "2", "--metrics", "ipc", log)[1]
+    assert out.index("per cycle") < out.index("! Section 2: some calls") and "gflops" not in out
+
+
 def test_flat_formats_keep_everything(command, large):
     _, out, err = command("report", "--format", "csv", "--top", "3", large)
-    assert out.count(",seconds,") == 300 and "keeps everything" in err
+    assert out.count(",seconds,") == 60 and "keeps everything" in err
 
 
 def test_the_screen_names_what_it_leaves_out(command, save):

@@ -54,7 +54,7 @@ def test_the_tree_in_every_format(command, save):
     rows = csv.DictReader(command("report", "--format", "csv", "--by", "path", log)[1].splitlines())
     ipcs = {each["call_path"]: each["value"] for each in rows if each["metric"] == "ipc"}
     assert (ipcs["1 > 3"], ipcs["2 > 3"]) == ("1", "3")
-    title, *lines = command("report", log)[1].split("\n")[2:8]
+    title, *lines = command("report", log)[1].split("\n\n")[1].splitlines()
     shown = [line.split() for line in lines if line.startswith("  3")]
     ipc = title.split().index("IPC")
     assert [(each[1], each[2], each[ipc]) for each in shown] == [

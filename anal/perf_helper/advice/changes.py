@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from perf_helper.advice.figures import Figures
-from perf_helper.advice.findings import section_findings
+from perf_helper.advice.findings import all_findings
 from perf_helper.advice.rules import load_rules
 from perf_helper.analysis import Analysis
 from perf_helper.model import formula
@@ -32,7 +32,7 @@ class _Verdicts:
 
     def __init__(self, analysis: Analysis) -> None:
         self.figures = figures = Figures(analysis)
-        self.findings = section_findings(figures)
+        self.of_job, self.findings = all_findings(figures)
         self._rules = {
             rule.name: (rule, rule.can_judge(figures), rule.holds(figures))
             for rule in load_rules(analysis.cpu)
@@ -61,11 +61,28 @@ class FindingChanges:
     def __init__(self, before: Analysis, after: Analysis) -> None:
         self._before, self._after = _Verdicts(before), _Verdicts(after)
 
+    def of_job(self) -> list[str]:
+        """The findings on placement in either run."""
+        old, new = ({each.rule: each for each in run.of_job} for run in (self._before, self._after))
+        lines = []
+        for rule, finding in {**old, **new}.items():
+            side = (
+                "in both runs"
+                if rule in old and rule in new
+                else "after"
+                if rule in new
+                else "before"
+            )
+            lines.append(f"{finding.title}, {side}: {finding.text}")
+        return lines
+
     def of(self, old: int, new: int) -> list[FindingChange]:
         """For a section with these ids in the two runs. The earlier run's findings come first."""
         findings = [*self._before.findings.get(old, []), *self._after.findings.get(new, [])]
         changes = []
-        for rule, title in {each.rule: each.title for each in findings}.items():
+        for rule, title in {
+            each.rule: each.title for each in findings if each.rule != "none"
+        }.items():
             state, text = _compare(self._before.of(old, rule), self._after.of(new, rule))
             changes.append(FindingChange(rule, state, f"{title}: {text}."))
         return changes

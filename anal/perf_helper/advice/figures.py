@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perf_helper.advice.waiting import waiting_facts
+from perf_helper.advice.job_figures import job_figures
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.peaks import Roof, find_roofs
 from perf_helper.model import formula
@@ -37,7 +37,7 @@ class Figures:
         self.places = {number: place for place, number in enumerate(self.sections.index.tolist())}
         rows = zip(self.places, self.sections.itertuples())
         facts = [_facts(analysis, section, roofs[number]) for number, section in rows]
-        self._facts = pd.DataFrame(facts).join(waiting_facts(analysis, self.places))
+        self._facts = pd.DataFrame(facts).join(job_figures(analysis))
         self._facts["running_threads"] = analysis.section_facts["running_threads"].to_numpy()
         self._facts["is_total_of_threads"] = float(not analysis.size.has_thread_counts)
         threads = self._facts["running_threads"] / self.sections["ranks"].to_numpy()
@@ -121,6 +121,8 @@ def _facts(analysis: Analysis, section: Any, roof: Roof) -> dict[str, Any]:
         facts["slow_thread_ratio"] = section.uneven_ratio
         facts["slow_rank"] = analysis.place(section.slowest_rank).capitalize()
         facts["slow_rank_ratio"] = section.slowest_rank_ratio
+        is_same_rank = section.uneven_rank == section.slowest_rank
+        facts["slow_rank_thread_ratio"] = section.uneven_ratio if is_same_rank else 1
         facts["the_mean"] = "its rank's mean" if section.ranks > 1 else "the mean"
     for key, limit, unit in (("gbs", roof.gbs, "GB/s"), ("gflops", roof.gflops, "GFLOP/s")):
         if limit:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from perf_helper.advice.figures import Figures
 from perf_helper.advice.next_steps import explain_no_finding, look_deeper
+from perf_helper.advice.placement import placement_findings, placement_rules
 from perf_helper.advice.rules import load_rules
 from perf_helper.analysis import Analysis
 from perf_helper.model.arrays import Floats, Mask, known
@@ -22,11 +23,12 @@ SCATTERED_SHARE = 0.01
 MOST_FINDINGS = 3
 # A caller keeps a finding if this much of the cause lies outside its nested sections.
 _LEAST_OWN_PART = 0.1
+_EXPLAINED_PART = 0.5  # see `explains` in data/job_findings.ini
 
 
 @dataclass(frozen=True)
 class Finding:
-    section: int
+    section: int  # for a finding on placement, which is about the whole job, the hottest
     rule: str
     text: str
     next_step: str
@@ -55,9 +57,9 @@ def find_findings(analysis: Analysis, *, sections: Iterable[int] | None = None) 
     By default these are the hot sections, and cold ones whose findings matter when added up.
     """
     figures = Figures(analysis)
-    by_section = section_findings(figures)
+    findings, by_section = all_findings(figures)
     chosen = hot_sections(analysis) if sections is None else list(sections)
-    findings = list(_no_findings(figures, [each for each in chosen if each not in by_section]))
+    findings += _no_findings(figures, [each for each in chosen if each not in by_section])
     for number in chosen:
         findings += by_section.pop(number, [])[:MOST_FINDINGS]
     if sections is None:
@@ -77,15 +79,47 @@ def by_rule(analysis: Analysis, findings: Iterable[Finding]) -> list[tuple[float
         # Sections without a self time may be counted inside each other.
         gain = analysis.by_section.gain(seconds, rule in balancing)
         gains.append((min(gain, analysis.total_seconds), own))
-    return sorted(gains, key=lambda pair: -pair[0])
+    return sorted(gains, key=lambda pair: (not is_about_job(pair[1][0]), -pair[0]))
 
 
-def section_findings(figures: Figures) -> dict[int, list[Finding]]:
-    """Every finding of every section that has one, by falling `seconds`."""
+def is_about_job(finding: Finding) -> bool:
+    return finding.rule in placement_rules()
+
+
+def all_findings(figures: Figures) -> tuple[list[Finding], dict[int, list[Finding]]]:
+    """The findings on the whole job, and those of each section. No loss is told twice."""
+    analysis, hottest = figures.analysis, hot_sections(figures.analysis)
+    keys = {**placement_rules(), **{rule.name: rule.keys for rule in load_rules(analysis.cpu)}}
+    findings = [
+        Finding(hottest[0], rule, text, step, keys[rule]["title"], seconds)
+        for rule, text, step, seconds in (placement_findings(analysis) if hottest else ())
+    ]
+    findings += _section_findings(figures)
+    present = {finding.rule for finding in findings}
+    explains = {rule: present & set(keys[rule].get("explains", "").split()) for rule in present}
+    related = {name for rule, others in explains.items() if others for name in (rule, *others)}
+    grouped = by_rule(analysis, (each for each in findings if each.rule in related))
+    gains = {own[0].rule: gain for gain, own in grouped}
+    explained = {
+        other
+        for rule, others in explains.items()
+        for other in others
+        if gains[rule] >= _EXPLAINED_PART * gains[other]
+    }
+    of_job: list[Finding] = []
+    by_section: dict[int, list[Finding]] = {}
+    for finding in sorted(findings, key=_urgency):
+        # A section whose finding is explained keeps its entry, so that it gets no "No finding".
+        own = of_job if is_about_job(finding) else by_section.setdefault(finding.section, [])
+        if finding.rule not in explained:
+            own.append(finding)
+    return of_job, by_section
+
+
+def _section_findings(figures: Figures) -> Iterator[Finding]:
     nesting = _Nesting(figures)
     finished = np.zeros(figures.size, bool)
     has_topic: dict[str, Mask] = defaultdict(lambda: np.zeros(figures.size, bool))
-    findings = defaultdict(list)
     for rule in load_rules(figures.analysis.cpu):
         holds = rule.holds(figures) & ~has_topic[rule.keys["topic"]] & ~finished
         if not holds.any():
@@ -99,14 +133,12 @@ def section_findings(figures: Figures) -> dict[int, list[Finding]]:
         for place, text, step in rule.words(figures, holds & ~inherited):
             step = f"{step} {deeper}".strip()
             number = int(figures.sections.index[place])
-            findings[number].append(
-                Finding(number, rule.name, text, step, title, float(seconds[place]))
-            )
-    return {number: sorted(own, key=_urgency) for number, own in findings.items()}
+            yield Finding(number, rule.name, text, step, title, float(seconds[place]))
 
 
-def _urgency(finding: Finding) -> float:
-    return math.inf if math.isnan(finding.seconds) else -finding.seconds
+def _urgency(finding: Finding) -> tuple[bool, float]:
+    seconds = math.inf if math.isnan(finding.seconds) else -finding.seconds
+    return not is_about_job(finding), seconds
 
 
 def _own_seconds(sections: pd.DataFrame) -> pd.Series[float]:

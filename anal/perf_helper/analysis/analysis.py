@@ -346,7 +346,7 @@ class Analysis:
         nodes = groups.count_places("host", "node").max(axis=1)
         mpi = totals.mean("mpi_seconds")
         shares = transfer_shares(self.regroup("path").places, self.regroup("path").engine.totals)
-        transfer = mpi * groups.keys["section"].map(shares).fillna(0)
+        transfer = mpi * groups.keys["section"].map(shares).where(mpi > 0, 0)
         return groups.keys.assign(
             transfer_seconds=transfer,
             late_seconds=mpi - transfer,

@@ -28,25 +28,25 @@ class Part:
     symbol: str
     label: str
     colour: str
-    expression: formula.Expression
 
 
 @dataclass(frozen=True)
 class Breakdown:
     title: str
     parts: tuple[Part, ...]
+    expressions: tuple[formula.Expression, ...]  # of each part
 
     @property
     def metrics(self) -> list[str]:
-        return sorted({name for part in self.parts for name in formula.names(part.expression)})
+        return sorted({name for each in self.expressions for name in formula.names(each)})
 
     def shares(self, analysis: Analysis) -> tuple[pd.DataFrame, pd.Series[int]]:
         """Each group's percentages, and their worst status. All NaN unless they add up."""
         values, statuses = analysis.wide(self.metrics)
         shares = pd.DataFrame(
             {
-                part.label: formula.evaluate(part.expression, lambda term: values.get(term, term))
-                for part in self.parts
+                part.label: formula.evaluate(expression, lambda term: values.get(term, term))
+                for part, expression in zip(self.parts, self.expressions)
             }
         )
         tolerance = LEAST_TOLERANCE + 100 * np.nan_to_num(analysis.cycle_disagreement)
@@ -58,14 +58,14 @@ class Breakdown:
 
 def choose_breakdown(analysis: Analysis) -> Breakdown | None:
     for title, keys in read_ini(DATA / "breakdowns.ini").items():
-        parts = (_part(number, key, text) for number, (key, text) in enumerate(keys.items()))
-        breakdown = Breakdown(title, tuple(parts))
+        parts = (_part(number, key) for number, key in enumerate(keys))
+        breakdown = Breakdown(title, tuple(parts), tuple(map(formula.parse, keys.values())))
         if (breakdown.shares(analysis.by_section)[1] != MISSING).any():
             return breakdown
     return None
 
 
-def _part(number: int, key: str, text: str) -> Part:
+def _part(number: int, key: str) -> Part:
     symbol, label = key.split(maxsplit=1)
     colour = GREY if symbol == "." else COLOURS[number]
-    return Part(symbol, label, colour, formula.parse(text))
+    return Part(symbol, label, colour)

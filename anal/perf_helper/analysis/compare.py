@@ -51,11 +51,19 @@ def is_trusted(value: Value) -> bool:
     return value.status in ("ok", "estimate")
 
 
+def _wall_time(analysis: Analysis) -> Value:
+    """Each pass is a sample."""
+    walls = analysis.wall_by_pass["wall_seconds"]
+    status = "missing" if walls.empty else "ok" if analysis.size.is_complete else "suspect"
+    return Value("seconds", "", "s", status, "", analysis.wall_seconds, len(walls), walls.std())
+
+
 class RunValues:
     """Looks up one run's values by section, or by path number in an analysis by path."""
 
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
+        self.is_window = bool(analysis.profile.processes["window"].any())
         self.positions = {key: n for n, key in enumerate(analysis.places[analysis.by])}
         table = analysis.tree if analysis.by == "path" else analysis.sections.set_index("section")
         self.rows: dict[Any, Any] = {row.Index: row for row in table.itertuples()}
@@ -153,6 +161,28 @@ def _bounds_overlap(sides: Sequence[Value]) -> bool:
     return max(low for low, _ in ends) <= min(high for _, high in ends)
 
 
+@dataclass(frozen=True)
+class TimeChange(Change):
+    is_same_work: bool = True  # false if either time covers only a part of the work
+
+    @property
+    def speedup(self) -> float:
+        before, after = self.before.value, self.after.value
+        comparable = self.is_usable and self.is_same_work and before > 0 and after > 0
+        return before / after if comparable else math.nan
+
+    @cached_property
+    def verdict(self) -> str:
+        if math.isnan(self.speedup):
+            return "n/a"
+        least = LEAST_CHANGE if self.has_spread else LEAST_CHANGE_UNREPEATED
+        if max(self.speedup, 1 / self.speedup) <= 1 + least:
+            return "same"
+        if not self.is_beyond_spread:
+            return "within spread"
+        return "faster" if self.speedup > 1 else "slower"
+
+
 class SectionChange:
     """One section or call path in both runs, where it has the keys `old_key` and `new_key`."""
 
@@ -160,24 +190,17 @@ class SectionChange:
         self._old, self._old_key, self._new, self._new_key = old, old_key, new, new_key
         self.section: int = old.rows[old_key].section if old.analysis.by == "path" else old_key
         noise = max(old.noise_seconds, new.noise_seconds)
-        self.time = Change(old.value("seconds", old_key), new.value("seconds", new_key), noise)
-        before, after = self.time.before.value, self.time.after.value
         unfinished = old.rows[old_key].unfinished or new.rows[new_key].unfinished
-        self.is_window = any(run.analysis.profile.processes["window"].any() for run in (old, new))
-        comparable = self.time.is_usable and not (unfinished or self.is_window)
-        comparable = comparable and before > 0 and after > 0
-        self.speedup = before / after if comparable else math.nan
+        times = old.value("seconds", old_key), new.value("seconds", new_key)
+        self.time = TimeChange(*times, noise, not (unfinished or old.is_window or new.is_window))
 
-    @cached_property
-    def verdict(self) -> str:
-        if math.isnan(self.speedup):
-            return "n/a"
-        least = LEAST_CHANGE if self.time.has_spread else LEAST_CHANGE_UNREPEATED
-        if max(self.speedup, 1 / self.speedup) <= 1 + least:
-            return "same"
-        if not self.time.is_beyond_spread:
-            return "within spread"
-        return "faster" if self.speedup > 1 else "slower"
+    @property
+    def own_difference(self) -> float:
+        """The change of its time outside nested sections, or else of all its time."""
+        own = (
+            self._new.rows[self._new_key].self_seconds - self._old.rows[self._old_key].self_seconds
+        )
+        return self.time.difference if math.isnan(own) else float(own)
 
     @property
     def instructions(self) -> Change | None:
@@ -228,6 +251,11 @@ class Comparison:
         }
 
     @cached_property
+    def whole_run(self) -> TimeChange:
+        is_window = self._old.is_window or self._new.is_window
+        return TimeChange(_wall_time(self.before), _wall_time(self.after), 0, not is_window)
+
+    @cached_property
     def paths(self) -> dict[int, SectionChange]:
         """By the earlier run's path numbers, for the sections whose callers stayed the same."""
         old, new = (RunValues(run.regroup("path")) for run in (self.before, self.after))
@@ -253,15 +281,17 @@ class Comparison:
         failures = [f"Section {name} is missing from the later run." for name in missing]
         slight = min(_SLIGHT_SECONDS, _SLIGHT_SHARE * self.before.total_seconds)
         doubts = []
-        for number, change in self.sections.items():
-            slowdown = 100 * (1 / change.speedup - 1)
-            name = f"Section {label(number)}"
+        times = [(f"Section {label(number)}", each.time) for number, each in self.sections.items()]
+        if self.before.has_wall_time and self.after.has_wall_time:
+            times.insert(0, ("The whole run", self.whole_run))
+        for name, time in times:
+            slowdown = 100 * (1 / time.speedup - 1)
             text = f"{name} takes {slowdown:.1f}% longer, over the limit of {percent:g}%"
             if math.isnan(slowdown):
                 failures.append(f"{name} has no trusted time to compare.")
-            elif slowdown > percent and change.time.difference < slight:
+            elif slowdown > percent and time.difference < slight:
                 doubts.append(f"{text}, but by under a thousandth of the run.")
-            elif slowdown > percent and change.time.is_beyond_spread:
+            elif slowdown > percent and time.is_beyond_spread:
                 failures.append(f"{text}.")
             elif slowdown > percent:
                 doubts.append(f"{text}, but within the spread. More repeats would decide.")
@@ -306,8 +336,8 @@ class Comparison:
         if not has_same_callers:
             yield ("callers",)
         change = self.sections[section]
-        if change.is_window:
+        if self._old.is_window or self._new.is_window:
             yield "time", "a fixed window of time (-p, -a) need not hold the same work twice"
-        elif change.verdict == "n/a":
+        elif change.time.verdict == "n/a":
             notes = {change.time.before.note, change.time.after.note} - {""}
             yield "time", "; ".join(sorted(notes)) or "a time is 0"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from perf_helper.analysis.analysis import Analysis
 from perf_helper.model.flags import OK
@@ -11,14 +11,12 @@ from perf_helper.model.flags import OK
 GIVEN, MEASURED, PUBLISHED = "your figure", "self-test", "CPU data"
 
 
-@dataclass(frozen=True, order=True)
-class Limit:
+class Limit(NamedTuple):
     value: float
     source: str
 
 
-@dataclass(frozen=True)
-class Roof:
+class Roof(NamedTuple):
     gflops: Limit | None
     gbs: Limit | None
 

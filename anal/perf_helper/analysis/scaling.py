@@ -19,6 +19,7 @@ from perf_helper.analysis.growth import (
     find_growth,
     unmarked_growth,
 )
+from perf_helper.analysis.job import EFFICIENCIES
 from perf_helper.analysis.series import (
     MatchedSection,
     SizedRun,
@@ -86,6 +87,7 @@ class Limit:
     curve: Curve
     lost_seconds: float
     growths: list[Growth]  # the greatest first
+    title: str
     text: str
     next_step: str
 
@@ -241,7 +243,7 @@ class Scaling:
         wording = self._wording[growths[0].cause]
         step = f"{wording['next']} {'' if self.is_auto else wording.get('without_auto', '')}"
         lost = curve.points[self.last].lost_seconds
-        return Limit(curve, lost, growths, " ".join(sentences), step.strip())
+        return Limit(curve, lost, growths, wording["title"], " ".join(sentences), step.strip())
 
     @cached_property
     def _wording(self) -> dict[str, dict[str, str]]:
@@ -290,6 +292,7 @@ class Scaling:
                 **_figures(run, point),
                 "status": point.status,
                 "note": point.note,
+                **{key: run.analysis.job[key] for key in EFFICIENCIES},
             }
             for run, point in self.total.points.items()
         )

@@ -19,6 +19,8 @@ from perf_helper.model.values import Values
 
 # Even if no rank is late, an MPI call takes somewhat longer than the shortest one.
 _USUAL_OVER_SHORTEST, _JITTER_SECONDS = 1.25, 5e-6
+# A call that takes longer than it would on so slow a network is waiting, even if it always does.
+_WORST_LATENCY, _WORST_BYTES_PER_SECOND = 1e-3, 5e7
 
 
 def section_name(profile: Profile, section: int) -> str:
@@ -152,10 +154,17 @@ def transfer_shares(places: pd.DataFrame, totals: Totals) -> pd.Series[float]:
     per_call = _USUAL_OVER_SHORTEST * totals.mean("shortest_call_seconds") + _JITTER_SECONDS
     whole = ranks * totals.mean("mpi_seconds")
     transfer = np.minimum(ranks * totals.mean("mpi_calls") * per_call, whole)
+    names = pd.Series([section_name(profile, section) for section in places["section"]])
+    logged = pd.Series(ranks * totals.mean("mpi_bytes"))
+    # Receives log no bytes, but cannot get more than all sends together.
+    logged = logged.mask(names.str.match("MPI_(Recv|Wait|Probe)"), logged.sum(min_count=1))
+    sent = logged.mask(names.str.match("MPI_Barrier"), 0).to_numpy()
+    worst = ranks * totals.mean("mpi_calls") * _WORST_LATENCY + sent / _WORST_BYTES_PER_SECOND
+    transfer = np.fmin(transfer, worst)
     callers = [profile.tree.paths[number] for number in places["path"]]
     calls = pd.DataFrame({"section": callers, "transfer": transfer, "whole": whole})
     calls = calls[places["section"].map(profile.kinds) == "mpi"]
-    sums = calls.explode("section").groupby("section").sum()
+    sums = calls.explode("section").groupby("section").sum(min_count=1)
     return sums["transfer"] / sums["whole"]
 
 

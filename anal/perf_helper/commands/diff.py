@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fail-over",
         metavar="PERCENT",
         type=percent,
-        help=f"exit with status {REGRESSION} if a section takes this much longer",
+        help=f"exit with status {REGRESSION} if the run or a section takes this much longer",
     )
     parser.add_argument("--detail", action="store_true", help="show every section")
     parser.add_argument(

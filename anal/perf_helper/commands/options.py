@@ -26,12 +26,27 @@ def add_formulas_option(parser: argparse.ArgumentParser) -> None:
 def add_log_options(parser: argparse.ArgumentParser, cpu_help: str = "the CPU's name") -> None:
     parser.add_argument("--cpu", help=f"{cpu_help} (default: the log's own)")
     parser.add_argument("--ghz", type=float, help="the clock, for logs that have no times")
+    parser.add_argument(
+        "--exe",
+        metavar="PATH",
+        action="append",
+        default=[],
+        help="where the program or a library is now, for names and lines; may be repeated",
+    )
+    parser.add_argument(
+        "--jobs",
+        metavar="N|mpi",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        help="processes that read large inputs (default: the usable CPUs, at most 8); "
+        "mpi uses the ranks of srun or mpirun",
+    )
     add_formulas_option(parser)
 
 
 def load_options(args: argparse.Namespace) -> dict[str, Any]:
     """The options of `add_log_options`, as arguments of `load`."""
-    return {"cpu": args.cpu, "ghz": args.ghz, "formulas": args.formulas, "progress": True}
+    names = ("cpu", "ghz", "formulas", "exe", "jobs")
+    return {"progress": True, **{name: getattr(args, name) for name in names}}
 
 
 def add_listed_cpu_option(parser: argparse.ArgumentParser) -> None:

@@ -1,138 +1,189 @@
-"""The page's charts, each an SVG in a data URL. No user's text is drawn in them."""
+"""The data of the page's bar charts and maps, which data/pages/charts.html draws.
+
+A page has dozens of them, and matplotlib would take longer to draw them than the logs take to read.
+"""
 
 from __future__ import annotations
 
-import base64
-import io
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from perf_helper.analysis.breakdowns import COLOURS, GREY, Breakdown
-from perf_helper.analysis.peaks import Roof
+from perf_helper.analysis import Analysis
+from perf_helper.analysis.breakdowns import COLOURS, Breakdown
+from perf_helper.analysis.placement import parse_cpus
+from perf_helper.model.events import event_table
+from perf_helper.model.flags import ESTIMATE, OK, STATUSES, SUSPECT
+from perf_helper.model.notices import some_of
+from perf_helper.render.formatting import marked, short
 
-MOST_CELLS = 100  # along one side of the balance map, so that each is wide enough to see
-_BLUE, _ROSE = COLOURS[3], COLOURS[1]
+MOST_COLUMNS = 128
+_MOST_THREADS = 2000  # a larger job is drawn by rank
+_MOST_HOSTS = 3  # whose placement is drawn
+_OUTLIER = 1.15  # times the median
+_BLUE, _PALE, _ROSE = COLOURS[3], COLOURS[5], COLOURS[1]
 
 
-@dataclass(frozen=True)
-class Chart:
+class Columns(NamedTuple):
+    """A column chart. Each layer has a colour and heights, and is drawn over those before it."""
+
     title: str
-    url: str  # empty where there is nothing to draw, and the caption says why
     caption: str
+    layers: list[tuple[str, list[float]]]
+    top: str  # the label of the greatest height
+    first: str  # the labels of the first and last column
+    last: str
+    line: float = 0  # the height of a dashed line
 
 
-def cycle_bars(breakdown: Breakdown, shares: pd.DataFrame, names: Sequence[str], axis: str) -> str:
-    axes = new_axes()
-    heights = shares.clip(lower=0).fillna(0).to_numpy()
-    edges, bottom = np.arange(len(shares) + 1) - 0.5, np.zeros(len(shares))
-    for part, height in zip(breakdown.parts, heights.T):
-        axes.stairs(bottom + height, edges, baseline=bottom, fill=True, color=part.colour, lw=0)
-        bottom = bottom + height
-    if len(shares) <= 64:
-        axes.vlines(edges, 0, bottom.max(), color="white", lw=min(4, 30 / len(shares)))
-    axes.set(xlim=(edges[0], edges[-1]), ylim=(0, max(100, bottom.max())))
-    axes.set(xlabel=axis, ylabel="percent")
-    _name_ticks(axes.xaxis, names)
-    return data_url(axes)
+class Placement(NamedTuple):
+    """One host's threads, each with its label, its colour and its ranges of CPUs."""
+
+    host: str
+    cpus: int
+    threads: list[tuple[str, str, list[tuple[int, int]]]]
 
 
-def thread_bars(values: pd.Series[float], unit: str) -> str:
-    axes = new_axes()
-    colours = [_ROSE if value == values.max() else _BLUE for value in values]
-    axes.bar(range(len(values)), values, color=colours, width=0.8 if len(values) <= 64 else 1)
-    axes.axhline(values.mean(), color="black", lw=1, ls="--")
-    axes.set(xlabel="thread", ylabel=unit)
-    _name_ticks(axes.xaxis, [str(thread) for thread in values.index])
-    return data_url(axes)
+def job_charts(analysis: Analysis) -> list[Columns]:
+    """How the time outside MPI is spread over ranks and hosts."""
+    ranks = analysis.ranks
+    by_host = ranks.groupby("host", observed=True)["busy_seconds"].mean()
+    charts = [
+        _spread("Work by rank", ranks["busy_seconds"], "s", analysis.place),
+        _spread("Work by host", by_host, "s", lambda host: f"host {host}"),
+    ]
+    return list(filter(None, charts))
 
 
-def coarsen(grid: pd.DataFrame) -> pd.DataFrame:
-    """At most MOST_CELLS a side. A cell keeps its greatest value, so one slow thread shows."""
-    for _ in range(2):
-        step = math.ceil(len(grid) / MOST_CELLS)
-        firsts = grid.index[np.arange(len(grid)) // step * step]
-        grid = grid.groupby(firsts).max().T
-    return grid
-
-
-def balance_map(cells: pd.DataFrame) -> str:
-    """`cells` has a row for each thread and a column for each rank, relative to the mean."""
-    axes = new_axes()
-    values = cells.to_numpy()
-    reach = max(0.25, np.nanmax(np.abs(values - 1)))
-    colours = matplotlib.colormaps["RdBu_r"].with_extremes(bad="#888888")
-    image = axes.imshow(
-        values, colours, aspect="auto", interpolation="none", vmin=1 - reach, vmax=1 + reach
+def _spread(
+    title: str, values: pd.Series[float], unit: str, name: Callable[[Any], str], note: str = ""
+) -> Columns | None:
+    """Of many values, a column shows the greatest of some neighbours, so that one outlier shows."""
+    values = values.dropna()
+    if len(values) < 2 or not values.mean() > 0:
+        return None
+    ratio = values.max() / values.mean()
+    caption = f"Greatest: {name(values.idxmax())}, {ratio:.2f} times the mean (dashed)."
+    is_outlier = values > _OUTLIER * values.median()
+    if is_outlier.sum() > 1:
+        others = values[is_outlier].sort_values(ascending=False, kind="stable").index[1:]
+        caption += f" Also well above the median: {some_of(map(name, others))}."
+    step = math.ceil(len(values) / MOST_COLUMNS)
+    columns = values.groupby(np.arange(len(values)) // step)
+    greatest = columns.max()
+    layers = [(_ROSE, greatest), (_BLUE, greatest.mask(greatest > _OUTLIER * values.median(), 0))]
+    if step > 1:
+        layers.append((_PALE, columns.min()))
+        caption += f" A column shows the greatest of {step} neighbours, and in pale the least."
+    return Columns(
+        title,
+        f"{caption} {note}".strip(),
+        [(colour, heights.tolist()) for colour, heights in layers],
+        f"{short(values.max())} {unit}",
+        name(values.index[0]),
+        name(values.index[-1]),
+        values.mean(),
     )
-    row, column = np.unravel_index(np.nanargmax(values), values.shape)
-    axes.plot(column, row, "o", ms=13, mfc="none", mec="black", clip_on=False)
-    scale = axes.figure.colorbar(image, label="times the mean")
-    scale.ax.set_ylim(max(0, 1 - reach), 1 + reach)
-    axes.set(xlabel="rank", ylabel="thread")
-    _name_ticks(axes.xaxis, [str(rank) for rank in cells.columns])
-    _name_ticks(axes.yaxis, [str(thread) for thread in cells.index])
-    return data_url(axes)
 
 
-def mix_bars(names: Sequence[str], values: Sequence[float], texts: Sequence[str]) -> str:
-    axes = new_axes()
-    bars = axes.barh(names, np.nan_to_num(values), color=_BLUE)
-    axes.bar_label(bars, texts, padding=3)
-    axes.invert_yaxis()
-    axes.margins(x=0.25)
-    axes.set(xlabel="percent of operations")
-    return data_url(axes)
+def placements(analysis: Analysis) -> Iterator[Placement]:
+    """The hosts on which threads share cores come first."""
+    table, shared = analysis.placement, analysis.shared_cores
+    hosts = list(dict.fromkeys([*shared["host"], *table["host"].unique()]))
+    for host in hosts[:_MOST_HOSTS]:
+        own = table[table["host"] == host].head(_MOST_THREADS // _MOST_HOSTS)
+        crowded = set().union(*map(parse_cpus, shared.loc[shared["host"] == host, "cpus"]))
+        threads, shades = [], own["rank"].factorize()[0] % 2
+        for shade, rank, thread, text in zip(shades, own["rank"], own["thread"], own["cpus"]):
+            cpus = parse_cpus(text)
+            firsts, lasts = ([n for n in sorted(cpus) if n + side not in cpus] for side in (-1, 1))
+            colour = _ROSE if cpus <= crowded else (_BLUE, _PALE)[shade]
+            label = f"{analysis.place(rank, thread)}: CPUs {text}"
+            threads.append((label, colour, list(zip(firsts, lasts))))
+        highest = max((last for _, _, ranges in threads for _, last in ranges), default=0)
+        yield Placement(host, highest + 1, threads)
 
 
-def roofline(points: dict[str, tuple[float, float]], roofs: Sequence[Roof]) -> str:
-    """`points` has, by letter, each section's FLOP per byte and GFLOP/s."""
-    axes = new_axes(height=3.4)
-    ridges = [roof.gflops.value / roof.gbs.value for roof in roofs if roof.gflops and roof.gbs]
-    spanned = [*(x for x, _ in points.values()), *ridges]
-    intensity = np.sort([*np.geomspace(min(spanned) / 4, max(spanned) * 4), *ridges])
-    for roof in roofs:
-        bounds = [intensity * roof.gbs.value] if roof.gbs else []
-        bounds += [np.full_like(intensity, roof.gflops.value)] if roof.gflops else []
-        if bounds:
-            axes.plot(intensity, np.min(bounds, axis=0), color=_BLUE, lw=1.5)
-    for letter, point in points.items():
-        axes.plot(*point, "o", color=_ROSE, mec="white", ms=8)
-        axes.annotate(letter, point, xytext=(6, -10), textcoords="offset points")
-    axes.set(xscale="log", yscale="log", xlabel="FLOP per byte of memory traffic", ylabel="GFLOP/s")
-    axes.set_xlim(intensity[0], intensity[-1])
-    lowest, highest = axes.dataLim.intervaly
-    axes.set_ylim(lowest / 3, highest * 4)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-        axis.set_minor_formatter(NullFormatter())
-    axes.grid(color=GREY, lw=0.5)
-    return data_url(axes)
+class SectionCharts:
+    def __init__(self, analysis: Analysis, breakdown: Breakdown | None) -> None:
+        self.analysis, self.breakdown = analysis, breakdown
+        is_small = analysis.has_thread_rows and analysis.size.threads <= _MOST_THREADS
+        self._threads = analysis.regroup("thread") if is_small else None
+        if self._threads:
+            times = self._threads.wide(["seconds", "wait_seconds", "mpi_seconds"])[0]
+            waits = times[["wait_seconds", "mpi_seconds"]].sum(axis=1)
+            self._busy = (times["seconds"] - waits).clip(lower=0)
+            self._shares = breakdown.shares(self._threads) if breakdown else None
+
+    def balance(self, section: Any) -> Columns | None:
+        analysis, number = self.analysis, section.section
+        is_suspect = analysis.metric("seconds").statuses[analysis.groups_of(number)[0]] == SUSPECT
+        note = "Not to be trusted, like the section's time." if is_suspect else ""
+        if analysis.section_facts.at[number, "kind"] == "mpi":
+            seconds = analysis.rank_times["seconds"].loc[number]
+            return _spread("Time by rank", seconds, "s", analysis.place, note)
+        if not self._threads:
+            seconds = analysis.rank_times["busy_seconds"].loc[number]
+            return _spread("Work by rank", seconds, "s", analysis.place, note)
+        values, unit = self._busy.loc[number], "s"
+        if section.team:  # Team calls make all times equal, so a count says more.
+            counts, groups = self._threads.event_counts, self._threads.groups_of(number)
+            events = [
+                each for each in (event_table(analysis.cpu).cycles, "task-clock") if each in counts
+            ]
+            events = [each for each in events if (counts[each].statuses[groups] == OK).all()]
+            if not events:
+                return None
+            values, unit = pd.Series(counts[events[0]].values[groups], values.index), events[0]
+            note += " Threads that spin while they wait add to this count."
+        return _spread("Work by thread", values, unit, self._name, note)
+
+    def cycles(self, section: Any) -> Columns | None:
+        if not (self._threads and self.breakdown and self._shares):
+            return None
+        shares, statuses = (table.loc[section.section] for table in self._shares)
+        total, missing = len(shares), shares.isna().all(axis=1).sum()
+        if missing == total or total < 2:
+            return None
+        notes = [f"Not measured for {missing:,} threads, left blank."] if missing else []
+        for status in (ESTIMATE, SUSPECT):
+            if count := (statuses == status).sum():
+                notes.append(f"{STATUSES[status].capitalize()} for {count:,} threads.")
+        if total > MOST_COLUMNS:
+            shares = shares.iloc[np.linspace(0, total - 1, MOST_COLUMNS).round().astype(int)]
+            notes.append(f"{MOST_COLUMNS} evenly chosen of {total:,} threads.")
+        tops = shares.clip(lower=0).fillna(0).cumsum(axis=1).T.to_numpy().tolist()
+        layers = [(part.colour, heights) for part, heights in zip(self.breakdown.parts, tops)]
+        title, (first, last) = (
+            f"{self.breakdown.title}, by thread",
+            map(self._name, shares.index[[0, -1]]),
+        )
+        return Columns(title, " ".join(notes), layers[::-1], "100%", first, last)
+
+    def mix(self, section: Any) -> list[tuple[str, float, str]]:
+        """The name, percentage and text of each kind of instruction."""
+        analysis = self.analysis
+        group = analysis.groups_of(section.section)[0]
+        top_level = [each for each in analysis.catalog.metrics.values() if not each.parent]
+        choices: list[Sequence[Any]] = [
+            [analysis.metric(each.name).at(group) for each in top_level if each.group == name]
+            for name in ("mix_tree", "mix")
+        ]
+        most_known = max(
+            choices, key=lambda own: np.mean([v.status != "missing" for v in own] or 0)
+        )
+        return [
+            (_mix_name(each.metric), each.value, marked(short(each.value), each.status))
+            for each in most_known
+            if each.status != "missing"
+        ]
+
+    def _name(self, place: tuple[int, int]) -> str:
+        return self.analysis.place(*place)
 
 
-def new_axes(height: float = 2.7) -> Axes:
-    # About the width of a phone, so that its text is legible there unscaled.
-    axes = Figure(figsize=(4.2, height), layout="constrained").subplots()
-    axes.spines[["top", "right"]].set_visible(False)
-    return axes
-
-
-def _name_ticks(axis: matplotlib.axis.Axis, names: Sequence[str]) -> None:
-    ticks = MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]).tick_values(0, len(names))
-    places = [int(tick) for tick in ticks if 0 <= tick < len(names)]
-    axis.set_ticks(places, [names[place] for place in places])
-
-
-def data_url(axes: Axes) -> str:
-    svg = io.BytesIO()
-    # Without a date or random ids, the same log always gives the same page.
-    with matplotlib.rc_context({"svg.hashsalt": "perf-helper", "svg.image_inline": True}):
-        axes.figure.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+def _mix_name(metric: str) -> str:
+    return metric.removeprefix("mix_").removesuffix("_percentage").replace("_", " ")

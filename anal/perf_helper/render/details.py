@@ -69,7 +69,7 @@ class Details:
     """Metrics without any value are not listed; `gaps` says why they have none."""
 
     def __init__(self, summary: Summary, analysis: Analysis, options: Options) -> None:
-        self.summary, self.analysis = summary, analysis
+        self.summary, self.analysis, self.options = summary, analysis, options
         self.has_repeats = any(each.repeat for each in analysis.profile.passes)
         self.has_bounds = analysis.has_bounds
         wanted = [
@@ -98,13 +98,18 @@ class Details:
         return [name for name in dict.fromkeys(names) if name != "basics"]
 
     def caveats(self) -> list[str]:
+        """Of the metrics that have a value in the chosen sections."""
+        chosen = self.analysis.places["section"].isin(self.summary.chosen or self.summary.sections)
         names = defaultdict(list)
         for name in self._shown:
-            names[self.analysis.catalog.metrics[name].caveat].append(name)
+            if known(self.analysis.metric(name).values[chosen]).any():
+                names[self.analysis.catalog.metrics[name].caveat].append(name)
         caveats = [printable(f"{some_of(own)}: {text}") for text, own in names.items() if text]
         return [*[_SPREAD_KEY] * self.has_repeats, *[_BOUNDS_KEY] * self.has_bounds, *caveats]
 
     def gaps(self) -> list[Gap]:
+        if self.options.metrics:
+            return find_gaps(self.analysis, self._absent)
         gaps = find_gaps(self.analysis, [*self._absent, *self.summary.absent])
         return gaps if self.summary.breakdown else [_NO_BREAKDOWN, *gaps]
 

@@ -7,9 +7,17 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple, TextIO
 
+import numpy as np
+
 from perf_helper.advice.changes import FindingChanges
-from perf_helper.analysis.compare import LEAST_CHANGE_UNREPEATED, Comparison, SectionChange
+from perf_helper.analysis.compare import (
+    LEAST_CHANGE_UNREPEATED,
+    Comparison,
+    SectionChange,
+    TimeChange,
+)
 from perf_helper.model.values import Value
+from perf_helper.render.account import efficiency_table
 from perf_helper.render.formatting import (
     Row,
     Table,
@@ -21,11 +29,12 @@ from perf_helper.render.formatting import (
     short,
     spread,
 )
-from perf_helper.render.html import write_page
+from perf_helper.render.html import MOST_PAGE_ROWS, write_page
 from perf_helper.render.summary import MOST_ROWS, default_row_count, describe_run, tree_rows
 from perf_helper.render.terminal import Terminal
+from perf_helper.render.text import brief_notice
 
-DEFAULT_DETAILS = 3
+DEFAULT_DETAILS, _MOST_PAGE_DETAILS = 3, 60
 _LARGE_SHARE = 0.01  # of the run: a change that deserves a row even within the spread
 _STYLES = {"faster": "bold green", "slower": "bold magenta"}
 _ONE_SAMPLE = (
@@ -38,32 +47,41 @@ _WITHIN_NOISE = "Within spread: the change is within noise, as the samples of a 
 class SectionDetail(NamedTuple):
     """What changed in one section, beside its time."""
 
-    label: str
+    heading: str
     findings: list[str]
     moved: Table  # the metrics, with the columns Before and After
     units: list[str]
 
 
+class Verdict(NamedTuple):
+    word: str
+    text: str
+    doublings: float = 0  # the speed-up on a logarithmic scale
+
+
 def write_text(comparison: Comparison, out: TextIO, detail: bool = False) -> None:
-    terminal, all_details = Terminal(out), _details(comparison)
+    terminal, findings = Terminal(out), FindingChanges(comparison.before, comparison.after)
+    all_details = _details(comparison, findings, detail)
     details = list(islice(all_details, None if detail else DEFAULT_DETAILS))
     every = _changes_by_path(comparison)
-    shown = every if detail else _greatest(comparison, every)
-    table = _table(comparison, shown)
-    verdicts = [
-        terminal.styled(_verdict(change), _STYLES.get(change.verdict, ""))
-        for change in shown.values()
-    ]
+    shown = every if detail else _greatest(comparison, every, MOST_ROWS)
+    table, verdicts = _table(comparison, shown, None if detail else DEFAULT_DETAILS)
     lines = terminal.paragraph(describe_run(comparison.before), "Before: ")
-    lines += [*terminal.paragraph(describe_run(comparison.after), "After:  "), ""]
-    lines += terminal.table(table, ["Verdict", *verdicts])
+    lines += terminal.paragraph(describe_run(comparison.after), "After:  ")
+    lines += terminal.paragraph(_whole_run(comparison), style="bold")
+    for text in findings.of_job():
+        lines += terminal.paragraph(text, "  * ")
+    if efficiencies := efficiency_table({"Before": comparison.before, "After": comparison.after}):
+        lines += ["", *terminal.table(efficiencies)]
+    styled = (terminal.styled(each.text, _STYLES.get(each.word, "")) for each in verdicts)
+    lines += ["", *terminal.table(table, ["Verdict", *styled])]
     lines += terminal.paragraph(_legend(table, shown, details))
     if comparison.warnings:
         lines += terminal.heading("Warnings")
     for warning in comparison.warnings:
-        lines += terminal.paragraph(str(warning), "  ! ")
+        lines += terminal.paragraph(str(warning) if detail else brief_notice(warning), "  ! ")
     for each in details:
-        lines += terminal.heading(f"Section {each.label}: what moved most")
+        lines += terminal.heading(f"{each.heading}: what moved most")
         for finding in each.findings:
             lines += terminal.paragraph(finding, "  * ")
         if each.units:
@@ -74,22 +92,38 @@ def write_text(comparison: Comparison, out: TextIO, detail: bool = False) -> Non
 
 
 def write_html(comparison: Comparison, out: TextIO) -> None:
-    every, details = _changes_by_path(comparison), list(_details(comparison))
-    shown, whole = _greatest(comparison, every), _table(comparison, every)
-    longest_bar = max(1, *map(abs, map(_doublings, every.values())))
+    findings, every = (
+        FindingChanges(comparison.before, comparison.after),
+        _changes_by_path(comparison),
+    )
+    details = list(islice(_details(comparison, findings), _MOST_PAGE_DETAILS))
+    listed = _greatest(comparison, every, MOST_PAGE_ROWS, fill=True)
+    whole, verdicts = _table(comparison, listed, MOST_ROWS)
     write_page(
         "diff.html",
         out,
         before=describe_run(comparison.before),
         after=describe_run(comparison.after),
-        brief=(_table(comparison, shown), list(shown.values())),
-        whole=(whole, list(every.values())),
-        verdict=_verdict,
-        bar_length=lambda change: _doublings(change) / longest_bar,
-        legend=_legend(whole, every, details),
+        whole_run=_whole_run(comparison),
+        placement=findings.of_job(),
+        efficiencies=efficiency_table({"Before": comparison.before, "After": comparison.after}),
+        brief=_table(comparison, _greatest(comparison, every, MOST_ROWS), DEFAULT_DETAILS),
+        whole=(whole, verdicts),
+        longest_bar=max(1, *(abs(each.doublings) for each in verdicts)),
+        legend=_legend(whole, listed, details),
         details=details,
         notices=comparison.warnings,
     )
+
+
+def _whole_run(comparison: Comparison) -> str:
+    time = comparison.whole_run
+    if time.verdict != "n/a":
+        times = f"from {_figure(time.before)} to {_figure(time.after)} s"
+        return f"Whole run: {_verdict(time).text}, {times}, a speed-up of {_speedup(time)}."
+    if "missing" in (time.before.status, time.after.status):
+        return "Whole run: n/a, as a log has no wall time."
+    return "Whole run: n/a, as the two runs may have done different amounts of work."
 
 
 Changes = dict[int, SectionChange]  # by the earlier run's path numbers, in the order of its tree
@@ -107,25 +141,28 @@ def _changes_by_path(comparison: Comparison) -> Changes:
     return changes
 
 
-def _greatest(comparison: Comparison, changes: Changes) -> Changes:
-    """As many as fit on a screen."""
-    weights = {number: _weight(comparison, change) for number, change in changes.items()}
+def _greatest(comparison: Comparison, changes: Changes, most: int, fill: bool = False) -> Changes:
+    """The notable changes, and then the longest sections: a few, or with `fill` up to `most`."""
+    weights = {number: _weight(comparison, change.time) for number, change in changes.items()}
     notable = sum(is_notable for is_notable, _ in weights.values())
-    limit = min(notable + default_row_count(comparison.before), MOST_ROWS)
+    limit = most if fill else min(notable + default_row_count(comparison.before), most)
     kept = set(sorted(weights, key=lambda number: weights[number], reverse=True)[:limit])
     return {number: change for number, change in changes.items() if number in kept}
 
 
-def _weight(comparison: Comparison, change: SectionChange) -> tuple[bool, float]:
+def _weight(comparison: Comparison, time: TimeChange) -> tuple[bool, float]:
     """Sorts clear or large changes by their seconds, above the other sections by their length."""
-    difference = abs(change.time.difference)
+    difference = abs(time.difference)
     is_large = difference >= _LARGE_SHARE * comparison.before.total_seconds
-    is_notable = change.verdict in _STYLES or (change.verdict == "within spread" and is_large)
-    seconds = difference if is_notable else change.time.before.value
+    is_notable = time.verdict in _STYLES or (time.verdict == "within spread" and is_large)
+    seconds = difference if is_notable else time.before.value
     return is_notable, 0 if math.isnan(seconds) else seconds
 
 
-def _table(comparison: Comparison, changes: Changes) -> Table:
+def _table(
+    comparison: Comparison, changes: Changes, most_unpaired: int | None
+) -> tuple[Table, list[Verdict]]:
+    """These changes, and then the longest of the sections that only one run has."""
     before = comparison.before
     rows = [
         row if number in comparison.paths else row._replace(label=f"{row.label}, all callers")
@@ -135,21 +172,36 @@ def _table(comparison: Comparison, changes: Changes) -> Table:
         "Before, s": [_figure(each.time.before) for each in changes.values()],
         "After, s": [_figure(each.time.after) for each in changes.values()],
         "Instructions": list(map(_instructions, changes.values())),
-        "Speed-up": [
-            "n/a" if math.isnan(each.speedup) else f"{short(each.speedup)}x"
-            for each in changes.values()
-        ],
+        "Speed-up": [_speedup(each.time) for each in changes.values()],
     }
     if set(columns["Instructions"]) == {"n/a"}:
         del columns["Instructions"]
-    return Table("Section", rows, columns)
+    verdicts = [_verdict(each.time) for each in changes.values()]
+    for run, sections, side in (
+        (before, comparison.removed, "Before"),
+        (comparison.after, comparison.added, "After"),
+    ):
+        own = run.sections[run.sections["section"].isin(sections)]
+        own = own.sort_values("seconds", ascending=False)[:most_unpaired]
+        for section, seconds in zip(own["section"], own["seconds"]):
+            rows.append(Row(run.label(section)))
+            verdicts.append(Verdict("unpaired", f"only {side.lower()}"))
+            for title, cells in columns.items():
+                cells.append(short(seconds) if title.startswith(side) else "")
+    return Table("Section", rows, columns), verdicts
 
 
-def _details(comparison: Comparison) -> Iterator[SectionDetail]:
-    """For the sections in which a metric or finding changed, the greatest change of time first."""
-    finding_changes = FindingChanges(comparison.before, comparison.after)
-    changes = comparison.sections.values()
-    for change in sorted(changes, key=lambda each: _weight(comparison, each), reverse=True):
+def _details(
+    comparison: Comparison, finding_changes: FindingChanges, in_full: bool = False
+) -> Iterator[SectionDetail]:
+    """For the sections in which a metric or finding changed, by the seconds that they moved."""
+    least = 0 if in_full else _LARGE_SHARE * comparison.before.total_seconds
+    changes = [
+        each
+        for each in comparison.sections.values()
+        if not (each.time.before.value < least and each.time.after.value < least)
+    ]
+    for change in sorted(changes, key=lambda each: -np.nan_to_num(abs(each.own_difference))):
         findings = finding_changes.of(change.section, comparison.pairs[change.section])
         if change.moved or any(each.state in ("gone", "new") for each in findings):
             columns = {
@@ -157,20 +209,21 @@ def _details(comparison: Comparison) -> Iterator[SectionDetail]:
                 "After": [_figure(each.after) for each in change.moved],
             }
             yield SectionDetail(
-                comparison.before.label(change.section),
+                f"Section {comparison.before.label(change.section)}",
                 [each.text for each in findings],
                 Table("  Metric", [Row(each.before.metric, 1) for each in change.moved], columns),
                 [printable(each.before.unit) for each in change.moved],
             )
 
 
-def _doublings(change: SectionChange) -> float:
-    return 0 if math.isnan(change.speedup) else math.log2(change.speedup)
+def _speedup(time: TimeChange) -> str:
+    return "n/a" if math.isnan(time.speedup) else f"{short(time.speedup)}x"
 
 
-def _verdict(change: SectionChange) -> str:
-    is_unrepeated = change.verdict in _STYLES and change.time.samples == 1
-    return f"{change.verdict} (one sample)" if is_unrepeated else change.verdict
+def _verdict(time: TimeChange) -> Verdict:
+    is_unrepeated = time.verdict in _STYLES and time.samples == 1
+    text = f"{time.verdict} (one sample)" if is_unrepeated else time.verdict
+    return Verdict(time.verdict, text, 0 if math.isnan(time.speedup) else math.log2(time.speedup))
 
 
 def _figure(value: Value) -> str:
@@ -193,8 +246,8 @@ def _legend(table: Table, changes: Changes, details: list[SectionDetail]) -> str
     sentences = [explain_marks(table.marks() + "".join(each.moved.marks() for each in details))]
     if "Instructions" in table.columns:
         sentences.append("Instructions: the count after, and its change.")
-    if any(change.verdict == "within spread" for change in changes.values()):
+    if any(change.time.verdict == "within spread" for change in changes.values()):
         sentences.append(_WITHIN_NOISE)
-    if any(change.time.samples == 1 and not change.is_window for change in changes.values()):
+    if any(change.time.samples == 1 and change.time.is_same_work for change in changes.values()):
         sentences.append(_ONE_SAMPLE)
     return " ".join(sentences).strip()

@@ -160,6 +160,8 @@ def _json_summary(analysis: Analysis) -> dict[str, Any]:
         },
         "wall_seconds": or_null(analysis.wall_seconds),
         "unmarked_seconds": or_null(analysis.unmarked_seconds),
+        "job": {key: or_null(value) for key, value in analysis.job.items()},
+        "placement": records(analysis.placement),
         "tree": records(analysis.tree),
         "sections": records(analysis.sections),
     }

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from itertools import accumulate
 from typing import NamedTuple
 
 from perf_helper.model.flags import ESTIMATE, STATUSES
@@ -42,6 +43,16 @@ class Table:
     rows: list[Row]
     columns: dict[str, list[str]]  # the cells, by title
     bars: list[Bar] = field(default_factory=list)  # of the first rows
+    percents: list[float] = field(default_factory=list)  # each row's share of the run
+
+    def callers(self) -> list[list[int]]:
+        """For each row, the positions of the rows that it is nested in."""
+        chain: list[int] = []
+        nested_in = []
+        for position, row in enumerate(self.rows):
+            nested_in.append(chain[: row.depth])
+            chain = [*nested_in[-1], position]
+        return nested_in
 
     def marks(self) -> str:
         """The text in which to look for marks that need explaining."""
@@ -68,6 +79,20 @@ def in_unit(value: float, unit: str) -> str:
     if unit in ("count", "calls") and not math.isnan(value):
         return f"{value:.0f}"
     return short(value)
+
+
+def byte_size(count: float) -> str:
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{short(count / size)} {unit}"
+    return "n/a" if math.isnan(count) else f"{count:.0f} B"
+
+
+def fit_list(items: Sequence[str], width: int) -> str:
+    """As many whole items as fit in `width`, but at least one, and a count of the rest."""
+    count = max(1, sum(end <= width for end in accumulate(len(item) + 2 for item in items)))
+    more = f" and {len(items) - count:,} more" if count < len(items) else ""
+    return ", ".join(items[:count]) + more
 
 
 def share(part: float, whole: float) -> str:

@@ -11,21 +11,20 @@ from typing import TextIO
 
 import numpy as np
 
+from perf_helper.advice.placement import placement_findings, placement_rules
 from perf_helper.analysis.scaling import NEGLIGIBLE_SHARE, Curve, Limit, Point, Scaling
 from perf_helper.analysis.series import SizedRun
-from perf_helper.model.notices import some_of
+from perf_helper.render.account import efficiency_table
 from perf_helper.render.export import JSON_HEADER, as_text, records
 from perf_helper.render.formatting import Row, Table, explain_marks, marked, share, short, spread
-from perf_helper.render.html import write_page
+from perf_helper.render.html import MOST_PAGE_ROWS, write_page
 from perf_helper.render.summary import Advice
-from perf_helper.render.terminal import SCREEN_LINES, Terminal, column_widths, shorten
-from perf_helper.render.text import advice_lines
+from perf_helper.render.terminal import SCREEN_LINES, Terminal, column_widths
+from perf_helper.render.text import advice_lines, brief_notice, fit_blocks, list_lines
 
-FEWEST_LIMITS, MOST_LIMITS, DEFAULT_NOTICES = 3, 6, 4
 PAGE_ROWS = 30
-_NAME_ROOM, _PAGE_NAME_WIDTH = 24, 160
-_LEAST_ROWS = 6
-_LINES_AROUND_ROWS = 7  # a gap, the titles, the count of the others, and the legend
+_WARNING_LINES, _SECTION_LINES = 10, 11  # of the screen: the most for one, the least for the other
+_NAME_ROOM = 24
 _GOOD_EFFICIENCY = 0.9
 
 
@@ -47,64 +46,70 @@ def write_json(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
 
 
 def write_text(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
-    terminal, runs = Terminal(out), _run_table(scaling)
-    opening = terminal.paragraph(f"perf-helper scaling: {_describe(scaling)}", style="bold")
-    opening += ["", *terminal.table(runs)]
-    opening += terminal.heading(_limits_title(scaling))
-
-    notices = scaling.notices[: None if detail else DEFAULT_NOTICES]
-    warnings = terminal.heading("Warnings") if notices else []
-    for notice in notices:
-        warnings += terminal.paragraph(str(notice), "  ! ")
-    if len(notices) < len(scaling.notices):
-        warnings.append(f"({len(scaling.notices) - len(notices):,} more: see --detail)")
-
-    room = SCREEN_LINES - len(opening) - len(warnings) - _LINES_AROUND_ROWS
-    for most in range(MOST_LIMITS, FEWEST_LIMITS - 1, -1):
-        limits = _limit_lines(terminal, scaling, None if detail else most)
-        if detail or room - len(limits) >= _LEAST_ROWS:
+    terminal, run_table = Terminal(out), _run_table(scaling)
+    lines = terminal.paragraph(f"perf-helper scaling: {_describe(scaling)}", style="bold")
+    lines += ["", *terminal.table(run_table)]
+    if efficiencies := _efficiencies(scaling, terminal.width - _NAME_ROOM):
+        lines += ["", *terminal.table(efficiencies)]
+    limits = [advice_lines(terminal, each, "  * ") for each in _advice(scaling)]
+    notices = map(str if detail else brief_notice, scaling.notices)
+    blocks = [terminal.paragraph(text, "  ! ") for text in notices]
+    ranked = _ranked(scaling)
+    if detail:
+        lines += list_lines(terminal, _limits_title(scaling), limits)
+        lines += _section_lines(terminal, scaling, run_table, ranked, 0)
+        terminal.write([*lines, *list_lines(terminal, "Warnings", blocks)])
+        return
+    warnings = fit_blocks(terminal, "Warnings", blocks, _WARNING_LINES)
+    room = SCREEN_LINES - len(warnings)
+    lines += fit_blocks(
+        terminal, _limits_title(scaling), limits, room - len(lines) - _SECTION_LINES
+    )
+    for count in range(min(len(ranked), SCREEN_LINES), 0, -1):
+        table = _section_lines(terminal, scaling, run_table, ranked[:count], len(ranked) - count)
+        if len(lines) + len(table) <= room:
             break
-    rows = max(room - len(limits), _LEAST_ROWS)
-    sections = _section_lines(terminal, scaling, runs, None if detail else rows)
-    terminal.write([*opening, *limits, "", *sections, *warnings])
+    terminal.write([*lines, *table, *warnings])
 
 
-def _limit_lines(terminal: Terminal, scaling: Scaling, most: int | None) -> list[str]:
-    advice = _advice(scaling, most, terminal.width - len("  * Section :"))
-    return [line for each in advice for line in advice_lines(terminal, each, "  * ")]
+def _efficiencies(scaling: Scaling, width: float = math.inf) -> Table | None:
+    runs = scaling.sized_runs
+    while len(runs) > 1 and sum(max(len(scaling.tick(run)) + 2, 5) for run in runs) > width:
+        runs = runs[::-2][::-1]  # every second run, and always the largest
+    return efficiency_table({f"@{scaling.tick(run)}": run.analysis for run in runs})
 
 
 def _section_lines(
-    terminal: Terminal, scaling: Scaling, run_table: Table, most: int | None
+    terminal: Terminal, scaling: Scaling, run_table: Table, curves: list[Curve], left_out: int
 ) -> list[str]:
-    ranked, runs = _ranked(scaling), _compared(scaling)
-    curves = ranked[:most]
+    runs = _compared(scaling)
     table = _section_table(scaling, curves, runs)
     while len(runs) > 1 and sum(column_widths(table).values()) > terminal.width - _NAME_ROOM:
-        runs = runs[::-2][::-1]  # every second run, and always the largest
+        runs = runs[::-2][::-1]
         table = _section_table(scaling, curves, runs)
-    lines = terminal.table(table)
-    if len(curves) < len(ranked):
-        lines.append(f"({len(ranked) - len(curves):,} more: see --detail)")
+    lines = ["", *terminal.table(table)]
+    if left_out:
+        lines.append(f"({left_out:,} more: see --detail)")
     return lines + terminal.paragraph(_legend(scaling, run_table, table))
 
 
 def write_html(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
-    from perf_helper.render.scaling_charts import draw
+    from perf_helper.render.plots import scaling_plots  # matplotlib is slow to import
 
-    ranked, runs = _ranked(scaling), _run_table(scaling)
+    ranked, runs = _ranked(scaling)[:MOST_PAGE_ROWS], _run_table(scaling)
     whole = _section_table(scaling, ranked, _compared(scaling))
     if causes := {limit.curve: limit.cause for limit in scaling.ranked_limits}:
         whole.columns["Cause"] = [causes.get(curve, "") for curve in ranked]
     brief = replace(whole, rows=whole.rows[: None if detail else PAGE_ROWS])
-    charts, colours = draw(scaling, ranked)
+    charts, colours = scaling_plots(scaling, ranked)
     write_page(
         "scaling.html",
         out,
         description=_describe(scaling),
         runs=runs,
         limits_title=_limits_title(scaling),
-        advice=_advice(scaling, None if detail else MOST_LIMITS, _PAGE_NAME_WIDTH),
+        advice=_advice(scaling),
+        efficiencies=_efficiencies(scaling),
         charts=charts,
         colours=colours,
         brief=brief,
@@ -210,31 +215,36 @@ def _limits_title(scaling: Scaling) -> str:
     return f"What stops the scaling{at}"
 
 
-def _advice(scaling: Scaling, most: int | None, name_width: int) -> list[Advice]:
-    advice = [_limit_advice(scaling, each, name_width) for each in scaling.ranked_limits[:most]]
-    if others := scaling.ranked_limits[len(advice) :]:
-        by_cause = defaultdict(list)
-        for limit in others:
-            by_cause[limit.cause].append(limit)
-        losses = {cause: scaling.lost_together(own) for cause, own in by_cause.items()}
-        causes = sorted(losses, key=lambda cause: -losses[cause])
-        text = f"By cause: {some_of(f'{cause} {short(losses[cause])} s' for cause in causes)}."
-        loss = _loss(scaling, scaling.lost_together(others))
-        advice.append(Advice(f"{len(others):,} more: {loss}", text))
+def _advice(scaling: Scaling) -> list[Advice]:
+    """The largest run's placement, and then one for each cause, by the time that it loses."""
+    advice = [
+        Advice(placement_rules()[rule]["title"], text, step)
+        for rule, text, step, _ in placement_findings(scaling.last.analysis)
+    ]
+    by_cause = defaultdict(list)
+    for limit in scaling.ranked_limits:
+        by_cause[limit.cause].append(limit)
+    losses = {cause: scaling.lost_together(limits) for cause, limits in by_cause.items()}
+    for cause in sorted(losses, key=lambda cause: -losses[cause]):
+        first, *others = by_cause[cause]
+        heading = f"Section {first.curve.label}" if first.curve.ids else "Unmarked time"
+        text = _explanation(scaling, first)
+        if others:
+            heading, text = f"{first.title}, in {len(others) + 1:,} sections", f"{heading}: {text}"
+        heading += f": {_loss(scaling, losses[cause])}"
+        advice.append(Advice(heading, text, first.next_step, [each.curve.label for each in others]))
     return advice or [_without_limits(scaling)]
 
 
-def _limit_advice(scaling: Scaling, limit: Limit, name_width: int) -> Advice:
+def _explanation(scaling: Scaling, limit: Limit) -> str:
     curve, last = limit.curve, limit.curve.points[scaling.last]
-    title = f"Section {shorten(curve.label, name_width)}" if curve.ids else "Unmarked time"
     nests = curve.self_seconds(scaling.last) < 0.99 * last.time.value
     where = " outside nested sections" if nests else ""
     times = (
         f"It takes {short(last.own.value)} s{where}, where "
         f"{short(last.own.value - limit.lost_seconds)} s would be ideal."
     )
-    text = f"{limit.text} {times}" if last.own.value > limit.lost_seconds else limit.text
-    return Advice(f"{title}: {_loss(scaling, limit.lost_seconds)}", text, limit.next_step)
+    return f"{limit.text} {times}" if last.own.value > limit.lost_seconds else limit.text
 
 
 def _loss(scaling: Scaling, seconds: float) -> str:

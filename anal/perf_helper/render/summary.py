@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from perf_helper.advice.findings import Finding, by_rule, find_findings
+from perf_helper.advice.findings import Finding, by_rule, find_findings, is_about_job
 from perf_helper.advice.unavailable import absent_metrics
 from perf_helper.analysis import OVERHEAD_LIMIT, Analysis
 from perf_helper.analysis.breakdowns import choose_breakdown
@@ -25,6 +26,7 @@ from perf_helper.render.formatting import (
     Bar,
     Row,
     Table,
+    byte_size,
     explain_marks,
     mark_of,
     share,
@@ -33,6 +35,7 @@ from perf_helper.render.formatting import (
 
 MOST_ROWS, _LEAST_ROWS = 20, 5
 _HOT_SHARE, _COLD_SHARE = 0.05, 0.01  # of the run's time
+_NOTABLE_SUM = 1.02  # of the wall time
 _SORT_WORDS = {"time": "seconds", "self": "self_seconds", "overhead": "overhead_percentage"}
 # The columns' titles by metric, in their order.
 TITLES = {
@@ -45,6 +48,7 @@ TITLES = {
     "thread_imbalance": "T.imb",
     "wait_seconds": "Wait%",
     "mpi_seconds": "MPI%",
+    "mpi_bytes": "Sent",
     "cpu_utilization": "CPU%",
     "ipc": "IPC",
     "gflops": "GFLOP/s",
@@ -53,7 +57,7 @@ TITLES = {
     "overhead_percentage": "Ovhd%",
 }
 # These columns are left out without an explanation if no row has a value.
-_OPTIONAL = ("Wait%", "MPI%", "Shortest", "Longest", "CPU%", "L2 GB/s", "Ovhd%")
+_OPTIONAL = ("Wait%", "MPI%", "Sent", "Shortest", "Longest", "CPU%", "L2 GB/s", "Ovhd%")
 _MEANINGS = {
     "Self": "outside nested sections",
     "R.imb": "slowest rank over the mean",
@@ -84,7 +88,7 @@ class Advice(NamedTuple):
     heading: str
     text: str
     next_step: str = ""
-    others: str = ""  # the other sections that have it
+    others: Sequence[str] = ()  # the other sections that have it
     section: int | None = None  # the one that `text` is about
 
 
@@ -144,8 +148,10 @@ class Summary:
             seconds = analysis.metric("seconds").values[groups].tolist()
             cells = [share(each, analysis.total_seconds) for each in seconds]
             table.columns["Wall%" if analysis.has_wall_time else "Time%"] = cells
+            table.percents = [self._percent(each) for each in seconds]
         for metric in metrics:
             table.columns[TITLES.get(metric, metric)] = _cells(analysis, metric, groups)
+        _adapt_to_mpi(table, analysis, groups)
         if self.breakdown:
             percents, statuses = (
                 each.to_numpy()[groups] for each in self.breakdown.shares(analysis)
@@ -156,12 +162,17 @@ class Summary:
             ]
         return table
 
+    def _percent(self, seconds: float) -> float:
+        total = self.analysis.total_seconds
+        return min(100 * seconds / total, 100) if seconds > 0 and total > 0 else 0
+
     def _add_row(self, table: Table, label: str, seconds: float | None = None) -> None:
         cells, total = {}, self.analysis.total_seconds
         if seconds is not None:
             cells = dict.fromkeys(["Wall%", "Time%"], share(seconds, total))
             cells.update(Seconds=short(seconds), Self=_self_time(seconds, total))
         table.rows.append(Row(label))
+        table.percents += [self._percent(seconds or 0)] if table.percents else []
         for title, column in table.columns.items():
             column.append(cells.get(title, ""))
 
@@ -170,21 +181,52 @@ class Summary:
         shown = dict.fromkeys(row.section for row in table.rows if row.section is not None)
         return [self.sections[n] for n in shown if n in self.chosen or not self.chosen]
 
+    def legend(self, table: Table) -> str:
+        """Explains the titles and marks that the table uses."""
+        sentences = [f"{key}: {_MEANINGS[key]}." for key in table.columns if key in _MEANINGS]
+        if any(cell.startswith("~") for cell in table.columns.get("Wait%", ())):
+            sentences.append("Wait% of an MPI call: waiting for other ranks, not transfer.")
+        if "Wall%" in table.columns and not (self.sort or self.chosen):
+            # A row whose caller is left out stands at the top level too, so use the whole tree.
+            top = self.analysis.tree.loc[self.analysis.tree["depth"] == 0, "seconds"].sum()
+            if top > _NOTABLE_SUM * self.analysis.total_seconds:
+                slowest = "rank" if self.analysis.has_ranks else "thread"
+                sentences.append(
+                    f"Each row shows its slowest {slowest}, so they add up to over 100%."
+                )
+        return " ".join([*sentences, explain_marks(table.marks())]).strip()
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return find_findings(self.analysis, sections=self.chosen or None)
+
     def advice(self) -> list[Advice]:
-        """In order of the time that each could win."""
-        findings = find_findings(self.analysis, sections=self.chosen or None)
-        return [self._advice(gain, own) for gain, own in by_rule(self.analysis, findings)]
+        """Placement first, and then in order of the time that each could win."""
+        real = [finding for finding in self.findings if finding.rule != "none"]
+        return [self._advice(gain, own) for gain, own in by_rule(self.analysis, real)]
+
+    def remarks(self, in_full: bool) -> list[tuple[str, str]]:
+        """Why hot sections have no finding. In brief, only if none has any, and for the hottest."""
+        empty = [finding for finding in self.findings if finding.rule == "none"]
+        if not in_full:
+            kinds = self.analysis.section_facts["kind"]
+            empty.sort(key=lambda each: kinds[each.section] == "mpi")  # the user's code first
+            empty = empty[:1] if len(empty) == len(self.findings) else []
+        label = self.analysis.label
+        return [(f"Section {label(each.section)}: {each.text}", each.next_step) for each in empty]
 
     def _advice(self, gain: float, findings: list[Finding]) -> Advice:
         analysis = self.analysis
         first, *others = findings
         heading, text = f"Section {analysis.label(first.section)}", first.text
-        if others:
+        if is_about_job(first):
+            heading = first.title
+        elif others:
             heading, text = f"{first.title}, in {len(findings):,} sections", f"{heading}: {text}"
         if gain:
             percent = share(gain, analysis.total_seconds)
             heading += f": could win up to {short(gain)} s ({percent}%)"
-        also = some_of(analysis.label(finding.section) for finding in others)
+        also = [analysis.label(finding.section) for finding in others]
         return Advice(heading, text, first.next_step, also, first.section)
 
 
@@ -203,12 +245,6 @@ def describe_run(analysis: Analysis) -> str:
     if profile.tool != OWN_TOOL:
         words.append(f"measured by {profile.tool}")
     return ", ".join([analysis.cpu.name, *words])
-
-
-def legend(table: Table) -> str:
-    """Explains the titles and marks that the table uses."""
-    titles = [f"{title}: {_MEANINGS[title]}." for title in table.columns if title in _MEANINGS]
-    return " ".join([*titles, explain_marks(table.marks())]).strip()
 
 
 def default_row_count(analysis: Analysis) -> int:
@@ -283,8 +319,8 @@ def _cells(analysis: Analysis, metric: str, groups: Ints) -> list[str]:
     values = column.values[groups].tolist()
     if metric in ("wait_seconds", "mpi_seconds"):
         texts = list(map(share, values, analysis.metric("seconds").values[groups].tolist()))
-        kinds = analysis.places["section"].iloc[groups].map(analysis.section_facts["kind"])
-        texts = ["" if kind == "mpi" else text for kind, text in zip(kinds, texts)]
+    elif metric == "mpi_bytes":
+        texts = [byte_size(value).replace(" ", "") if value > 0 else "" for value in values]
     elif metric == "overhead_percentage":
         texts = [share(value, 100) + "!" * (value > 100 * OVERHEAD_LIMIT) for value in values]
     elif metric == "calls":
@@ -296,6 +332,26 @@ def _cells(analysis: Analysis, metric: str, groups: Ints) -> list[str]:
     marks = [mark_of(note) for note in column.notes]
     codes = column.note_codes[groups].tolist()
     return [text and marks[code] + text for code, text in zip(codes, texts)]
+
+
+def _adapt_to_mpi(table: Table, analysis: Analysis, groups: Ints) -> None:
+    """An MPI call's Wait% is for other ranks. It has no counts or threads, so those are blank."""
+    facts = analysis.section_facts.loc[analysis.places["section"].iloc[groups]]
+    is_call = (facts["kind"] == "mpi").to_numpy()
+    if not is_call.any():
+        return
+    # The estimate is for all ranks together, and says nothing about a single call.
+    has_estimate = (analysis.metric("calls").values[groups] > 1) & ("rank" not in analysis.places)
+    late = facts["late_seconds"] / (facts["late_seconds"] + facts["transfer_seconds"])
+    waits = ["" if math.isnan(each) else f"~{share(each, 1)}" for each in late.where(has_estimate)]
+    columns = table.columns
+    columns["Wait%"] = np.where(is_call, waits, columns.get("Wait%", "")).tolist()
+    for title in columns.keys() - {"Wall%", "Seconds", "Self", "Calls", "Wait%", "Sent"}:
+        is_blank = is_call & ((title == "MPI%") | (np.array(columns[title]) == "n/a"))
+        columns[title] = np.where(is_blank, "", columns[title]).tolist()
+    for title in ("Wait%", "MPI%", "Sent"):
+        if set(columns.get(title, ())) <= {"", "0"}:
+            columns.pop(title, None)
 
 
 def _self_time(seconds: float, total: float) -> str:

@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import TextIO
 
 from rich.cells import cell_len, set_cell_size
@@ -14,6 +15,7 @@ from rich.console import COLOR_SYSTEMS, Console
 from rich.style import Style
 from rich.text import Text
 
+from perf_helper.analysis.breakdowns import Part
 from perf_helper.render.formatting import Table, printable
 
 SCREEN_LINES = 60
@@ -50,11 +52,17 @@ class Terminal:
 
     def paragraph(self, text: str, lead: str = "", style: str = "") -> list[str]:
         """Wrapped text, indented by the length of `lead`, which starts its first line."""
-        width = min(self.width, _WIDEST_PROSE) - len(lead)
+        lines = self._wrapped(text, min(self.width, _WIDEST_PROSE) - len(lead))
         return [
             (" " * len(lead) if number else lead) + self.styled(line, style)
-            for number, line in enumerate(self._wrapped(text, width))
+            for number, line in enumerate(lines)
         ]
+
+    def instruction(self, text: str, lead: str) -> list[str]:
+        """Like `paragraph`, but a long command at its end is not wrapped, so it can be pasted."""
+        if found := re.fullmatch(r"(.*) `([^`]{40,})`\.", text):
+            return [*self.paragraph(f"{found[1]}:", lead), f"      {printable(found[2])}"]
+        return self.paragraph(text, lead)
 
     def _wrap(self, text: str, width: int) -> list[str]:
         text = printable(text)
@@ -62,8 +70,33 @@ class Terminal:
             return [text] if text else []
         return [line.plain.rstrip() for line in Text(text).wrap(self._console, width)]
 
+    def bar(self, parts: Sequence[Part], percents: Sequence[float], length: int) -> str:
+        # Rounding the running total keeps every bar the same length.
+        totals = list(accumulate(percent if percent > 0 else 0 for percent in percents))
+        ends = [round(length * total / totals[-1]) for total in totals]
+        return "".join(
+            self._swatch(p, end - start) for p, start, end in zip(parts, [0, *ends], ends)
+        )
+
+    def bar_legend(self, title: str, parts: Sequence[Part], labels: Iterable[str]) -> list[str]:
+        lines, used = [title], len(title)
+        for part, label in zip(parts, labels):
+            if used + 4 + len(label) > self.width:
+                lines, used = [*lines, ""], 0
+            lines[-1] += f"  {self._swatch(part, 1)} {label}"
+            used += 4 + len(label)
+        return lines
+
+    def _swatch(self, part: Part, length: int) -> str:
+        is_dark = sum(bytes.fromhex(part.colour[1:])) < 384
+        style = f"{'white' if is_dark else 'black'} on {part.colour}"
+        return self.styled(part.symbol * length, style)
+
     def table(self, table: Table, last: Sequence[str] = ()) -> list[str]:
-        """`last` is one more column, title first. It is aligned left, and may be styled."""
+        """`last` is one more column, title first. It is aligned left, and may be styled.
+
+        A name that leaves no room for its figures gets a line of its own.
+        """
         names = row_names(table)
         columns = [
             [cell.rjust(width) for cell in (title, *table.columns[title])]
@@ -73,10 +106,16 @@ class Terminal:
         if last:
             columns.append([f" {cell}" for cell in last])
             taken += 1 + max(cell_len(_STYLE.sub("", cell)) for cell in last)
-        room = min(max(map(cell_len, names)), max(self.width - taken, _LEAST_NAME))
-        fitted = (set_cell_size(shorten(name, room), room) for name in names)
-        title, *rows = ("".join(cells).rstrip() for cells in zip(fitted, *columns))
-        return [self.styled(title, "bold"), *rows]
+        room = max(self.width - taken, _LEAST_NAME)
+        room = max(length for length in map(cell_len, names) if length <= room)
+        lines = []
+        for name, *cells in zip(names, *columns):
+            if cell_len(name) > room:
+                label = name.lstrip()
+                lines += self.paragraph(label, name.removesuffix(label))
+                name = ""
+            lines.append((set_cell_size(name, room) + "".join(cells)).rstrip())
+        return [self.styled(lines[0], "bold"), *lines[1:]]
 
 
 def row_names(table: Table) -> list[str]:
@@ -88,15 +127,3 @@ def row_names(table: Table) -> list[str]:
 def column_widths(table: Table) -> dict[str, int]:
     """By title, with the space before each column."""
     return {title: 1 + max(map(len, [title, *cells])) for title, cells in table.columns.items()}
-
-
-def shorten(name: str, width: int) -> str:
-    """Cuts out the middle, as names often differ only in their ends."""
-    if cell_len(name) <= width:
-        return name
-    indent = min(len(name) - len(name.lstrip()), width // 3)
-    name, room = name.lstrip(), width - indent - 2
-    if cell_len(name) > width - indent:
-        end = set_cell_size(name[::-1], room // 3)[::-1]
-        name = f"{set_cell_size(name, room - room // 3)}..{end}"
-    return " " * indent + name

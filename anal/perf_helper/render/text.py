@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, chain
@@ -12,128 +11,163 @@ from rich.cells import cell_len
 
 from perf_helper.advice.unavailable import brief_gaps
 from perf_helper.analysis import Analysis
-from perf_helper.analysis.breakdowns import Breakdown, Part
-from perf_helper.model.notices import Notice, some_of
+from perf_helper.model.notices import Notice
+from perf_helper.render import account
 from perf_helper.render.details import Details, Entry
-from perf_helper.render.formatting import Bar, Table, printable
+from perf_helper.render.formatting import Table, fit_list
 from perf_helper.render.summary import (
-    MOST_ROWS,
     TITLES,
     Advice,
     Options,
     Summary,
     default_row_count,
     describe_run,
-    legend,
 )
-from perf_helper.render.terminal import SCREEN_LINES, Terminal, column_widths, row_names, shorten
+from perf_helper.render.terminal import SCREEN_LINES, Terminal, column_widths, row_names
 
 MOST_FINDINGS = 5
-_GAP_LINES, _LABEL_WIDTH = 4, 40
+_LIST_LINES = 26  # the table gives way until findings and notes have this many lines
+_LIST_WIDTH = 55  # of a list of names
 _MORE = "More: --detail, --section NAME, --top N, --sort METRIC, --by thread, -o X.html"
 _SHORTEST_BAR, _LONGEST_BAR = 8, 16
-_NAME_SHARE = 0.35  # of the width: columns are dropped to give names this much
+# Columns are dropped in this order, while names have less than the given share of the width.
 _DROP_ORDER = (
-    ["Shortest", "Longest"],
-    *([title] for title in ("Ovhd%", "Calls", "IPC", "GFLOP/s", "GB/s", "L2 GB/s")),
-    *([title] for title in ("Wait%", "MPI%")),
+    *((titles, 0.5) for titles in (["Shortest", "Longest"], ["Ovhd%"])),
+    *(([title], 0.25) for title in ("Calls", "Sent", "IPC")),
+    *(([title], 0.15) for title in ("GFLOP/s", "GB/s", "L2 GB/s", "Wait%", "MPI%")),
 )
+# Notices about the whole run that do not bear on the values of a section.
+_GENERAL_NOTICES = ("cpu-limits", "unmarked-estimate")
 
 Blocks = list[list[str]]  # the lines of each item of a list
 
 
 def write(analysis: Analysis, out: TextIO, options: Options) -> None:
     terminal, summary = Terminal(out), Summary(analysis, options)
-    table = summary.table(options.top or (None if options.in_full else default_row_count(analysis)))
-    sections = summary.sections_in(table)
-    lines = [*terminal.paragraph(f"perf-helper: {describe_run(analysis)}", style="bold"), ""]
-    lines += _table_lines(terminal, summary, table)
-    lines += _bar_legend(terminal, summary.breakdown) if summary.breakdown else []
-    lines += terminal.paragraph(legend(table))
-    lines += terminal.paragraph(brief_gaps(summary.analysis, summary.absent), "n/a: ")[:_GAP_LINES]
-
+    opening = terminal.paragraph(f"perf-helper: {describe_run(analysis)}", style="bold")
+    stuck = [str(notice) for notice in analysis.notices if notice.code == "stuck"]
+    opening += terminal.paragraph(" ".join(stuck), "  ! ", style="bold")
+    if not (options.sections or options.metrics):
+        opening += _account(terminal, summary.analysis)
     findings = [advice_lines(terminal, a, f"{n:>2}. ") for n, a in enumerate(summary.advice(), 1)]
-    notes = [
-        terminal.paragraph(str(notice if options.in_full else _brief(notice)), "  ! ")
-        for notice in analysis.notices
-        if not (summary.chosen and notice.sections) or {*summary.chosen} & {*notice.sections}
+    findings += [
+        terminal.paragraph(text, "  ") + terminal.instruction(step, "  ")
+        for text, step in summary.remarks(options.in_full)
     ]
-    by_rank = _rank_tables(terminal, summary, analysis, sections)
+    notes = [terminal.paragraph(text, "  ! ") for text in _notes(summary, options)]
+
     if options.in_full:
-        lines += [*_listed(terminal, "Findings", findings), *_listed(terminal, "Notes", notes)]
-        details = _details(terminal, Details(summary, analysis, options), sections)
-        terminal.write(chain(lines, by_rank, details))
+        table = summary.table(options.top)
+        sections, details = summary.sections_in(table), Details(summary, analysis, options)
+        terminal.write([*opening, *_summary_lines(terminal, summary, table, options)])
+        terminal.write(list_lines(terminal, "Findings", findings))
+        terminal.write(_rank_tables(terminal, summary, analysis, sections))
+        terminal.write(_values(terminal, details, sections))
+        terminal.write([*list_lines(terminal, "Notes", notes), *_caveats(terminal, details)])
         return
 
-    subjects = some_of(Details(summary, summary.analysis, options).subjects())
-    closing = ["", *terminal.paragraph(shorten(subjects, 2 * _LABEL_WIDTH), "--detail has: ")]
+    subjects = Details(summary, summary.analysis, options).subjects()
+    closing = ["", *terminal.paragraph(fit_list(subjects, _LIST_WIDTH), "--detail has: ")]
     closing += terminal.paragraph(_MORE)
-    # Extra rows that the user asked for do not count against the screen.
-    shown = sum(row.section is not None for row in table.rows)
-    room = SCREEN_LINES - len(lines) - len(closing) + max(shown - MOST_ROWS, 0)
-    wanted = len(_listed(terminal, "Findings", findings, MOST_FINDINGS))
-    shown_notes = _within(terminal, "Notes", notes, max(room - wanted, room * 2 // 5))
-    lines += _within(terminal, "Findings", findings, room - len(shown_notes), MOST_FINDINGS)
-    terminal.write(chain(lines, shown_notes, by_rank, closing))
+    room = SCREEN_LINES - len(opening) - len(closing)
+    finding_lines = len(list_lines(terminal, "Findings", findings, MOST_FINDINGS))
+    wanted = min(finding_lines + len(list_lines(terminal, "Notes", notes)), _LIST_LINES)
+    table, lines = _fitted_summary(terminal, summary, options, room - wanted)
+    room = max(room - len(lines), wanted)  # Rows that --top asked for may exceed the screen.
+    shown_notes = fit_blocks(terminal, "Notes", notes, max(room - finding_lines, room * 2 // 5))
+    lines += fit_blocks(terminal, "Findings", findings, room - len(shown_notes), MOST_FINDINGS)
+    by_rank = _rank_tables(terminal, summary, analysis, summary.sections_in(table))
+    terminal.write(chain(opening, lines, shown_notes, by_rank, closing))
+
+
+def _account(terminal: Terminal, analysis: Analysis) -> list[str]:
+    lines = []
+    if time_parts := account.time_parts(analysis):
+        parts, percents = zip(*time_parts)
+        title = "All threads' time: "
+        lines = ["", title + terminal.bar(parts, percents, min(terminal.width, 100) - len(title))]
+        present = [(part, percent) for part, percent in time_parts if percent != 0]
+        labels = [account.part_label(*each) for each in present]
+        lines += terminal.bar_legend("", [part for part, _ in present], labels)
+    return lines + [
+        line for text in account.sentences(analysis) for line in terminal.paragraph(text)
+    ]
 
 
 def advice_lines(terminal: Terminal, advice: Advice, bullet: str) -> list[str]:
-    # A long command is not wrapped, so that it can be pasted.
-    found = re.fullmatch(r"(.*) `([^`]{70,})`\.", advice.next_step)
-    step, command = (f"{found[1]}:", found[2]) if found else (advice.next_step, "")
     return [
         *terminal.paragraph(advice.heading, bullet, style="bold"),
         *terminal.paragraph(advice.text, "    "),
-        *terminal.paragraph(step, "    Next: "),
-        *([f"      {printable(command)}"] if command else []),
-        *terminal.paragraph(shorten(advice.others, 2 * terminal.width - 40), "    Also in: "),
+        *terminal.instruction(advice.next_step, "    Next: "),
+        *terminal.paragraph(fit_list(advice.others, _LIST_WIDTH), "    Also in: "),
     ]
+
+
+def _notes(summary: Summary, options: Options) -> Iterator[str]:
+    for notice in summary.analysis.notices:
+        if notice.code == "stuck":  # which opens the report
+            continue
+        if summary.chosen and notice.sections:
+            own = [each for each in notice.sections if each in summary.chosen]
+            if own:
+                yield str(summary.analysis.labelled(replace(notice, sections=tuple(own))))
+        elif not (summary.chosen and notice.code in _GENERAL_NOTICES):
+            yield str(notice) if options.in_full else brief_notice(notice)
+
+
+def brief_notice(notice: Notice) -> str:
+    if len(notice.labels) < 2:
+        return str(notice)
+    return f"Sections {fit_list(notice.labels, _LIST_WIDTH)}: {notice.text}"
+
+
+def _fitted_summary(
+    terminal: Terminal, summary: Summary, options: Options, room: int
+) -> tuple[Table, list[str]]:
+    """The table with as many rows as fit in `room` lines, and those lines."""
+    count = options.top or min(default_row_count(summary.analysis), len(summary.analysis.tree))
+    while True:
+        table = summary.table(count)
+        lines = _summary_lines(terminal, summary, table, options)
+        if len(lines) <= room or options.top or count == 1:
+            return table, lines
+        count = max(1, min(count - 1, count * room // len(lines) + 1))
+
+
+def _summary_lines(
+    terminal: Terminal, summary: Summary, table: Table, options: Options
+) -> list[str]:
+    lines = ["", *_table_lines(terminal, summary, table)]
+    if breakdown := summary.breakdown:
+        labels = (part.label for part in breakdown.parts)
+        lines += terminal.bar_legend(f"{breakdown.title}:", breakdown.parts, labels)
+    lines += terminal.paragraph(summary.legend(table))
+    if not options.in_full:  # which ends with a list of the gaps
+        lines += terminal.paragraph(brief_gaps(summary.analysis, summary.absent), "n/a: ")
+    return lines
 
 
 def _table_lines(terminal: Terminal, summary: Summary, table: Table) -> list[str]:
     """Removes from `table` the columns that do not fit."""
-    names = min(max(map(cell_len, row_names(table))), int(_NAME_SHARE * terminal.width))
+    longest = max(map(cell_len, row_names(table)))
     margin = 1 + any(bar.mark for bar in table.bars)
-    sorted_by = TITLES.get(summary.sort or "")
+    least_bar = _SHORTEST_BAR + margin if table.bars else 0
 
-    def room_for_bars() -> int:
-        return terminal.width - names - sum(column_widths(table).values())
+    def room_for_names() -> int:
+        return terminal.width - sum(column_widths(table).values()) - least_bar
 
-    for titles in _DROP_ORDER:
-        if room_for_bars() < (_SHORTEST_BAR + margin if table.bars else 0):
-            for title in {*titles} - {sorted_by}:
+    if room_for_names() < longest and table.columns.get("Self") == table.columns.get("Seconds"):
+        table.columns.pop("Self", None)
+    for titles, share in _DROP_ORDER:
+        if room_for_names() < min(longest, share * terminal.width):
+            for title in {*titles} - {TITLES.get(summary.sort or "")}:
                 table.columns.pop(title, None)
     if not summary.breakdown:
         return terminal.table(table)
-    length = max(_SHORTEST_BAR, min(_LONGEST_BAR, room_for_bars() - margin))
-    bars = [_bar(terminal, summary.breakdown.parts, bar, length) for bar in table.bars]
+    length = min(_LONGEST_BAR, _SHORTEST_BAR + max(room_for_names() - longest, 0))
+    parts = summary.breakdown.parts
+    bars = [terminal.bar(parts, bar.percents, length) + bar.mark or "n/a" for bar in table.bars]
     return terminal.table(table, ["Cycles", *bars, *[""] * (len(table.rows) - len(bars))])
-
-
-def _bar(terminal: Terminal, parts: Sequence[Part], bar: Bar, length: int) -> str:
-    # Rounding the running total keeps every bar the same length.
-    totals = list(accumulate(max(percent, 0) for percent in bar.percents))
-    ends = [round(length * total / totals[-1]) for total in totals]
-    pieces = zip(parts, [0, *ends], ends)
-    text = "".join(_swatch(terminal, part, end - start) for part, start, end in pieces)
-    return text + bar.mark or "n/a"
-
-
-def _swatch(terminal: Terminal, part: Part, length: int) -> str:
-    is_dark = sum(bytes.fromhex(part.colour[1:])) < 384
-    style = f"{'white' if is_dark else 'black'} on {part.colour}"
-    return terminal.styled(part.symbol * length, style)
-
-
-def _bar_legend(terminal: Terminal, breakdown: Breakdown) -> list[str]:
-    lines, used = [f"{breakdown.title}:"], len(breakdown.title) + 1
-    for part in breakdown.parts:
-        size = 4 + len(part.label)
-        if used + size > terminal.width:
-            lines, used = [*lines, ""], 0
-        lines[-1] += f"  {_swatch(terminal, part, 1)} {part.label}"
-        used += size
-    return lines
 
 
 def _rank_tables(
@@ -145,11 +179,9 @@ def _rank_tables(
         yield from _table_lines(terminal, summary, summary.rank_table(analysis, section.section))
 
 
-def _brief(notice: Notice) -> Notice:
-    return replace(notice, labels=tuple(shorten(label, _LABEL_WIDTH) for label in notice.labels))
-
-
-def _listed(terminal: Terminal, title: str, blocks: Blocks, most: int | None = None) -> list[str]:
+def list_lines(
+    terminal: Terminal, title: str, blocks: Blocks, most: int | None = None
+) -> list[str]:
     if not blocks:
         return []
     left_out = len(blocks) - len(blocks[:most])
@@ -157,30 +189,33 @@ def _listed(terminal: Terminal, title: str, blocks: Blocks, most: int | None = N
     return [*terminal.heading(title), *chain.from_iterable(blocks[:most]), *more]
 
 
-def _within(
+def fit_blocks(
     terminal: Terminal, title: str, blocks: Blocks, room: int, most: int | None = None
 ) -> list[str]:
-    """As many blocks as fit in `room` lines. The first is cut short if need be."""
-    lines = _listed(terminal, title, blocks, most)
+    """As many whole blocks as fit in `room` lines, but at least one."""
+    lines = list_lines(terminal, title, blocks, most)
     if len(lines) <= room:
         return lines
     room -= 3  # the heading, and the line that counts the rest
     fitting = sum(end <= room for end in accumulate(map(len, blocks[:most])))
-    return _listed(terminal, title, [blocks[0][:room], *blocks[1:]], max(fitting, 1))
+    return list_lines(terminal, title, blocks, max(fitting, 1))
 
 
-def _details(terminal: Terminal, details: Details, sections: Sequence[Any]) -> Iterator[str]:
+def _values(terminal: Terminal, details: Details, sections: Sequence[Any]) -> Iterator[str]:
     spread_width = 12 if details.has_bounds else 8 if details.has_repeats else 0
     for section in sections:
         for title, entries in details.of(section):
             yield "\n".join([*terminal.heading(title), *_entries(terminal, entries, spread_width)])
+
+
+def _caveats(terminal: Terminal, details: Details) -> Iterator[str]:
     caveats = [terminal.paragraph(text, "  * ") for text in details.caveats()]
-    yield from _listed(terminal, "Caveats", caveats)
+    yield from list_lines(terminal, "Caveats", caveats)
     gaps = [
         [*terminal.paragraph(gap.text, "  * "), *terminal.paragraph(gap.command, " " * 6)]
         for gap in details.gaps()
     ]
-    yield from _listed(terminal, "Not available (n/a)", gaps)
+    yield from list_lines(terminal, "Not available (n/a)", gaps)
 
 
 def _entries(terminal: Terminal, entries: list[Entry], spread_width: int) -> list[str]:

@@ -1,0 +1,122 @@
+"""Findings about where a job ran. data/placement.ini has their wording and each launcher's cure."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from perf_helper.analysis import Analysis
+from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.notices import some_of
+
+_LEAST_SHARE = 0.02  # of the run: a smaller loss gets no finding
+# By the environment variable that gave the rank.
+_LAUNCHERS = {
+    "OMPI_COMM_WORLD_RANK": "openmpi",
+    "PMI_RANK": "mpich",
+    "PMIX_RANK": "pjm",
+    "SLURM_PROCID": "slurm",
+}
+
+
+@cache
+def placement_rules() -> dict[str, dict[str, str]]:
+    return read_ini(DATA / "placement.ini")
+
+
+def placement_findings(analysis: Analysis) -> Iterator[tuple[str, str, str, float]]:
+    """The rule, text, next step and seconds to win of each finding that holds."""
+    checks = {"shared_core": _shared_core, "split_team": _split_team, "slow_host": _slow_host}
+    for rule, check in checks.items():
+        figures = check(analysis)
+        if figures and not figures["seconds"] < _LEAST_SHARE * analysis.total_seconds:
+            keys = placement_rules()[rule]
+            step = f"{keys['next']} {_cure(analysis, keys)}".strip()
+            figures["team"] = analysis.size.threads_per_rank
+            yield rule, keys["say"].format(**figures), step.format(**figures), figures["seconds"]
+
+
+def binding_hints(analysis: Analysis) -> dict[str, str]:
+    """Sentences that end other rules' advice. Each is empty if the run shows it to be needless."""
+    placement = analysis.placement
+    is_known = not placement.empty
+    threads_bound = is_known and not placement.duplicated(["host", "cpus"]).any()
+    ranks_bound = is_known and placement.groupby(["host", "cpus"])["rank"].nunique().max() == 1
+    return {
+        "check_cores": "" if is_known else "Check too that no two threads share a core.",
+        "bind_threads": "" if threads_bound else "Bind threads with OMP_PROC_BIND=close.",
+        "bind_ranks": "" if ranks_bound else "Bind ranks to cores.",
+    }
+
+
+def _cure(analysis: Analysis, keys: dict[str, str]) -> str:
+    """For the launcher in use, or for the common ones if the log does not name it."""
+    if not analysis.has_ranks:
+        return keys.get("without_mpi", "")
+    launcher = _LAUNCHERS.get(analysis.profile.processes["rank_variable"].iloc[0], "")
+    if "srun" in map(os.path.basename, analysis.command):  # which may set any of those variables
+        launcher = "slurm"
+    elif launcher == "pjm" and analysis.cpu.name != "a64fx":  # Other launchers use PMIx too.
+        launcher = ""
+    return keys.get(launcher) or keys.get("any_launcher", "")
+
+
+def _shared_core(analysis: Analysis) -> dict[str, Any] | None:
+    shared = analysis.shared_cores
+    if shared.empty:
+        return None
+    worst = shared.iloc[int((shared["threads"] / shared["cpu_count"]).argmax())]
+    ranks, spinning = worst["ranks"], ""
+    if len(ranks) > 1:
+        spinning = " A rank that waits in MPI spins, and takes the CPU from a working one."
+    elif analysis.profile.processes["wait"].isin(["active", "default"]).any():
+        spinning = " A waiting thread spins, and takes the CPU from a working one."
+    return {
+        "threads": worst["threads"],
+        "of_ranks": f" of {_ranks(ranks)}" if analysis.has_ranks else "",
+        "cpus": f"{'CPUs' if worst['cpu_count'] > 1 else 'CPU'} {worst['cpus']}",
+        "cpu_count": worst["cpu_count"],
+        "on_host": f" on {worst['host']}" if analysis.placement["host"].nunique() > 1 else "",
+        "elsewhere": f", and likewise in {len(shared) - 1:,} more" * (len(shared) > 1),
+        "spinning": spinning,
+        "seconds": _sharing_cost(analysis, worst["cpu_count"] / worst["threads"], len(ranks) > 1),
+    }
+
+
+def _sharing_cost(analysis: Analysis, cpus_per_thread: float, between_ranks: bool) -> float:
+    """At best, the waits vanish and the work runs as many times faster as threads share a CPU."""
+    sections = analysis.sections.set_index("section").sort_index()
+    own = sections["self_seconds"].fillna(sections["seconds"]).fillna(0)
+    waits = analysis.wide(["wait_seconds", "mpi_seconds"])[0].sum(axis=1).to_numpy()
+    work = (1 - waits / sections["seconds"]).clip(lower=0).fillna(0)
+    gains = own * (1 - work * cpus_per_thread)
+    # One rank's serial code has its CPUs to itself.
+    gains = gains[analysis.section_facts["threaded"] | between_ranks]
+    return min(analysis.gain(dict(gains)), analysis.total_seconds) if len(gains) else math.nan
+
+
+def _split_team(analysis: Analysis) -> dict[str, Any] | None:
+    ranks = analysis.straddling_ranks
+    of_ranks = f" of {_ranks(ranks)}" if analysis.has_ranks else ""
+    return {"of_ranks": of_ranks, "seconds": math.nan} if ranks else None
+
+
+def _slow_host(analysis: Analysis) -> dict[str, Any] | None:
+    hosts = analysis.slow_hosts
+    if hosts.empty:
+        return None
+    worst, others = hosts.iloc[0], some_of(hosts.index[1:])
+    return {
+        "host": hosts.index[0],
+        "ratio": worst["ratio"],
+        "ranks": _ranks(worst["ranks"]),
+        "others": others and f" Also slow: {others}.",
+        "seconds": worst["seconds"],
+    }
+
+
+def _ranks(ranks: Any) -> str:
+    return f"rank{'s' * (len(ranks) > 1)} {some_of(ranks)}"
