@@ -120,10 +120,10 @@ def real_runs(folder: Path) -> Iterator[tuple[str, str, Profile]]:
 
 def _with_instructions(profile: Profile) -> Profile:
     """Few of fapp's passes have instructions, so the others borrow each thread's mean."""
-    rows = profile.rows.rename(columns={COUNT + FAPP_INSTRUCTIONS: "borrowed"}).copy()
-    own = rows.pop("borrowed")
-    means = own.groupby([rows["path"], rows["rank"], rows["thread"]]).transform("mean")
-    return replace(profile, rows=rows.assign(**{COUNT + INSTRUCTIONS: own.fillna(means)}))
+    rows = profile.rows.drop(columns=COUNT + INSTRUCTIONS, errors="ignore")
+    rows = rows.rename(columns={COUNT + FAPP_INSTRUCTIONS: COUNT + INSTRUCTIONS})
+    means = rows.groupby(["path", "rank", "thread"])[COUNT + INSTRUCTIONS].transform("mean")
+    return replace(profile, rows=rows.fillna({COUNT + INSTRUCTIONS: means}))
 
 
 def hide(profile: Profile, sets: int, shift: int) -> Profile:
@@ -133,7 +133,7 @@ def hide(profile: Profile, sets: int, shift: int) -> Profile:
     rows["set"] = (thread + thread // sets + rank + rank // sets) % sets
     for number, name in enumerate(sorted({*profile.events} - {CYCLES, INSTRUCTIONS})):
         rows[COUNT + name] = rows[COUNT + name].where(rows["set"] == (number + shift) % sets)
-    return replace(profile, rows=rows)
+    return replace(profile, rows=rows.copy())  # in one piece again, which pandas wants
 
 
 def trials(profile: Profile, all_sets: tuple[int, ...] = SETS) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from analyzer.synthetic import block, codes, count, metric, process, row
+from analyzer.synthetic import block, codes, count, metric, path, process, row
 from perf_helper.analysis import load
 from perf_helper.errors import PerfHelperError
 
@@ -116,6 +116,18 @@ def test_team_calls_hide_imbalance(analyse, wait, spins):
     analysis = analyse(block(row(team=1), row(thread=1, team=1), wait=wait))
     assert metric(analysis, "imbalance").status == "suspect"
     assert ("spin" in analysis.notices[0].text) == spins
+
+
+@pytest.mark.filterwarnings("ignore:DataFrame is highly fragmented")  # as fields.py does
+def test_many_events_on_several_call_paths(analyse):
+    counts = {f"0x{0x9000 + n:X}": 2 for n in range(120)}
+    own = ";".join(f"{name}:1" for name in counts)
+    halves = dict.fromkeys(counts, 1)
+    inner = row(counts, section=2, calls=2, seconds=2, self="part", self_counts=own)
+    analysis = analyse(process(row(path=1), inner, path("1/2", halves), path("2", halves)))
+    assert count(analysis, "0x9077", section=2)[4:6] == (2, 1)
+    by_path = analysis.regroup("path").counts.query("event == '0x9077' and section == 2")
+    assert by_path["value"].tolist() == [1, 1] and by_path["self_value"].isna().all()
 
 
 def test_sections_that_enclose_each_other(analyse):

@@ -76,9 +76,9 @@ def thread_rows(profile: Profile, unit: list[str]) -> pd.DataFrame:
         split = replace(profile, rows=rows[is_split].drop(columns=["is_section", "undivided"]))
         sections = split.by_section(summed=["pair_seconds", "has_helpers"])
         # What is known only for a whole section says nothing about one of its paths.
-        for name in rows.select_dtypes(float).columns.drop(["missed", "pair_ns"]):
-            if is_section_column(name, profile.host_events):
-                rows[name] = rows[name].mask(rows["undivided"])
+        numbers = rows.select_dtypes(float).columns.drop(["missed", "pair_ns"])
+        of_section = [name for name in numbers if is_section_column(name, profile.host_events)]
+        rows.loc[rows["undivided"], of_section] = np.nan
         sections = sections.assign(path=np.int32(NONE), is_section=True, undivided=False)
         rows = pd.concat([rows.assign(is_section=~is_split), sections], ignore_index=True)
     rows["from_cycles"] = (rows["calls"] != 0) & rows["seconds"].isna() & ~rows["summed"]

@@ -6,6 +6,7 @@ one more number from the log, add it to a table here.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.model.arrays import Ints
+
+# With over 100 events, pandas would advise our users to copy our frames. That would only be slower.
+warnings.filterwarnings("ignore", "DataFrame is highly fragmented", module=r"perf_helper\.")
 
 NONE = -1  # an integer that the input does not give
 KINDS = ("section", "region", "mpi", "measuring", "serial", "program")
