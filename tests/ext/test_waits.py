@@ -188,6 +188,8 @@ def test_a_worker_that_left_early_has_the_openers_shortest_and_longest_call(anal
 
 def test_measured_waits_hide_no_imbalance(analyse):
     rows = [call(REGION, seconds=6, serial=1), call(REGION, seconds=6, thread=1)]
+    unknown = call(REGION, "omp-tasks", seconds=0)
+    assert "wait-policy" in codes(analyse(process(*rows, unknown, wait="active")))
     rows += [call(REGION, "omp-join", seconds=3, thread=thread) for thread in (0, 1)]
     assert "wait-policy" not in codes(analyse(process(*rows, wait="active")))
 

@@ -34,6 +34,8 @@ int main(int count, char **arguments) {
 #endif
     if (count > 1 && rank == 2)
         MPI_Abort(MPI_COMM_WORLD, 9);
+    if (count > 1) // Open MPI 4.1's mpirun may crash or hang if the others reach MPI_Finalize.
+        MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
     return sum != 3;
 }
