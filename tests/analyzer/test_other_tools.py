@@ -240,10 +240,11 @@ def test_diff_uses_perfs_spread_and_no_other(command, save):
     assert (
         "+-2.0% 2.70 +-2.2% 1.11x faster" in diff(current_perf(3, 0.03), current_perf(2.7, 0.03))[1]
     )
+    assert "one sample" not in diff(current_perf(3, 0.03), current_perf(2.7, 0.03))[1]
     assert "within spread" in diff(current_perf(3, 0.3), current_perf(2.7, 0.3))[1]
     groups = perf("90 r1b (50.10%)", "9 r71 (50.10%)", "60 r70 (49.90%)", "200 r1b (49.90%)")
     out = diff(groups, groups.replace("2.000", "1.000"))[1]
-    assert "1 pass," in out and "faster (one sample)" in out
+    assert "1 pass," in out and out.count("faster (one sample)") == 2
     for heading in ("'system wide'", "process id '5'"):
         window = current_perf(3, 0.03, heading)
         status, out = diff(window, window, "--fail-over", "5")

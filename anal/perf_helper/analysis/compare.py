@@ -52,7 +52,9 @@ def is_trusted(value: Value) -> bool:
 
 
 def _wall_time(analysis: Analysis) -> Value:
-    """Each pass is a sample."""
+    """Each pass is a sample. Another tool's row for the whole program has that tool's spread."""
+    if list(analysis.section_facts["kind"]) == ["program"]:
+        return analysis.metric("seconds").at(0)
     walls = analysis.wall_by_pass["wall_seconds"]
     status = "missing" if walls.empty else "ok" if analysis.size.is_complete else "suspect"
     return Value("seconds", "", "s", status, "", analysis.wall_seconds, len(walls), walls.std())
