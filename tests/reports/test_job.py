@@ -46,7 +46,7 @@ def test_the_report_opens_with_an_account_that_adds_up(command, save):
     """Of 8 s in all threads, 4.4 compute, 0.8 are in MPI, 1.2 wait and 1.6 idle."""
     out = command("report", save(hybrid()))[1]
     bar = out.splitlines()[2].removeprefix("All threads' time: ")
-    assert [bar.count(symbol) / len(bar) for symbol in "#Mw."] == approx(
+    assert [bar.count(symbol) / len(bar) for symbol in "cMw."] == approx(
         [0.55, 0.1, 0.15, 0.2], abs=0.02
     )
     text = " ".join(out.split())
@@ -141,6 +141,13 @@ def test_a_shared_core_comes_with_its_cure_and_silences_its_effects(analyse, hea
 def test_threads_on_cores_of_their_own_are_not_told_to_check_that(analyse):
     (finding,) = found(analyse(on_cpus("4", "5")))
     assert finding.rule == "slow_thread" and "core" not in finding.next_step
+
+
+@pytest.mark.parametrize(("switches", "rule"), [(500, "busy_host"), (5, "off_cpu")])
+def test_other_programs_on_the_host_are_told_from_sleep(analyse, switches, rule):
+    line = f"thread=0 role=serial cpus=0-7 involuntary_switches={switches}"
+    log = auto_job(section("solve", [2], {"task-clock": 1e9}), lines=[line])
+    assert rules(analyse(log)) == [rule]
 
 
 def test_a_team_that_straddles_two_cmgs(analyse):

@@ -59,7 +59,9 @@ def find_findings(analysis: Analysis, *, sections: Iterable[int] | None = None) 
     figures = Figures(analysis)
     findings, by_section = all_findings(figures)
     chosen = hot_sections(analysis) if sections is None else list(sections)
-    findings += _no_findings(figures, [each for each in chosen if each not in by_section])
+    without = [each for each in chosen if each not in by_section]
+    for section, text, step in explain_no_finding(figures, without):
+        findings.append(Finding(section, "none", text, step, "No finding", math.nan))
     for number in chosen:
         findings += by_section.pop(number, [])[:MOST_FINDINGS]
     if sections is None:
@@ -183,8 +185,3 @@ def _scattered(analysis: Analysis, cold: Iterable[list[Finding]]) -> Iterator[Fi
     for gain, findings in by_rule(analysis, (each for own in cold for each in own[:MOST_FINDINGS])):
         if gain > SCATTERED_SHARE * analysis.marked_seconds:
             yield from findings
-
-
-def _no_findings(figures: Figures, sections: list[int]) -> Iterator[Finding]:
-    for section, text, step in explain_no_finding(figures, sections):
-        yield Finding(section, "none", text, step, "No finding", math.nan)

@@ -13,13 +13,7 @@ from perf_helper.model.datafiles import DATA, read_ini
 from perf_helper.model.notices import some_of
 
 _LEAST_SHARE = 0.02  # of the run: a smaller loss gets no finding
-# By the environment variable that gave the rank.
-_LAUNCHERS = {
-    "OMPI_COMM_WORLD_RANK": "openmpi",
-    "PMI_RANK": "mpich",
-    "PMIX_RANK": "pjm",
-    "SLURM_PROCID": "slurm",
-}
+_SWITCHES_PER_SECOND, _ASLEEP_PERCENT, _BUSY_PERCENT = 20, 10, 75
 
 
 @cache
@@ -29,8 +23,8 @@ def placement_rules() -> dict[str, dict[str, str]]:
 
 def placement_findings(analysis: Analysis) -> Iterator[tuple[str, str, str, float]]:
     """The rule, text, next step and seconds to win of each finding that holds."""
-    checks = {"shared_core": _shared_core, "split_team": _split_team, "slow_host": _slow_host}
-    for rule, check in checks.items():
+    checks = {"shared_core": _shared_core, "busy_host": _busy_host}
+    for rule, check in {**checks, "split_team": _split_team, "slow_host": _slow_host}.items():
         figures = check(analysis)
         if figures and not figures["seconds"] < _LEAST_SHARE * analysis.total_seconds:
             keys = placement_rules()[rule]
@@ -56,12 +50,10 @@ def _cure(analysis: Analysis, keys: dict[str, str]) -> str:
     """For the launcher in use, or for the common ones if the log does not name it."""
     if not analysis.has_ranks:
         return keys.get("without_mpi", "")
-    launcher = _LAUNCHERS.get(analysis.profile.processes["rank_variable"].iloc[0], "")
-    if "srun" in map(os.path.basename, analysis.command):  # which may set any of those variables
-        launcher = "slurm"
-    elif launcher == "pjm" and analysis.cpu.name != "a64fx":  # Other launchers use PMIx too.
-        launcher = ""
-    return keys.get(launcher) or keys.get("any_launcher", "")
+    variable = analysis.profile.processes["rank_variable"].iloc[0].lower()
+    if "srun" in map(os.path.basename, analysis.command):  # which may set any launcher's variable
+        variable = "slurm_procid"
+    return keys.get(variable) or keys.get("any_launcher", "")
 
 
 def _shared_core(analysis: Analysis) -> dict[str, Any] | None:
@@ -80,7 +72,7 @@ def _shared_core(analysis: Analysis) -> dict[str, Any] | None:
         "cpus": f"{'CPUs' if worst['cpu_count'] > 1 else 'CPU'} {worst['cpus']}",
         "cpu_count": worst["cpu_count"],
         "on_host": f" on {worst['host']}" if analysis.placement["host"].nunique() > 1 else "",
-        "elsewhere": f", and likewise in {len(shared) - 1:,} more" * (len(shared) > 1),
+        "elsewhere": f" (one of {len(shared):,} such places)" * (len(shared) > 1),
         "spinning": spinning,
         "seconds": _sharing_cost(analysis, worst["cpu_count"] / worst["threads"], len(ranks) > 1),
     }
@@ -94,8 +86,24 @@ def _sharing_cost(analysis: Analysis, cpus_per_thread: float, between_ranks: boo
     work = (1 - waits / sections["seconds"]).clip(lower=0).fillna(0)
     gains = own * (1 - work * cpus_per_thread)
     # One rank's serial code has its CPUs to itself.
-    gains = gains[analysis.section_facts["threaded"] | between_ranks]
+    facts = analysis.section_facts
+    gains = gains[facts["threaded"] | (facts["kind"] == "mpi") | between_ranks]
     return min(analysis.gain(dict(gains)), analysis.total_seconds) if len(gains) else math.nan
+
+
+def _busy_host(analysis: Analysis) -> dict[str, Any] | None:
+    """Threads that sleep are off the CPU too, but the kernel does not have to take it from them."""
+    threads = analysis.profile.threads
+    switches = threads.loc[threads["role"] != "other", "involuntary_switches"].min()
+    if not (
+        switches > _SWITCHES_PER_SECOND * analysis.wall_seconds and analysis.shared_cores.empty
+    ):
+        return None
+    values = analysis.wide(["seconds", "cpu_utilization"])[0].dropna()
+    percent = values.sort_values("seconds")["cpu_utilization"].iloc[-1] if len(values) else math.nan
+    if not _ASLEEP_PERCENT < percent < _BUSY_PERCENT:
+        return None
+    return {"percent": percent, "seconds": _sharing_cost(analysis, percent / 100, True)}
 
 
 def _split_team(analysis: Analysis) -> dict[str, Any] | None:

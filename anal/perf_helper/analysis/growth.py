@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from perf_helper.analysis.compare import is_trusted
 from perf_helper.analysis.series import SizedRun
@@ -38,7 +38,7 @@ class SectionInRun:
     """Its figures are NaN unless they can be trusted."""
 
     run: SizedRun
-    section: int
+    section: Any  # None for the unmarked time, or if this run lacks the section
     seconds: float  # outside nested sections
 
     def metric(self, name: str) -> float:
@@ -71,18 +71,23 @@ class SectionInRun:
         return self.seconds >= _MOSTLY_OWN * outside_mpi
 
 
-def find_growth(old: SectionInRun | None, new: SectionInRun, ideal: float) -> list[Growth]:
+def find_growth(old: SectionInRun, new: SectionInRun, ideal: float) -> list[Growth]:
     """The greatest first. `ideal` is what the new time should be, as a share of the old."""
-    kind, before = new.run.kinds[new.section], old.seconds if old else 0
+    kind, before = new.run.kinds.get(new.section), old.seconds
+    # Time outside all sections is serial if more threads did not help it.
+    scale = new.run.size.workers / old.run.size.workers
+    is_serial = scale > 1 and _HELPED * new.seconds >= scale * ideal * before > 0
+    unmarked = Growth("unmarked-serial" if is_serial else "unmarked", math.inf, before, new.seconds)
+    if new.section is None:
+        return [unmarked]
     if kind == "mpi" and new.run.rows[new.section].name.startswith(("MPI_Init", "MPI_Finalize")):
         kind = "mpi-start"
     if kind in ("mpi", "mpi-start", "measuring"):
         return [Growth(kind, math.inf, before, new.seconds)]
-    if old is None or not before:
+    if old.section is None or not before:
         return [Growth("new", math.inf, before, new.seconds)]
     if kind == "serial":
-        scale = new.run.size.workers / old.run.size.workers
-        return [*_notable(_imbalance(old, new)), unmarked_growth(before, new.seconds, ideal, scale)]
+        return [*_notable(_imbalance(old, new)), unmarked]
 
     slowdown = new.seconds / (ideal * before)
     hidden = _hides_threads(old, new, slowdown)
@@ -102,12 +107,6 @@ def find_growth(old: SectionInRun | None, new: SectionInRun, ideal: float) -> li
     least = math.prod(each.factor for each in found) ** _LEAST_PART
     main = [each for each in found if each.factor >= least]
     return main or [_unexplained(old, new, rest, hidden)]
-
-
-def unmarked_growth(before: float, after: float, ideal: float, scale: float) -> Growth:
-    """Time outside all sections is serial if `scale` times the threads did not help it."""
-    is_serial = scale > 1 and _HELPED * after >= scale * ideal * before > 0
-    return Growth("unmarked-serial" if is_serial else "unmarked", math.inf, before, after)
 
 
 def _hides_threads(old: SectionInRun, new: SectionInRun, slowdown: float) -> bool:

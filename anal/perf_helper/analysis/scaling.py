@@ -4,36 +4,24 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
 
+from perf_helper.analysis import growth, series
 from perf_helper.analysis.analysis import Analysis
 from perf_helper.analysis.compare import TIME_NOTICES, Change, is_trusted
-from perf_helper.analysis.growth import (
-    LEAST_FACTOR,
-    Growth,
-    SectionInRun,
-    find_growth,
-    unmarked_growth,
-)
 from perf_helper.analysis.job import EFFICIENCIES
-from perf_helper.analysis.series import (
-    MatchedSection,
-    SizedRun,
-    match_across,
-    refuse_equal_sizes,
-    sort_runs,
-)
+from perf_helper.analysis.series import MatchedSection, SizedRun
 from perf_helper.model.datafiles import DATA, read_ini
 from perf_helper.model.flags import STATUSES, Flag
 from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.values import Value
 
 NEGLIGIBLE_SHARE = 0.02  # of the largest run: a loss that needs no explaining
-UNMARKED = "(unmarked)"
+_WORDING = read_ini(DATA / "scaling.ini")
 _CALLS_TOLERANCE = 1.1
 _WEAK_LEAST, _WEAK_MOST = 0.75, 1.05  # a speed-up between these suggests that --weak was forgotten
 _NO_TIME = Value("seconds", "", "s", "missing", "", math.nan, 0, math.nan)
@@ -67,14 +55,6 @@ class Curve:
         return next(iter(self.ids.values()), None)
 
     @property
-    def kind(self) -> str:
-        return next((run.kinds[section] for run, section in self.ids.items()), "")
-
-    def self_seconds(self, run: SizedRun) -> float:
-        section = self.ids.get(run)
-        return math.nan if section is None else run.value("self_seconds", section).value
-
-    @property
     def name(self) -> str:
         names = (run.rows[section].name for run, section in self.ids.items())
         return next(filter(None, names), "") if self.ids else self.label
@@ -86,7 +66,7 @@ class Limit:
 
     curve: Curve
     lost_seconds: float
-    growths: list[Growth]  # the greatest first
+    growths: list[growth.Growth]  # the greatest first
     title: str
     text: str
     next_step: str
@@ -105,23 +85,19 @@ class Scaling:
     def __init__(
         self, runs: Sequence[tuple[str, Analysis]], weak: bool = False, threads: Sequence[int] = ()
     ) -> None:
-        self.sized_runs, self.weak = sort_runs(runs, threads), weak
-        matched = match_across(self.sized_runs)
-        refuse_equal_sizes(self.sized_runs)
+        self.sized_runs, self.weak = series.sort_runs(runs, threads), weak
+        matched = series.match_across(self.sized_runs)
+        series.refuse_equal_sizes(self.sized_runs)
         complete = [run for run in self.sized_runs if run.is_complete] or self.sized_runs
         self.base, self.last = complete[0], complete[-1]
         self.sections = [self._section(ids) for ids in matched]
         self.parts = list(self.sections)  # with the unmarked time
         self.is_auto = "serial" in self.last.kinds.values()
         self.has_wall = all(run.analysis.has_wall_time for run in self.sized_runs)
-        if self.has_wall:
-            self.total = self._part("(whole run)", lambda run: run.wall_by_pass["wall_seconds"])
-        else:
-            self.total = self._part("(all sections)", lambda run: pd.Series([run.marked_seconds]))
+        label = "(whole run)" if self.has_wall else "(all sections)"
+        self.total = self._part(label, "wall_seconds")
         if self.has_wall and not self.is_auto:  # under --auto, that time is a section already
-            self.parts.append(
-                self._part(UNMARKED, lambda run: run.wall_by_pass["unmarked_seconds"])
-            )
+            self.parts.append(self._part("(unmarked)", "unmarked_seconds"))
 
     @cached_property
     def axis(self) -> str:
@@ -147,8 +123,7 @@ class Scaling:
         for run in self.sized_runs:
             if run in ids:
                 time = run.value("seconds", ids[run])
-                is_finished = not run.rows[ids[run]].unfinished
-                trusted = is_finished and is_trusted(time)
+                trusted = is_trusted(time) and not run.rows[ids[run]].unfinished
                 points[run] = Point(time, run.own_time(ids[run]), trusted)
             else:
                 # In a complete log, a section that is not there took no time.
@@ -158,17 +133,19 @@ class Scaling:
         largest, section = next(iter(ids.items()))
         return Curve(largest.analysis.label(section), self._compared(points), ids)
 
-    def _part(self, label: str, samples: Callable[[Analysis], pd.Series[float]]) -> Curve:
+    def _part(self, label: str, column: str) -> Curve:
+        """From this column of each run's wall times. Without those, from its time in sections."""
         points = {}
         for run in self.sized_runs:
-            seconds = samples(run.analysis)
-            time = _NO_TIME._replace(
-                value=seconds.mean(), samples=len(seconds), stdev=seconds.std(), status="ok"
-            )
-            if not self.has_wall:  # a sum of sections takes the status of the longest
-                by_length = run.analysis.sections.sort_values("seconds", ascending=False)
-                longest = run.value("seconds", by_length["section"].iloc[0])
-                time = time._replace(status=longest.status, note=longest.note)
+            if self.has_wall:
+                seconds = run.analysis.wall_by_pass[column]
+                time = Value(
+                    "seconds", "", "s", "ok", "", seconds.mean(), len(seconds), seconds.std()
+                )
+            else:  # A sum of sections takes the status of the longest.
+                longest = run.analysis.sections.sort_values("seconds", ascending=False)["section"]
+                time = run.value("seconds", longest.iloc[0])
+                time = time._replace(value=run.analysis.marked_seconds, samples=1, stdev=math.nan)
             if time.status == "missing" or math.isnan(time.value):
                 time = _NO_TIME._replace(note=str(Flag("no-measured-time")))
             elif not run.is_complete:
@@ -192,12 +169,11 @@ class Scaling:
                     if run.lacks_ranks or self.base.lacks_ranks:
                         statuses.append("estimate")
                         notes.append(str(Flag("lacks-rank")))
-                    point = replace(
-                        point,
-                        speedup=efficiency * self.scale(run),
-                        efficiency=efficiency,
-                        status=max(statuses, key=STATUSES.index),
+                    speedup, status = (
+                        efficiency * self.scale(run),
+                        max(statuses, key=STATUSES.index),
                     )
+                    point = replace(point, speedup=speedup, efficiency=efficiency, status=status)
                 elif point.time.value == 0:
                     notes.append(str(Flag("zero-divisor")))
             if run is not self.base and not (base.is_trusted and base.time.value > 0):
@@ -229,37 +205,23 @@ class Scaling:
         base, last = curve.points[self.base].own, curve.points[self.last]
         ideal = self.ideal(self.last)
         wanted = base._replace(value=ideal * base.value, stdev=ideal * base.stdev)
-        return (
-            last.lost_seconds > (LEAST_FACTOR - 1) * wanted.value
-            and Change(wanted, last.own).is_beyond_spread
-        )
+        is_clear = last.lost_seconds > (growth.LEAST_FACTOR - 1) * wanted.value
+        return is_clear and Change(wanted, last.own).is_beyond_spread
 
     def _limit(self, curve: Curve) -> Limit:
-        growths, sentences = self._growth(curve), []
+        old, new = (
+            growth.SectionInRun(run, curve.ids.get(run), curve.points[run].own.value)
+            for run in (self.base, self.last)
+        )
+        growths, sentences = growth.find_growth(old, new, self.ideal(self.last)), []
         sizes = {**self.last.size._asdict(), "base": self.base.size}
-        for growth in growths:
-            text = self._wording[growth.cause]["say"].format(**growth._asdict(), **sizes)
-            sentences.append(f"{text[:-1]} (estimated)." if growth.is_estimate else text)
-        wording = self._wording[growths[0].cause]
+        for each in growths:
+            text = _WORDING[each.cause]["say"].format(**each._asdict(), **sizes)
+            sentences.append(f"{text[:-1]} (estimated)." if each.is_estimate else text)
+        wording = _WORDING[growths[0].cause]
         step = f"{wording['next']} {'' if self.is_auto else wording.get('without_auto', '')}"
         lost = curve.points[self.last].lost_seconds
         return Limit(curve, lost, growths, wording["title"], " ".join(sentences), step.strip())
-
-    @cached_property
-    def _wording(self) -> dict[str, dict[str, str]]:
-        return read_ini(DATA / "scaling.ini")
-
-    def _growth(self, curve: Curve) -> list[Growth]:
-        before, after = (curve.points[run].own.value for run in (self.base, self.last))
-        if not curve.ids:
-            return [unmarked_growth(before, after, self.ideal(self.last), self.scale(self.last))]
-        old = (
-            SectionInRun(self.base, curve.ids[self.base], before)
-            if self.base in curve.ids
-            else None
-        )
-        new = SectionInRun(self.last, curve.ids[self.last], after)
-        return find_growth(old, new, self.ideal(self.last))
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -270,7 +232,7 @@ class Scaling:
                 "section": curve.section,
                 "name": curve.name,
                 **_figures(run, point),
-                "self_seconds": curve.self_seconds(run),
+                "self_seconds": run.self_seconds(curve.ids.get(run)),
                 "lost_seconds": point.lost_seconds,
                 "cause": causes.get(curve, "") if run is self.last else "",
                 "status": point.status,
@@ -349,8 +311,9 @@ class Scaling:
             yield "sections lacking", some_of(lacking)
         if notes := {point.time.note for point in whole.values() if not point.is_trusted}:
             yield "time", "; ".join(sorted(notes))
-        if {self.base, self.last} <= curve.ids.keys() and curve.kind != "mpi":
-            before, after = (m.rows[curve.ids[m]].calls for m in (self.base, self.last))
+        ids = curve.ids
+        if self.base in ids and self.last in ids and self.last.kinds[ids[self.last]] != "mpi":
+            before, after = (run.rows[ids[run]].calls for run in (self.base, self.last))
             # The threads may each make every call, or share the calls between them.
             fewest = before * self.ideal(self.last) / _CALLS_TOLERANCE
             if after > before * _CALLS_TOLERANCE or after + 1 < fewest:

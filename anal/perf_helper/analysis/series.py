@@ -41,6 +41,9 @@ class SizedRun(RunValues):
         self.lacks_ranks = analysis.size.logged_ranks < analysis.size.ranks
         self.kinds: dict[int, str] = dict(analysis.section_facts["kind"])
 
+    def self_seconds(self, section: int | None) -> float:
+        return math.nan if section is None else self.value("self_seconds", section).value
+
     def own_time(self, section: int) -> Value:
         """Outside nested sections, or all of its time where that is not known."""
         own = self._own_times_with_mpi.get(section) or self.value("self_seconds", section)

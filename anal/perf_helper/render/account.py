@@ -6,42 +6,21 @@ import math
 from collections.abc import Mapping
 
 from perf_helper.analysis import Analysis
-from perf_helper.analysis.breakdowns import COLOURS, GREY, Part
+from perf_helper.analysis.breakdowns import Part
+from perf_helper.model.datafiles import DATA, read_ini
 from perf_helper.model.profile import OWN_TOOL
 from perf_helper.render.formatting import Row, Table, byte_size, share, short
 
-_PARTS = {
-    "compute": Part("#", "compute", COLOURS[0]),
-    "mpi": Part("M", "MPI", COLOURS[3]),
-    "openmp_wait": Part("w", "waiting in regions", COLOURS[1]),
-    "serial_idle": Part(".", "idle in serial code", COLOURS[2]),
-    "measuring": Part("o", "measuring", GREY),
-}
-EFFICIENCIES = {
-    "parallel_efficiency": Row("Parallel efficiency"),
-    "mpi_parallel_efficiency": Row("MPI", 1),
-    "mpi_load_balance": Row("Load balance", 2),
-    "mpi_communication": Row("Communication", 2),
-    "openmp_parallel_efficiency": Row("OpenMP", 1),
-    "openmp_serialization": Row("Serialization", 2),
-    "openmp_load_balance": Row("Load balance", 2),
-    "openmp_scheduling": Row("Scheduling", 2),
-}
-# What it means that a factor is the weakest.
-_FACTORS = {
-    "mpi_load_balance": "MPI load balance ({}): ranks have unequal work",
-    "mpi_communication": "MPI communication ({}): every rank waits or transfers data in MPI",
-    "openmp_serialization": "serialization ({}): threads idle during serial code or MPI",
-    "openmp_load_balance": "OpenMP load balance ({}): threads have unequal work",
-    "openmp_scheduling": "OpenMP scheduling ({}): regions cost time in which no thread works",
-    "waiting": "waiting in regions ({}): threads have unequal work, or wait for one",
-}
+_WORDS = read_ini(DATA / "account.ini")
 _GOOD_FACTOR = 0.95
 
 
 def time_parts(analysis: Analysis) -> list[tuple[Part, float]]:
     """Percentages of all threads' time. Empty if the log does not hold them."""
-    parts = [(part, analysis.job[key]) for key, part in _PARTS.items()]
+    parts = []
+    for key, text in _WORDS["parts"].items():
+        symbol, colour, label = text.split(maxsplit=2)
+        parts.append((Part(symbol, label, f"#{colour}"), analysis.job[key]))
     return [] if math.isnan(analysis.job["compute"]) else parts
 
 
@@ -72,22 +51,24 @@ def _efficiency(analysis: Analysis) -> str:
         is_auto = analysis.profile.processes["auto"].any()
         reason = "some waits were not measured" if is_auto else "it needs `run --auto`"
         return f"Parallel efficiency: n/a, as {reason}."
-    factors = {key: job[key] for key in _FACTORS if not math.isnan(job.get(key, math.nan))}
+    factors = {key: job[key] for key in _WORDS["weakest"] if not math.isnan(job.get(key, math.nan))}
     if "openmp_load_balance" not in factors and "openmp_serialization" in factors:
         factors["waiting"] = job["openmp_parallel_efficiency"] / job["openmp_serialization"]
     text = f"Parallel efficiency {job['parallel_efficiency']:.0%}."
     weakest = min(factors, key=lambda key: factors[key], default=None)
     if weakest is None or factors[weakest] >= _GOOD_FACTOR:
         return text
-    return f"{text} Weakest is {_FACTORS[weakest].format(f'{factors[weakest]:.0%}')}."
+    return f"{text} Weakest is {_WORDS['weakest'][weakest].format(factors[weakest])}."
 
 
 def efficiency_table(runs: Mapping[str, Analysis]) -> Table | None:
     """A column for each run, by its title. None if no run has any efficiency."""
-    jobs = {title: run.job for title, run in runs.items()}
-    keys = [key for key in EFFICIENCIES if not all(math.isnan(job[key]) for job in jobs.values())]
-    columns = {
-        title: ["n/a" if math.isnan(job[key]) else f"{job[key]:.0%}" for key in keys]
-        for title, job in jobs.items()
-    }
-    return Table("Efficiency", [EFFICIENCIES[key] for key in keys], columns) if keys else None
+    table = Table("Efficiency", [], {title: [] for title in runs})
+    for key, text in _WORDS["efficiencies"].items():
+        values = [run.job[key] for run in runs.values()]
+        if not all(map(math.isnan, values)):
+            depth, label = text.split(maxsplit=1)
+            table.rows.append(Row(label, int(depth)))
+            for cells, value in zip(table.columns.values(), values):
+                cells.append("n/a" if math.isnan(value) else f"{value:.0%}")
+    return table if table.rows else None

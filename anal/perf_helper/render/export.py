@@ -108,7 +108,7 @@ def fixed_rows(cpu: Cpu) -> list[str]:
 def write_json(analysis: Analysis, out: TextIO, options: Options) -> None:
     # The two tables are written row by row, as those of a large job do not fit in memory.
     out.write(json.dumps(_json_summary(analysis), allow_nan=False).removesuffix("}"))
-    for table, row in (("metrics", _json_metric), ("counts", _json_count)):
+    for table in ("metrics", "counts"):
         out.write(f', "{table}": [')
         separator = ""
         for chunk in analysis.chunks():
@@ -116,7 +116,7 @@ def write_json(analysis: Analysis, out: TextIO, options: Options) -> None:
             columns = list(metrics if table == "metrics" else chunk.event_counts.values())
             keys = list(columns[0].numbers) if columns else []
             number = partial(_full_precision, missing="null", whole=".0")
-            texts = _row_texts([Listed(each) for each in columns], keys, row, number)
+            texts = _row_texts([Listed(each) for each in columns], keys, _json_row, number)
             places = _key_texts(chunk, chunk.key_columns, lambda k, v: f'"{k}": {json.dumps(v)}, ')
             for place, rows in zip(places, texts):
                 out.write(f"{separator}{{{place}" + f", {{{place}".join(rows))
@@ -167,17 +167,10 @@ def _json_summary(analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def _json_metric(values: Values, note: Note, numbers: Mapping[str, str]) -> str:
-    labels = {"metric": values.name, "group": values.group, "unit": values.unit}
-    return _json_row(labels, note, numbers)
-
-
-def _json_count(values: Values, note: Note, numbers: Mapping[str, str]) -> str:
-    return _json_row({"event": values.name}, note, numbers)
-
-
-def _json_row(labels: Mapping[str, str], note: Note, numbers: Mapping[str, str]) -> str:
+def _json_row(values: Values, note: Note, numbers: Mapping[str, str]) -> str:
     """The end of a JSON object, which follows the keys of its group."""
+    labels = {"metric": values.name, "group": values.group, "unit": values.unit}
+    labels = {"event": values.name} if "self_value" in numbers else labels
     texts = json.dumps({**labels, "status": STATUSES[note.status], "note": note.text})
     return ", ".join([texts[1:-1], *(f'"{key}": {text}' for key, text in numbers.items())]) + "}"
 

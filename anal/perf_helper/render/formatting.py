@@ -43,7 +43,6 @@ class Table:
     rows: list[Row]
     columns: dict[str, list[str]]  # the cells, by title
     bars: list[Bar] = field(default_factory=list)  # of the first rows
-    percents: list[float] = field(default_factory=list)  # each row's share of the run
 
     def callers(self) -> list[list[int]]:
         """For each row, the positions of the rows that it is nested in."""

@@ -16,18 +16,16 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter, ScalarFormatter
 
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.breakdowns import COLOURS, GREY
 from perf_helper.analysis.peaks import Roof, find_roofs
 from perf_helper.analysis.scaling import Curve, Scaling
-from perf_helper.analysis.series import SizedRun
 from perf_helper.model.values import Value
 from perf_helper.render.formatting import Row, Table, marked, short
 
 MOST_CURVES = 6
-_AXIS_CHARACTERS = 36  # about as many as fit along the axis
 
 
 class Plot(NamedTuple):
@@ -93,100 +91,40 @@ def _data_url(axes: Axes) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 
-def scaling_plots(
-    scaling: Scaling, ranked: Sequence[Curve]
-) -> tuple[list[Plot], list[tuple[str, str]]]:
-    """The plots of the first sections, and the label and colour of each line."""
+def scaling_plots(scaling: Scaling, ranked: Sequence[Curve]) -> tuple[list[Plot], dict[str, str]]:
+    """The plots of the first sections, and the colour of each line by its label."""
     runs = [run for run in scaling.sized_runs if run.is_complete]
     if len(runs) < 2 or math.isnan(scaling.total.points[scaling.last].speedup):
-        return [], []
-    colours = dict(zip(_chosen(scaling, ranked), COLOURS))
-    lines = {**colours, scaling.total: "#000000"}
-    ideal = "The dashed line is ideal."
-    charts = [
-        Plot("Speed-up", _speedups(scaling, runs, lines), ideal),
-        Plot("Efficiency", _efficiencies(scaling, runs, lines), ideal),
-        Plot(
-            "Where the time goes",
-            _shares(scaling, runs, colours),
-            "Time outside nested sections. What scales badly takes a growing share.",
-        ),
-    ]
-    legend = [(curve.label, colour) for curve, colour in lines.items()]
-    return charts, [*legend, *([("(other sections)", GREY)] if len(ranked) > len(colours) else [])]
-
-
-def _chosen(scaling: Scaling, ranked: Sequence[Curve]) -> list[Curve]:
-    """The greatest limits, and the sections with most time of their own to set them against."""
+        return [], {}
+    ticks = list(map(scaling.tick, runs))
+    own = {c: np.nan_to_num([c.points[run].own.value for run in runs]) for c in scaling.parts}
+    # The greatest limits, and the longest sections to set them against.
     limits = [limit.curve for limit in scaling.ranked_limits[: MOST_CURVES - 2]]
-    longest = sorted(ranked, key=lambda curve: -_own(curve, scaling.last))
-    return list(dict.fromkeys([*limits, *longest]))[:MOST_CURVES]
+    longest = sorted(ranked, key=lambda curve: -own[curve][-1])
+    colours = dict(zip(dict.fromkeys([*limits, *longest]), COLOURS[:MOST_CURVES]))
+    lines = {**colours, scaling.total: "#000000"}
 
-
-def _speedups(scaling: Scaling, runs: Sequence[SizedRun], lines: dict[Curve, str]) -> str:
-    axes = _lines(scaling, runs, lines, "speedup", list(map(scaling.scale, runs)))
-    axes.set_yscale("log", base=2)
-    lowest, highest = axes.get_ylim()
-    axes.set(ylim=(lowest, max(highest, 2.1)), ylabel="speed-up")
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.4g}"))
-    return _data_url(axes)
-
-
-def _efficiencies(scaling: Scaling, runs: Sequence[SizedRun], lines: dict[Curve, str]) -> str:
-    axes = _lines(scaling, runs, lines, "efficiency", [1] * len(runs))
-    axes.set(ylim=(0, max(1.1, axes.get_ylim()[1])), ylabel="efficiency")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return _data_url(axes)
-
-
-def _lines(
-    scaling: Scaling,
-    runs: Sequence[SizedRun],
-    lines: dict[Curve, str],
-    figure: str,
-    ideal: Sequence[float],
-) -> Axes:
-    axes, places = _new_axes(), np.log2([run.size.workers for run in runs])
-    if len(set(places)) < len(places):  # as many cores, divided in several ways
-        places = np.arange(len(runs))
+    speedups, efficiencies, shares = (_new_axes() for _ in range(3))
     # Later marks are smaller, so that sections which scale alike do not hide each other.
     for size, (curve, colour) in zip(np.linspace(9, 3, len(lines)), lines.items()):
-        values = [getattr(curve.points[run], figure) for run in runs]
-        width = 2.2 if curve is scaling.total else 1.4
-        axes.plot(places, values, "o-", color=colour, ms=size, lw=width)
-    axes.plot(places, ideal, "--", color="#777777", lw=1)
-    axes.grid(color=GREY, lw=0.5)
-    _name_runs(axes, scaling, runs, places.tolist())
-    return axes
-
-
-def _shares(scaling: Scaling, runs: Sequence[SizedRun], colours: dict[Curve, str]) -> str:
-    axes, places = _new_axes(), list(range(len(runs)))
-    totals = np.array([sum(_own(curve, run) for curve in scaling.parts) for run in runs])
-    bottom = np.zeros(len(runs))
-    for curve, colour in colours.items():
-        heights = np.array([_own(curve, run) for run in runs]) / np.fmax(totals, 1e-300)
-        axes.bar(places, heights, bottom=bottom, color=colour)
-        bottom += heights
-    axes.bar(places, (totals > 0) - bottom, bottom=bottom, color=GREY)
-    axes.set(ylim=(0, 1), ylabel="share of time")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    _name_runs(axes, scaling, runs, places)
-    return _data_url(axes)
-
-
-def _name_runs(
-    axes: Axes, scaling: Scaling, runs: Sequence[SizedRun], places: Sequence[float]
-) -> None:
-    """From the largest down, leaving out the names that would collide."""
-    names = {places[-1]: scaling.tick(runs[-1])}
-    gap = (places[-1] - places[0]) * (1 + len(names[places[-1]])) / _AXIS_CHARACTERS
-    for place, run in reversed(list(zip(places, runs))):
-        if min(names) - place >= gap:
-            names[place] = scaling.tick(run)
-    axes.set_xticks(list(names), list(names.values()))
-    axes.set_xlabel(scaling.axis)
-
-
-def _own(curve: Curve, run: SizedRun) -> float:
-    return float(np.nan_to_num(curve.points[run].own.value))
+        points = [curve.points[run] for run in runs]
+        speedups.plot(ticks, [point.speedup for point in points], "o-", color=colour, ms=size)
+        efficiencies.plot(ticks, [point.efficiency for point in points], "o-", c=colour, ms=size)
+    speedups.plot(ticks, list(map(scaling.scale, runs)), "--", color="grey")
+    speedups.set_yscale("log", base=2)
+    speedups.yaxis.set_major_formatter(ScalarFormatter())
+    efficiencies.axhline(1, ls="--", color="grey")
+    efficiencies.set_ylim(bottom=0)
+    whole = np.fmax(sum(own.values()), 1e-300)
+    shares.stackplot(ticks, [own[curve] / whole for curve in colours], colors=colours.values())
+    shares.set(ylim=(0, 1), xmargin=0, facecolor=GREY)
+    for axes in (efficiencies, shares):
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    for axes in (speedups, efficiencies, shares):
+        axes.set(xlabel=scaling.axis, xticks=range(len(runs) - 1, -1, -math.ceil(len(runs) / 6)))
+    plots = [
+        Plot("Speed-up", _data_url(speedups), "The dashed line is ideal."),
+        Plot("Efficiency", _data_url(efficiencies), "The dashed line is ideal."),
+        Plot("Where the time goes", _data_url(shares), "Self time. Grey is the other sections."),
+    ]
+    return plots, {curve.label: colour for curve, colour in lines.items()}

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TextIO
 
 import numpy as np
@@ -19,12 +20,11 @@ from perf_helper.render.export import JSON_HEADER, as_text, records
 from perf_helper.render.formatting import Row, Table, explain_marks, marked, share, short, spread
 from perf_helper.render.html import MOST_PAGE_ROWS, write_page
 from perf_helper.render.summary import Advice
-from perf_helper.render.terminal import SCREEN_LINES, Terminal, column_widths
-from perf_helper.render.text import advice_lines, brief_notice, fit_blocks, list_lines
+from perf_helper.render.terminal import SCREEN_LINES, Terminal
+from perf_helper.render.text import advice_lines, brief_notice, fit_blocks
 
-PAGE_ROWS = 30
 _WARNING_LINES, _SECTION_LINES = 10, 11  # of the screen: the most for one, the least for the other
-_NAME_ROOM = 24
+_MOST_COLUMNS = 4  # of efficiencies in a terminal
 _GOOD_EFFICIENCY = 0.9
 
 
@@ -49,48 +49,35 @@ def write_text(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
     terminal, run_table = Terminal(out), _run_table(scaling)
     lines = terminal.paragraph(f"perf-helper scaling: {_describe(scaling)}", style="bold")
     lines += ["", *terminal.table(run_table)]
-    if efficiencies := _efficiencies(scaling, terminal.width - _NAME_ROOM):
+    if efficiencies := _efficiencies(scaling, _some(scaling.sized_runs, 2 * _MOST_COLUMNS)):
         lines += ["", *terminal.table(efficiencies)]
     limits = [advice_lines(terminal, each, "  * ") for each in _advice(scaling)]
     notices = map(str if detail else brief_notice, scaling.notices)
     blocks = [terminal.paragraph(text, "  ! ") for text in notices]
-    ranked = _ranked(scaling)
-    if detail:
-        lines += list_lines(terminal, _limits_title(scaling), limits)
-        lines += _section_lines(terminal, scaling, run_table, ranked, 0)
-        terminal.write([*lines, *list_lines(terminal, "Warnings", blocks)])
-        return
-    warnings = fit_blocks(terminal, "Warnings", blocks, _WARNING_LINES)
-    room = SCREEN_LINES - len(warnings)
-    lines += fit_blocks(
-        terminal, _limits_title(scaling), limits, room - len(lines) - _SECTION_LINES
-    )
-    for count in range(min(len(ranked), SCREEN_LINES), 0, -1):
-        table = _section_lines(terminal, scaling, run_table, ranked[:count], len(ranked) - count)
-        if len(lines) + len(table) <= room:
+    # With --detail, the room is endless.
+    extra = sys.maxsize if detail else 0
+    warnings = fit_blocks(terminal, "Warnings", blocks, _WARNING_LINES + extra)
+    room = SCREEN_LINES + extra - len(warnings)
+    limit_room = room - len(lines) - _SECTION_LINES
+    lines += fit_blocks(terminal, _limits_title(scaling), limits, limit_room)
+    ranked, runs = _ranked(scaling), _some(_compared(scaling), _MOST_COLUMNS)
+    for count in range(min(len(ranked), room), 0, -1):
+        table = _section_table(scaling, ranked[:count], runs)
+        more = [f"({len(ranked) - count:,} more: see --detail)"] if count < len(ranked) else []
+        legend = terminal.paragraph(_legend(scaling, run_table, table))
+        rest = ["", *terminal.table(table), *more, *legend]
+        if len(lines) + len(rest) <= room:
             break
-    terminal.write([*lines, *table, *warnings])
+    terminal.write([*lines, *rest, *warnings])
 
 
-def _efficiencies(scaling: Scaling, width: float = math.inf) -> Table | None:
-    runs = scaling.sized_runs
-    while len(runs) > 1 and sum(max(len(scaling.tick(run)) + 2, 5) for run in runs) > width:
-        runs = runs[::-2][::-1]  # every second run, and always the largest
+def _some(runs: list[SizedRun], most: int) -> list[SizedRun]:
+    """Evenly chosen, and always with the largest."""
+    return runs[:: -math.ceil(len(runs) / most) or 1][::-1]
+
+
+def _efficiencies(scaling: Scaling, runs: list[SizedRun]) -> Table | None:
     return efficiency_table({f"@{scaling.tick(run)}": run.analysis for run in runs})
-
-
-def _section_lines(
-    terminal: Terminal, scaling: Scaling, run_table: Table, curves: list[Curve], left_out: int
-) -> list[str]:
-    runs = _compared(scaling)
-    table = _section_table(scaling, curves, runs)
-    while len(runs) > 1 and sum(column_widths(table).values()) > terminal.width - _NAME_ROOM:
-        runs = runs[::-2][::-1]
-        table = _section_table(scaling, curves, runs)
-    lines = ["", *terminal.table(table)]
-    if left_out:
-        lines.append(f"({left_out:,} more: see --detail)")
-    return lines + terminal.paragraph(_legend(scaling, run_table, table))
 
 
 def write_html(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
@@ -100,7 +87,6 @@ def write_html(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
     whole = _section_table(scaling, ranked, _compared(scaling))
     if causes := {limit.curve: limit.cause for limit in scaling.ranked_limits}:
         whole.columns["Cause"] = [causes.get(curve, "") for curve in ranked]
-    brief = replace(whole, rows=whole.rows[: None if detail else PAGE_ROWS])
     charts, colours = scaling_plots(scaling, ranked)
     write_page(
         "scaling.html",
@@ -109,11 +95,10 @@ def write_html(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
         runs=runs,
         limits_title=_limits_title(scaling),
         advice=_advice(scaling),
-        efficiencies=_efficiencies(scaling),
+        efficiencies=_efficiencies(scaling, scaling.sized_runs),
         charts=charts,
         colours=colours,
-        brief=brief,
-        whole=whole,
+        sections=whole,
         legend=_legend(scaling, runs, whole),
         notices=scaling.notices,
     )
@@ -139,7 +124,7 @@ def _run_table(scaling: Scaling) -> Table:
     }
     if all(run.size.ranks == 1 for run in runs):
         del columns["Ranks"]
-    return _spaced("Run", [run.source for run in runs], columns)
+    return Table("Run", [Row(run.source) for run in runs], columns)
 
 
 def _compared(scaling: Scaling) -> list[SizedRun]:
@@ -159,27 +144,20 @@ def _ranked(scaling: Scaling) -> list[Curve]:
 
 
 def _section_table(scaling: Scaling, curves: Sequence[Curve], runs: Sequence[SizedRun]) -> Table:
-    def points(run: SizedRun) -> list[Point]:
-        return [curve.points[run] for curve in curves]
-
+    points = {run: [curve.points[run] for curve in curves] for run in scaling.sized_runs}
     columns = {}
     for run in (scaling.base, scaling.last):
-        columns[f"s@{scaling.tick(run)}"] = list(map(_seconds, points(run)))
+        columns[f"s@{scaling.tick(run)}"] = list(map(_seconds, points[run]))
     if runs:
-        columns["Speed-up"] = list(map(_speedup, points(scaling.last)))
+        columns["Speed-up"] = list(map(_speedup, points[scaling.last]))
         for run in runs:
-            columns[f"E@{scaling.tick(run)}"] = list(map(_efficiency, points(run)))
-        columns["Lost, s"] = list(map(_lost, points(scaling.last)))
-    return _spaced("Section", [curve.label for curve in curves], columns)
-
-
-def _spaced(title: str, labels: list[str], columns: dict[str, list[str]]) -> Table:
-    return Table(title, list(map(Row, labels)), {f" {key}": columns[key] for key in columns})
+            columns[f"E@{scaling.tick(run)}"] = list(map(_efficiency, points[run]))
+        columns["Lost, s"] = list(map(_lost, points[scaling.last]))
+    return Table("Section", [Row(curve.label) for curve in curves], columns)
 
 
 def _seconds(point: Point) -> str:
-    time = point.time
-    return "n/a" if math.isnan(time.value) else marked(short(time.value), time.status)
+    return marked(short(point.time.value), point.time.status)
 
 
 def _speedup(point: Point) -> str:
@@ -237,14 +215,14 @@ def _advice(scaling: Scaling) -> list[Advice]:
 
 
 def _explanation(scaling: Scaling, limit: Limit) -> str:
-    curve, last = limit.curve, limit.curve.points[scaling.last]
-    nests = curve.self_seconds(scaling.last) < 0.99 * last.time.value
-    where = " outside nested sections" if nests else ""
-    times = (
-        f"It takes {short(last.own.value)} s{where}, where "
-        f"{short(last.own.value - limit.lost_seconds)} s would be ideal."
+    last = limit.curve.points[scaling.last]
+    if not last.own.value > limit.lost_seconds:
+        return limit.text
+    where = " outside nested sections" if last.own.value < 0.99 * last.time.value else ""
+    ideal = short(last.own.value - limit.lost_seconds)
+    return (
+        f"{limit.text} It takes {short(last.own.value)} s{where}, where {ideal} s would be ideal."
     )
-    return f"{limit.text} {times}" if last.own.value > limit.lost_seconds else limit.text
 
 
 def _loss(scaling: Scaling, seconds: float) -> str:

@@ -18,6 +18,7 @@ from perf_helper.analysis.breakdowns import choose_breakdown
 from perf_helper.analysis.matching import find_sections
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import Ints
+from perf_helper.model.datafiles import DATA, read_ini
 from perf_helper.model.flags import STATUSES
 from perf_helper.model.notices import some_of
 from perf_helper.model.profile import OWN_TOOL
@@ -37,32 +38,8 @@ MOST_ROWS, _LEAST_ROWS = 20, 5
 _HOT_SHARE, _COLD_SHARE = 0.05, 0.01  # of the run's time
 _NOTABLE_SUM = 1.02  # of the wall time
 _SORT_WORDS = {"time": "seconds", "self": "self_seconds", "overhead": "overhead_percentage"}
-# The columns' titles by metric, in their order.
-TITLES = {
-    "seconds": "Seconds",
-    "self_seconds": "Self",
-    "calls": "Calls",
-    "shortest_call_seconds": "Shortest",
-    "longest_call_seconds": "Longest",
-    "rank_imbalance": "R.imb",
-    "thread_imbalance": "T.imb",
-    "wait_seconds": "Wait%",
-    "mpi_seconds": "MPI%",
-    "mpi_bytes": "Sent",
-    "cpu_utilization": "CPU%",
-    "ipc": "IPC",
-    "gflops": "GFLOP/s",
-    "mem_gbs": "GB/s",
-    "l2_refill_gbs": "L2 GB/s",
-    "overhead_percentage": "Ovhd%",
-}
-# These columns are left out without an explanation if no row has a value.
-_OPTIONAL = ("Wait%", "MPI%", "Sent", "Shortest", "Longest", "CPU%", "L2 GB/s", "Ovhd%")
-_MEANINGS = {
-    "Self": "outside nested sections",
-    "R.imb": "slowest rank over the mean",
-    "T.imb": "slowest thread over its rank's mean",
-}
+_COLUMNS = read_ini(DATA / "columns.ini")
+TITLES = {metric: keys["title"] for metric, keys in _COLUMNS.items()}
 
 
 @dataclass(frozen=True)
@@ -98,8 +75,8 @@ class Summary:
         self.breakdown = choose_breakdown(analysis)
         self.chosen = find_sections(analysis, options.sections)
         self.sort = _sort_metric(analysis, options.sort) if options.sort else None
-        self._sorted_by = [self.sort] if self.sort and self.sort != "name" else []
-        self.metrics, self.absent = _choose_metrics(analysis, self._sorted_by)
+        sorted_by = [self.sort] if self.sort and self.sort != "name" else []
+        self.metrics, self.absent = _choose_metrics(analysis, sorted_by)
         self.sections: dict[Any, Any] = {row.section: row for row in analysis.sections.itertuples()}
 
     def table(self, limit: int | None) -> Table:
@@ -148,7 +125,6 @@ class Summary:
             seconds = analysis.metric("seconds").values[groups].tolist()
             cells = [share(each, analysis.total_seconds) for each in seconds]
             table.columns["Wall%" if analysis.has_wall_time else "Time%"] = cells
-            table.percents = [self._percent(each) for each in seconds]
         for metric in metrics:
             table.columns[TITLES.get(metric, metric)] = _cells(analysis, metric, groups)
         _adapt_to_mpi(table, analysis, groups)
@@ -162,17 +138,12 @@ class Summary:
             ]
         return table
 
-    def _percent(self, seconds: float) -> float:
-        total = self.analysis.total_seconds
-        return min(100 * seconds / total, 100) if seconds > 0 and total > 0 else 0
-
     def _add_row(self, table: Table, label: str, seconds: float | None = None) -> None:
         cells, total = {}, self.analysis.total_seconds
         if seconds is not None:
             cells = dict.fromkeys(["Wall%", "Time%"], share(seconds, total))
             cells.update(Seconds=short(seconds), Self=_self_time(seconds, total))
         table.rows.append(Row(label))
-        table.percents += [self._percent(seconds or 0)] if table.percents else []
         for title, column in table.columns.items():
             column.append(cells.get(title, ""))
 
@@ -183,7 +154,8 @@ class Summary:
 
     def legend(self, table: Table) -> str:
         """Explains the titles and marks that the table uses."""
-        sentences = [f"{key}: {_MEANINGS[key]}." for key in table.columns if key in _MEANINGS]
+        shown = [keys for keys in _COLUMNS.values() if keys["title"] in table.columns]
+        sentences = [f"{keys['title']}: {keys['meaning']}." for keys in shown if "meaning" in keys]
         if any(cell.startswith("~") for cell in table.columns.get("Wait%", ())):
             sentences.append("Wait% of an MPI call: waiting for other ranks, not transfer.")
         if "Wall%" in table.columns and not (self.sort or self.chosen):
@@ -310,7 +282,7 @@ def _choose_metrics(analysis: Analysis, extra: Sequence[str] = ()) -> tuple[list
         "l2_refill_gbs": "mem_gbs" not in absent,  # it stands in for memory traffic
     }
     names = [name for name in names if name in extra or not is_needless.get(name)]
-    missed = [name for name in names if name in absent and TITLES.get(name) not in _OPTIONAL]
+    missed = [name for name in names if name in absent and "optional" not in _COLUMNS.get(name, {})]
     return [name for name in names if name not in absent], missed
 
 

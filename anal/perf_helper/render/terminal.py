@@ -61,7 +61,10 @@ class Terminal:
     def instruction(self, text: str, lead: str) -> list[str]:
         """Like `paragraph`, but a long command at its end is not wrapped, so it can be pasted."""
         if found := re.fullmatch(r"(.*) `([^`]{40,})`\.", text):
-            return [*self.paragraph(f"{found[1]}:", lead), f"      {printable(found[2])}"]
+            return [
+                *self.paragraph(f"{found[1].removesuffix(':')}:", lead),
+                f"      {printable(found[2])}",
+            ]
         return self.paragraph(text, lead)
 
     def _wrap(self, text: str, width: int) -> list[str]:
