@@ -24,7 +24,7 @@ from perf_helper.model.profile import Profile, Tables
 from perf_helper.readers.passes import Execution
 from perf_helper.readers.raw_input import Block, RawInput, grouped
 
-BATCH_BYTES = 24 << 20
+BATCH_BYTES = 48 << 20  # Smaller ones spend a fifth of the time on pandas' fixed costs.
 _BYTES_PER_FILE = 4096  # what opening a file costs, as the bytes that could be read meanwhile
 
 Reducer = Callable[[Profile], Tables]

@@ -58,7 +58,7 @@ def read_profile(
     is_repeatable = all(file != sources.STDIN and not file.is_fifo() for file in paths)
     weights = {file: batches.weight(file) for file in files if is_repeatable}
     profile = None
-    if reduce and len(weights) > 1 and sum(weights.values()) > 2 * batches.BATCH_BYTES:
+    if reduce and len(weights) > 1 and sum(weights.values()) > batches.BATCH_BYTES:
         read = partial(_reduce_batch, cpu_name=cpu_name, reduce=reduce)
         profile = _read_batches(weights, read, jobs, progress, RawInput(notices), cpu_name, paths)
     if profile is None:
