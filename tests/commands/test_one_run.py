@@ -87,7 +87,7 @@ def test_two_batches_of_a_memory_controller_never_share_a_run():
     cpu = find_cpu("zen4")
     events = event_table(cpu).events
     refused = {name: "Load it." for name, event in events.items() if event.source == "umc"}
-    sets = make_plan(Machine(cpu, 6, refused=refused, tried=True), one_run=True).passes
+    sets = make_plan(Machine(cpu, 6, refused=refused, probed=True), one_run=True).passes
     taken = executions(cpu, sets, 1, 64, 64)
     batches = [{events[name].batch for _, names in one for name in names} - {0} for one in taken]
     assert sorted(map(sorted, batches)) == [[1], [2]]

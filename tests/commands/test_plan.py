@@ -117,7 +117,7 @@ def test_memory_events_are_planned_where_they_open():
 
     def plan_without(*sources):
         refused = {event.name: "Load it." for event in events if event.source in sources}
-        plan = make_plan(Machine(cpu, 6, refused=refused, tried=True))
+        plan = make_plan(Machine(cpu, 6, refused=refused, probed=True))
         pmus = [[name.split("/")[0] for name in one if "/" in name] for one in plan.passes]
         return pmus, plan.notes
 

@@ -122,7 +122,7 @@ def load_rules(cpu: Cpu) -> list[Rule]:
     keys_of: dict[str, dict[str, str]] = {"": {"wins": ""}}
     sections = {**read_ini(DATA / "job_findings.ini"), **read_ini(DATA / "findings.ini")}
     for name, section in sections.items():
-        keys = keys_of[name] = {**keys_of[section.get("like", "")], **cpu.own_keys(section)}
+        keys = keys_of[name] = {**keys_of[section.get("like", "")], **cpu.keys_for_cpu(section)}
         if keys["when"]:
             conditions, exceptions = (_parse(keys.get(key, "")) for key in ("when", "unless"))
             rules.append(Rule(name, keys, conditions, exceptions))

@@ -1,7 +1,7 @@
 """Chooses the event sets of each pass under --one-run, where each thread counts one set.
 
-The library gives the sets to threads and ranks in turn. Only a pass's logs show how many threads
-there were and where they ran, so the sets that it missed go into the next pass.
+The library assigns the sets round-robin to threads and ranks. Only a pass's logs show how many
+threads there were and where they ran, so sets that no thread counted go into the next pass.
 """
 
 from __future__ import annotations

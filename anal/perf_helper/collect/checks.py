@@ -17,7 +17,7 @@ from perf_helper.model.cpus import Cpu
 
 # The library's codes for a machine where no other choice of events would do better.
 _CANNOT_COUNT = {"filtered", "paranoid", "refused", "no-pmu"}
-_TOLERATED_LOSS = 0.01  # among thousands of logs one is always lost, and the report names it
+_TOLERATED_LOSS = 0.01  # the share of logs that may be cut off; the report names them
 
 
 def disk_problem(folder: Path, logs: PassLogs) -> str:
@@ -41,8 +41,8 @@ def printed_results(logs: PassLogs) -> bool:
     return any(find_all("# perf_helper begin ", logs.output))
 
 
-def has_released_library(logs: PassLogs) -> bool:
-    """Whether a library of log format 1, which makes no folders, fell back to stdout."""
+def has_old_library(logs: PassLogs) -> bool:
+    """Whether a library of log format 1, which cannot create host folders, fell back to stdout."""
     return any(find_all("# perf_helper begin format=1 ", logs.output))
 
 
@@ -66,7 +66,7 @@ def require_results(logs: PassLogs, command: Sequence[str], is_auto: bool) -> No
 
 
 def _refusals(logs: PassLogs) -> set[str]:
-    """The library's codes if it counted nothing. Software events beside others do not count."""
+    """The library's message codes, if no event was counted. Looks at hardware events, if any."""
     statuses = logs.event_statuses()
     names = statuses.keys() - set(SOFTWARE_PASS) or statuses.keys()
     codes = {statuses[name] for name in names}

@@ -22,17 +22,17 @@ _TOUCH_SECONDS, _STALE_SECONDS = 10, 120
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    own = folder / f"{LOCK_PREFIX}{socket.gethostname()}-{os.getpid()}"
+    our_lock = folder / f"{LOCK_PREFIX}{socket.gethostname()}-{os.getpid()}"
     released = threading.Event()
 
     def keep_touching() -> None:
         while not released.wait(_TOUCH_SECONDS):
             with suppress(OSError):
-                os.utime(own)
+                os.utime(our_lock)
 
-    own.touch()
+    our_lock.touch()
     try:
-        for other in set(folder.glob(f"{LOCK_PREFIX}*")) - {own}:
+        for other in set(folder.glob(f"{LOCK_PREFIX}*")) - {our_lock}:
             with suppress(FileNotFoundError):  # it has just been released
                 _remove_if_stale(other)
         threading.Thread(target=keep_touching, daemon=True).start()
@@ -40,7 +40,7 @@ def locked(folder: Path) -> Iterator[None]:
     finally:
         released.set()
         with suppress(OSError):  # the folder has turned read-only
-            own.unlink()
+            our_lock.unlink()
 
 
 def _remove_if_stale(lock: Path) -> None:

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from perf_helper.model.filenames import OUTPUT, SNAPSHOT
 
-# The sample is whole hosts until it has enough logs, so a large job's checks stay quick.
+# To stay quick on a large job, checks read a sample: all logs of the first few hosts.
 _ENOUGH_LOGS, _MAX_LOGS_OF_A_HOST = 64, 256
 
 

@@ -20,7 +20,7 @@ class Machine:
     counters: int  # programmable, beside the cycle counter
     no_counters: str = ""  # why even cycles cannot be counted
     refused: Mapping[str, str] = field(default_factory=dict)  # event: reason
-    tried: bool = False  # it is this machine, and the doctor has opened the events
+    probed: bool = False  # it is this machine, and the doctor has opened the events
 
 
 def described_machine(cpu: Cpu, counters: int | None = None) -> Machine:
@@ -33,7 +33,7 @@ def cpu_from_keys(keys: Mapping[str, str]) -> Cpu:
 
 
 def find_machine(cpu_name: str | None, counters: int | None) -> Machine:
-    """This machine, by trial, unless the arguments describe another."""
+    """Probes this machine with the doctor, unless --cpu or --counters describe another."""
     named = find_cpu(cpu_name) if cpu_name else None
     try:
         keys = _ask_doctor([])
@@ -49,7 +49,7 @@ def find_machine(cpu_name: str | None, counters: int | None) -> Machine:
     if named and named.is_platform:
         cpu = find_cpu(named.name, cpu.midr)
     found = counters or int(keys.get("counters", 0))
-    return Machine(cpu, found, keys.get("no_counters", ""), _refused_events(cpu), tried=True)
+    return Machine(cpu, found, keys.get("no_counters", ""), _refused_events(cpu), probed=True)
 
 
 def _refused_events(cpu: Cpu) -> dict[str, str]:

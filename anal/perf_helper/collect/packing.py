@@ -25,7 +25,7 @@ def pack(sets: Iterable[int], fits: Fits) -> list[int]:
 
 
 def _fill_bins(items: list[int], fits: Fits, random: Random) -> list[int]:
-    """One bin after another, each taking the sets that are largest for what they add."""
+    """Greedily fills one bin at a time, preferring large sets that add few new members to it."""
     bins = []
     weights = {item: size(item) * (1 + random.random()) for item in items}
     while weights:

@@ -25,7 +25,7 @@ from perf_helper.model.filenames import OUTPUT
 
 FLUSH_SECONDS = "60"
 _NODE_COUNTS = ("SLURM_JOB_NUM_NODES", "PJM_NODE", "PBS_NUM_NODES")
-_MAX_TEXTS_OF_A_CODE = 3  # each of 10,000 ranks may word a message differently
+_MAX_MESSAGES_PER_CODE = 3  # each of 10,000 ranks may word a message differently
 
 
 def say(message: str) -> None:
@@ -43,7 +43,7 @@ class PassFailed(Exception):
 class Job:
     command: Sequence[str]
     variables: Mapping[str, str]  # set for it beside the library's own
-    input_offset: int | None  # where a redirected file stood when we started
+    input_offset: int | None  # the initial position of stdin, if it is a file
     repeats: int
     show_output: bool
     auto: bool
@@ -71,7 +71,7 @@ class Passes:
 
         schedule = self._schedule()
         if reason := checks.why_one_pass_is_enough(PassLogs(first), self._job.auto):
-            say(f"{reason}, so one pass has all there is: times and calls.")
+            say(f"{reason}, so only times and calls are measured, in one pass.")
             schedule = schedule[:1]
         elif self._job.one_run:
             schedule = self._run_until_all_sets_are_counted()
@@ -83,8 +83,8 @@ class Passes:
         plan = self._planner.plan
         self._folder.save(passes=plan.passes, notes=plan.notes)
         # Notes about a login node would mislead. The report has them if they turn out to apply.
-        if not (self._planner.machine.tried and Path(self._job.command[0]).name == "srun"):
-            where = f"On {socket.gethostname()}: " if self._planner.machine.tried else ""
+        if not (self._planner.machine.probed and Path(self._job.command[0]).name == "srun"):
+            where = f"On {socket.gethostname()}: " if self._planner.machine.probed else ""
             for note in plan.notes:
                 say(where + note)
 
@@ -129,7 +129,7 @@ class Passes:
         plan_changed = position == 1 and self._plan_again(logs, sets)
         if plan_changed and not status:
             return
-        if not status and self._uses_host_folders() and checks.has_released_library(logs):
+        if not status and self._uses_host_folders() and checks.has_old_library(logs):
             say("The program's library is too old to make a folder for each host. Running again.")
             self._library_makes_folders = False
             return
@@ -196,7 +196,7 @@ class Passes:
     def _show_messages(self, logs: PassLogs) -> None:
         for code, text in logs.messages():
             shown = self._messages_shown[code]
-            if text not in shown and len(shown) < _MAX_TEXTS_OF_A_CODE:
+            if text not in shown and len(shown) < _MAX_MESSAGES_PER_CODE:
                 shown.add(text)
                 say(printable(f"[{code}] {text}"))
 

@@ -37,7 +37,7 @@ class Planner:
         self.machine, self.plan = machine, self._plan_for(machine)
 
     def adapt(self, logs: PassLogs, sets: Sequence[Sequence[str]]) -> str:
-        """Corrects the machine from a pass that asked for these sets. Says what was wrong."""
+        """Plans again if the logs show another CPU or fewer counters. Returns why, or ""."""
         header, machine = logs.header(), self.machine
         if "cpu" not in header:
             return ""
@@ -77,7 +77,7 @@ def make_plan(
         return Plan((SOFTWARE_PASS,), notes=(f"Software events only. {machine.no_counters}",))
 
     layout = _Layout(machine)
-    # Memory controllers usually need privileges, so untried ones must be asked for by name.
+    # Memory controllers usually need privileges, so unless probed they must be named.
     by_name = catalog.select(name for name in names if name.lower() not in ("all", "summary"))
     needs: dict[str, frozenset[str]] = {}
     left_out: dict[str, list[str]] = {}
@@ -129,8 +129,8 @@ class _Layout:
         return frozenset(), reasons[0]
 
     def _refusal(self, name: str, by_name: bool) -> str:
-        if self.batch(name) and not (self.machine.tried or by_name):
-            return "Memory controllers cannot be tried from here; name these in --metrics."
+        if self.batch(name) and not (self.machine.probed or by_name):
+            return "Memory controllers cannot be probed from here; name these in --metrics."
         if self.takes_counter(name) and not self.machine.counters:
             return "No counter is free beside cycles; see `perf-helper doctor`."
         return self.machine.refused.get(name, "")

@@ -48,7 +48,7 @@ def forward(
 
 
 class SignalForwarder:
-    """Gives each process of the job our signals once. A second could interrupt a checkpoint."""
+    """Forwards a signal once to each process of the job. Twice could interrupt a checkpoint."""
 
     def __init__(self, command: subprocess.Popen[bytes], run_id: str) -> None:
         self._command, self._run_id = command, run_id

@@ -82,7 +82,7 @@ class _Runs:
         try:
             return make_plan(machine, args.metrics, args.formulas, one_run=args.one_run)
         except PerfHelperError as error:
-            hint = " If the job runs on another machine, give its --cpu." if machine.tried else ""
+            hint = " If the job runs on another machine, give its --cpu." if machine.probed else ""
             raise PerfHelperError(f"{error}{hint}") from None
 
     def _identity(self, job: Job) -> Identity:

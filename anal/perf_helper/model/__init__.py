@@ -1,1 +1,1 @@
-"""Events, CPUs, formulas and the record. Knows no log file and no terminal."""
+"""The shared types: events, CPUs, formulas and the profile. No log parsing and no output here."""

@@ -35,7 +35,7 @@ VARIABLES = (
 _KEYS = (
     *("formula", "unit", "meaning", "group", "also", "cpus", "source", "caveat", "range"),
     *("parent", "avoid", "approx", "guard", "guard_note"),
-    "checked",  # only for the file's readers
+    "checked",  # a remark for people; the code ignores it
 )
 _Keys = dict[str, str]
 
@@ -173,12 +173,12 @@ class _Builder:
     def add_file(self, path: Path, sections: dict[str, _Keys], *, built_in: bool) -> None:
         if not sections:
             raise PerfHelperError(f"{path} defines no metric. Each starts with a line [name].")
-        self.texts.update(self.cpu.own_keys(sections.get("helpers", {})))
-        defaults = self.cpu.own_keys(sections.get("defaults", {}))
+        self.texts.update(self.cpu.keys_for_cpu(sections.get("helpers", {})))
+        defaults = self.cpu.keys_for_cpu(sections.get("defaults", {}))
         for name, section in sections.items():
             if name in ("helpers", "defaults"):
                 continue
-            keys = self.cpu.own_keys(section, defaults)
+            keys = self.cpu.keys_for_cpu(section, defaults)
             _check_definition(f"{path}: [{name}]", name, keys, section)
             if not self.cpu.matches(keys.get("cpus", "")):
                 keys["formula"] = ""
@@ -247,10 +247,10 @@ class _Builder:
         return f'"{name}"' if "/" in name else name.replace("-", "_")
 
     def _expand(self, text: str) -> list[Expression]:
-        return formula.expand(formula.parse(text), self._meanings) if text else []
+        return formula.expand(formula.parse(text), self._resolve) if text else []
 
-    def _meanings(self, name: str) -> list[Expression]:
-        """What a name stands for here. Nothing, if this CPU lacks it."""
+    def _resolve(self, name: str) -> list[Expression]:
+        """The expressions that a name can expand to, or none if this CPU lacks it."""
         lower = name.lower()
         if lower in VARIABLES:
             return [lower]

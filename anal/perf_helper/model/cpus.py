@@ -53,7 +53,7 @@ class Cpu:
             tags.append(f"{self.midr:#010x}")
         return tuple(tags)
 
-    def own_keys(
+    def keys_for_cpu(
         self, section: Mapping[str, str], defaults: Mapping[str, str] | None = None
     ) -> dict[str, str]:
         """A section's keys for this CPU. The last `key @ cpus` that matches overrides `key`.
@@ -70,6 +70,7 @@ class Cpu:
 
     @property
     def is_platform(self) -> bool:
+        """Whether the name is that of a chip, such as graviton3, and not only of its core."""
         return self.name not in (self.core, GENERIC)
 
     def agrees_with(self, other: Cpu) -> bool:

@@ -19,7 +19,7 @@ class Event:
     kind: str  # core, hardware (perf's generic), software, scheduler or memory
     code: int | None = None
     scope: str = "thread"  # what one count covers: a thread, a NUMA node or the host
-    verified: bool = True  # no built-in metric rests on an unverified event
+    verified: bool = True  # built-in metrics use only verified events
     never_zero: bool = False  # any running code raises it
     label: str = ""  # memory events: the name in formulas
     source: str = ""  # memory events: which PMU; a platform may have several that each suffice

@@ -20,13 +20,13 @@ warnings.filterwarnings("ignore", "DataFrame is highly fragmented", module=r"per
 
 NONE = -1  # an integer that the input does not give
 KINDS = ("section", "region", "mpi", "measuring", "serial", "program")
-# Whether a section has exclusive values. When rows add up, the later state holds.
+# Whether a section has exclusive values. When rows add up, the later in this list wins.
 SELF_STATES = ("all", "part", "", "open", "mixed", "overlap")
 
 # The columns of an event are named by one of these prefixes and the event's name.
 COUNT = "count:"  # inclusive
 SELF_COUNT = "self:"  # exclusive, where `self` is `part`; where it is `all`, this is the count
-COVERAGE = "coverage:"  # where a count is scaled up from a part of the time, that part's share
+COVERAGE = "coverage:"  # for a multiplexed count, the share of the time in which it was counted
 
 
 class Field(NamedTuple):

@@ -79,20 +79,20 @@ def names(expression: Expression) -> tuple[str, ...]:
     return tuple(dict.fromkeys(term for term in terms(expression) if isinstance(term, str)))
 
 
-def expand(expression: Expression, meanings: Callable[[str], list[Expression]]) -> list[Expression]:
-    """Every way to compute it, best first, with each name replaced by one of its meanings."""
+def expand(expression: Expression, resolve: Callable[[str], list[Expression]]) -> list[Expression]:
+    """Every way to compute it, best first, with each name replaced through `resolve`."""
     if isinstance(expression, str):
-        return meanings(expression)
+        return resolve(expression)
     if not isinstance(expression, Operation):
         return [expression]
-    lefts, rights = expand(expression.left, meanings), expand(expression.right, meanings)
+    lefts, rights = expand(expression.left, resolve), expand(expression.right, resolve)
     if expression.symbol == "or":
         candidates = lefts + rights
     else:
         candidates = [Operation(expression.symbol, a, b) for a in lefts for b in rights]
     kept: list[Expression] = []
     for candidate in candidates:
-        # One that needs all that an earlier one needs would never be chosen.
+        # Skip a candidate whose inputs include all those of an earlier one: it is never chosen.
         if not any(set(names(earlier)) <= set(names(candidate)) for earlier in kept):
             kept.append(candidate)
             if sum(1 for each in kept for _ in terms(each)) > MAX_TERMS:

@@ -1,4 +1,4 @@
-"""What a report says about a whole run or some of its sections. data/notices.ini words it."""
+"""What a report says about a whole run or some of its sections. data/notices.ini has the texts."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def notice(key: str, *details: object, sections: tuple[int, ...] = ()) -> Notice
 
 
 def some_of(items: Iterable[object]) -> str:
-    """A list that stays short."""
+    """The first few items, as in `a, b, c and 4 more`."""
     words = [str(item) for item in items]
     more = len(words) - _LISTED
     return ", ".join(words[:_LISTED]) + (f" and {more} more" if more > 0 else "")

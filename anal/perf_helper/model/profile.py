@@ -35,7 +35,7 @@ class Pass:
     repeat: int  # how many earlier passes have the same events
     ranks: tuple[int, ...]  # those that left results, with or without sections; NONE without MPI
     lost_rows: bool = False  # its input is cut off or damaged, so any sum may lack threads
-    bare: bool = False  # its input has only count lines, so its extent is a guess
+    bare: bool = False  # its input has only count lines, so which lines belong to it is a guess
     # Why it covers only the start of the job: signal, snapshot or unfinished. Such a pass is
     # in the profile only if no complete one has its events.
     ended_early: str = ""
@@ -64,7 +64,7 @@ class Profile:
     processes: pd.DataFrame  # one row for each process, whether or not it measured a section
     tree: CallTree = field(default_factory=lambda: CallTree([]))
     # One row for each pass, rank, thread and call path, sorted in that order. A section whose
-    # callers are unknown stands at the top level.
+    # callers are unknown is at the top level.
     rows: pd.DataFrame = field(default_factory=pd.DataFrame)
     threads: pd.DataFrame = field(default_factory=pd.DataFrame)  # those that the log describes
     # A row (pass, section, rank) wherever a sum over ranks lacks a part: the rank has the section
@@ -85,7 +85,7 @@ class Profile:
     guessed_sve: bool = False  # the input gives no SVE length, so `cpu` has its usual one
     tool: str = OWN_TOOL  # or fapp, perf stat, likwid-perfctr
     notices: list[Notice] = field(default_factory=list)
-    # A large job has no rows, but only what the reader's `reduce` made of them.
+    # A large job has no rows, but only the tables that `reduce` computed from them.
     reduced: Tables | None = None
     read_again: Callable[[Profile], Iterator[Profile]] | None = None
 
@@ -144,7 +144,7 @@ class Profile:
 
 
 def section_ids(sections: Iterable[tuple[str, str]]) -> dict[tuple[str, str], int]:
-    """The id for each name and kind, by the library's rule. Those that collide go in order."""
+    """The id that the library gives each name and kind. Collisions are resolved in name order."""
     ids = {}
     taken = set()
     for name, kind in sorted(set(sections)):

@@ -16,7 +16,7 @@ from perf_helper.model.bounds import Bounded
 from perf_helper.model.flags import OK, STATUSES, Flag
 from perf_helper.model.notices import some_of
 
-Flagged = list[tuple[Mask, Flag]]  # each flag, after the groups for which it holds
+Flagged = list[tuple[Mask, Flag]]  # pairs of a mask of groups and their flag
 
 
 class Note(NamedTuple):
@@ -85,7 +85,7 @@ class Values:
 
     @property
     def for_findings(self) -> Mask:
-        """The groups whose value a finding may rest on."""
+        """The groups whose value a finding may use."""
         return ~self._any_flag(lambda flag: not flag.for_findings)
 
     @property

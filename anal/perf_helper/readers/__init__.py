@@ -1,1 +1,1 @@
-"""From result files to the record. Each format has a module, and is told by its content."""
+"""From result files to a Profile. Start at read.py, which detects each file's format."""

@@ -1,7 +1,7 @@
-"""Splits a large input into batches, and joins what is left of them once they are reduced.
+"""Splits a large input into batches of files, and merges the batches' reduced rows.
 
-A batch is read without knowing the others, so its passes are provisional. The unit that is kept or
-dropped afterwards is one rank in one pass.
+A batch is read without knowing the others, so its pass numbers are provisional. Once the job's
+passes are known, each unit (one rank in one pass) is kept, dropped or read again.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ class Batch:
 
 @dataclass
 class Part:
-    """What comes back of a batch. Its profile has no rows, and is None if the batch had none."""
+    """The result of reading a batch. `profile` has only reduced rows, or is None if it is empty."""
 
     raw: RawInput
     executions: list[Execution]
@@ -61,7 +61,7 @@ def weight(file: Path) -> int:
 
 
 def split(groups: Iterable[Iterable[Path]], weights: Mapping[Path, int]) -> Iterator[list[int]]:
-    """The numbers of the groups of files in each batch. They depend on the input alone."""
+    """Yields the indexes of the groups in each batch. The split does not depend on --jobs."""
     numbers: list[int] = []
     files: set[Path] = set()
     size = 0
@@ -77,7 +77,7 @@ def split(groups: Iterable[Iterable[Path]], weights: Mapping[Path, int]) -> Iter
 
 
 def units_of(executions: Iterable[Execution]) -> list[Unit]:
-    """Those that have any section."""
+    """The units that measured at least one section."""
     return [
         Unit(number, max(blocks[0].rank, 0), blocks)
         for number, execution in enumerate(executions)
@@ -91,7 +91,7 @@ def batches_for(
 ) -> list[Batch]:
     """Batches that read exactly these units. Each has whole ranks, and they are in rank order."""
     by_rank = grouped(sorted(units, key=lambda unit: unit.rank), lambda unit: unit.rank)
-    files = [{block.path for unit in own for block in unit.blocks} for own in by_rank]
+    files = [{block.path for unit in rank_units for block in unit.blocks} for rank_units in by_rank]
     batches = []
     for numbers in split(files, weights):
         blocks: dict[int, list[Block]] = defaultdict(list)
@@ -103,7 +103,7 @@ def batches_for(
 
 
 class Collector:
-    """Takes the parts in order, and then gives the profile of the whole job."""
+    """Merges the batches' results into one profile. Call `add` for each, and then `finish`."""
 
     def __init__(self) -> None:
         self._units: dict[Hashable, int] = {}  # each one's provisional pass number, by _identity
@@ -142,13 +142,13 @@ class Collector:
         for notice in profile.notices:
             self._notices[notice.code, notice.text].update(dict.fromkeys(notice.sections))
 
-    def lacking(self, executions: list[Execution], cpu: Cpu) -> list[Unit]:
-        """The units that no batch had whole, or that one read under wrong assumptions."""
+    def units_to_reread(self, executions: list[Execution], cpu: Cpu) -> list[Unit]:
+        """The units to read again: split across batches, or read with the wrong CPU or kinds."""
         units = units_of(executions)
         return [unit for unit in units if _identity(unit, executions, cpu) not in self._units]
 
     def finish(self, job: Profile, executions: list[Execution]) -> Profile:
-        """Adds the reduced rows to what the blocks say of the job."""
+        """Adds the reduced rows to `job`, a profile that has everything but rows."""
         passes = np.full(self._unit_count + 1, NONE, np.int32)
         for unit in units_of(executions):
             passes[self._units[_identity(unit, executions, job.cpu)]] = unit.pass_number
@@ -172,13 +172,13 @@ class Collector:
             threads=pd.DataFrame(self._threads.take(passes)),
             names={key: self._names[key] for key in sections if key in self._names},
             kinds={key: self._kinds[key] for key in sections},
-            notices=[Notice(*key, tuple(own)) for key, own in self._notices.items()],
+            notices=[Notice(*key, tuple(ids)) for key, ids in self._notices.items()],
         )
 
 
 def _identity(unit: Unit, executions: list[Execution], cpu: Cpu) -> Hashable:
-    """All that the rows of a unit depend on."""
-    blocks = frozenset(block.place for block in unit.blocks)
+    """A key of everything that a unit's rows depend on. If it changes, they are out of date."""
+    blocks = frozenset(block.location for block in unit.blocks)
     return blocks, unit.rank, executions[unit.pass_number].kinds, cpu.name, cpu.midr
 
 

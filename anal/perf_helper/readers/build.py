@@ -22,19 +22,19 @@ from perf_helper.readers.passes import Execution, processes_of
 from perf_helper.readers.raw_input import Block, RawInput, Section, sections_of, whole_number
 from perf_helper.readers.released import format1, guesses
 
-_COUNTED = ("counted", "other-rank")  # the statuses of an event that are no refusal
+_COUNTED = ("counted", "other-rank")  # event statuses that are not errors
 _EVENT_KEYS = ("event", "scope", "instances", "scale", "unit", "undocumented", "sets")
 
 
 def prepare_lines(raw: RawInput) -> pd.DataFrame:
-    """Takes the lines from `raw`, as format 2 has them, and puts their summary on each block."""
-    lines = format1.convert_auto(_with_agreed_ids(raw.take_lines()), raw)
+    """Takes the lines out of `raw`, converted to format 2, and fills in each block's summary."""
+    lines = format1.convert_auto(_resolve_id_collisions(raw.take_lines()), raw)
     _summarise(lines, raw.blocks)
     return lines
 
 
-def _with_agreed_ids(lines: pd.DataFrame) -> pd.DataFrame:
-    """Two names that collide on an id get it in the order that each process came to them."""
+def _resolve_id_collisions(lines: pd.DataFrame) -> pd.DataFrame:
+    """If two names hash to one id, processes may number them differently. Makes them agree."""
     logged, codes = sections_of(lines)
     named = [each for each in logged if each.id >= FIRST_NAMED_ID and each.name]
     ids = section_ids((each.name, each.kind) for each in named)
@@ -43,7 +43,7 @@ def _with_agreed_ids(lines: pd.DataFrame) -> pd.DataFrame:
         return lines
 
     anywhere = {each.id: new for each, new in new_ids.items()}
-    own = {
+    in_block = {
         (block, logged[code].id): new_ids[logged[code]]
         for block, code in set(zip(lines["block"].tolist(), codes.tolist()))
         if logged[code] in new_ids
@@ -52,16 +52,18 @@ def _with_agreed_ids(lines: pd.DataFrame) -> pd.DataFrame:
     def new_path(block: int, path: str) -> str:
         # A forked child's path starts with sections that only its parent has rows for.
         steps = map(int, path.split("/"))
-        return "/".join(str(own.get((block, step), anywhere.get(step, step))) for step in steps)
+        return "/".join(
+            str(in_block.get((block, step), anywhere.get(step, step))) for step in steps
+        )
 
-    places = list(zip(lines["block"].tolist(), lines["path"]))
-    paths = {place: new_path(*place) for place in set(places) if isinstance(place[1], str)}
-    sections = [own.get(each, each[1]) for each in zip(lines["block"], lines["section"])]
-    return lines.assign(section=sections, path=pd.Categorical(list(map(paths.get, places))))
+    block_paths = list(zip(lines["block"].tolist(), lines["path"]))
+    paths = {pair: new_path(*pair) for pair in set(block_paths) if isinstance(pair[1], str)}
+    sections = [in_block.get(each, each[1]) for each in zip(lines["block"], lines["section"])]
+    return lines.assign(section=sections, path=pd.Categorical(list(map(paths.get, block_paths))))
 
 
 def have_ids_collided(blocks: list[Block]) -> bool:
-    """Whether blocks that were read apart disagree on the id of a named section."""
+    """Whether blocks of different batches disagree on the id of a named section."""
     sections = set().union(*{block.sections for block in blocks})
     named = [each for each in sections if each.id >= FIRST_NAMED_ID and each.name]
     return len({each.id for each in named}) < len(named)
@@ -69,8 +71,8 @@ def have_ids_collided(blocks: list[Block]) -> bool:
 
 def _summarise(lines: pd.DataFrame, blocks: list[Block]) -> None:
     sections, codes = sections_of(lines)
-    own = lines[["block", "thread"]].assign(code=codes)[lines["section"] != NONE]
-    by_block = own.groupby("block")
+    section_lines = lines[["block", "thread"]].assign(code=codes)[lines["section"] != NONE]
+    by_block = section_lines.groupby("block")
     counts = lines.filter(regex=f"^{COUNT}")
     events = [name.removeprefix(COUNT) for name in counts.columns]
     times = lines.reindex(columns=["seconds", "open_seconds"])
@@ -83,7 +85,7 @@ def _summarise(lines: pd.DataFrame, blocks: list[Block]) -> None:
         block.has_open_call = open_seconds >= 0
         if "process" not in block.keys:
             block.checksum = float(np.nansum([seconds, *totals]))
-    codes, threads = own["code"].to_numpy(), own["thread"].to_numpy()
+    codes, threads = section_lines["code"].to_numpy(), section_lines["thread"].to_numpy()
     for key, positions in by_block.indices.items():
         block = blocks[cast(int, key)]
         block.sections = shared(
@@ -93,7 +95,7 @@ def _summarise(lines: pd.DataFrame, blocks: list[Block]) -> None:
 
 
 def describe(executions: list[Execution], cpu: Cpu, raw: RawInput) -> Profile:
-    """The profile of these passes, as far as their blocks tell it: without rows."""
+    """The profile of these passes without its rows, from the blocks' headers alone."""
     table = event_table(cpu)
     blocks = [block for each in executions for block in each.blocks]
     event_keys, refusals = _read_event_lines(blocks, table)
@@ -131,8 +133,8 @@ def build_profile(
     lines = lines if is_kept.all() else lines[is_kept].reset_index(drop=True)
     lines = _with_canonical_events(lines, event_table(cpu))
     guesses.add_call_paths(lines, raw.blocks, profile.notices)
-    tree, own_rows, threads = rows.make_rows(lines, raw, executions, profile.host_events)
-    return replace(profile, tree=tree, rows=own_rows, threads=threads, names=_section_names(lines))
+    tree, frame, threads = rows.make_rows(lines, raw, executions, profile.host_events)
+    return replace(profile, tree=tree, rows=frame, threads=threads, names=_section_names(lines))
 
 
 def _with_canonical_events(lines: pd.DataFrame, table: EventTable) -> pd.DataFrame:
@@ -144,8 +146,8 @@ def _with_canonical_events(lines: pd.DataFrame, table: EventTable) -> pd.DataFra
             columns[name] = values
         elif not np.isnan(values.to_numpy()).all():
             readings[f"{kind}:{table.canonical(spelling)}"].append(values)
-    for name, own in sorted(readings.items()):
-        columns[name] = own[0] if len(own) == 1 else pd.concat(own, axis=1).mean(axis=1)
+    for name, spelled in sorted(readings.items()):
+        columns[name] = spelled[0] if len(spelled) == 1 else pd.concat(spelled, axis=1).mean(axis=1)
     return pd.DataFrame(columns, copy=False)
 
 
@@ -183,7 +185,7 @@ def _partners(blocks: list[Block], sections: Iterable[Section]) -> dict[int, dic
     ids = {each.name: each.id for each in sections if each.kind == "mpi"}
     partners: dict[int, dict[int, str]] = defaultdict(dict)
     for block in blocks:
-        # A spawned process gives ranks of its own world, which are not the profile's.
+        # After MPI_Comm_spawn, logged ranks are of another MPI_COMM_WORLD and cannot be used.
         for keys in block.partners if "spawned" not in block.keys else ():
             if keys.get("call") in ids:
                 partners[ids[keys["call"]]][block.rank] = keys["partners"]

@@ -68,7 +68,7 @@ def _mpi_executor() -> Executor:
         reason = str(error).partition("\n")[0]
         raise PerfHelperError(
             f"--jobs mpi needs mpi4py and an MPI library ({reason}). "
-            "Install the first with: pip install 'perf-helper[mpi]'"
+            "Install mpi4py with: pip install 'perf-helper[mpi]'"
         ) from None
     stack = ExitStack()
     executor: Executor | None = stack.enter_context(MPICommExecutor())

@@ -1,4 +1,4 @@
-"""Corrects call paths on which a section stands inside one that it is no part of."""
+"""Corrects call paths that show a section as the child of one that it only overlaps."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def lift_crossing(profile: Profile) -> Profile:
 
 
 def crossing(profile: Profile) -> set[CallPath]:
-    """The paths on which workers have a section inside one that it only overlaps.
+    """The paths of worker threads that have this fault.
 
     A marker may start in one parallel region and stop in a later one. The library then moves
     thread 0's call up, but a worker's stays below the section that thread 0 was in.
@@ -33,7 +33,7 @@ def crossing(profile: Profile) -> set[CallPath]:
 
 
 def lift(profile: Profile, find: Callable[[Profile], set[CallPath]]) -> Profile:
-    """Makes each path that `find` gives a sibling of its parent, until it gives none."""
+    """Moves each path that `find` returns up one level, and repeats until there are none."""
 
     def without_parents(path: CallPath) -> CallPath:
         ends = range(2, len(path) + 1)
@@ -45,7 +45,7 @@ def lift(profile: Profile, find: Callable[[Profile], set[CallPath]]) -> Profile:
 
 
 def move(profile: Profile, new_path: Callable[[CallPath], CallPath]) -> Profile:
-    """Only top-level paths log `first` and `last`, so a moved row takes them from its team."""
+    """Reparents rows. One that lacks `first` and `last` takes them from its rank's others."""
     profile = profile.reparent(new_path)
     rows = profile.rows
     team = rows.groupby(["pass", "rank", "path"])

@@ -16,7 +16,7 @@ import pandas as pd
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.events import EventTable
 from perf_helper.model.fields import NONE
-from perf_helper.model.notices import Notice, notice, some_of
+from perf_helper.model.notices import Notice, name_ranks, notice, some_of
 from perf_helper.model.profile import Pass
 from perf_helper.readers.raw_input import Block, Section, grouped, whole_number
 from perf_helper.readers.released import guesses
@@ -24,7 +24,7 @@ from perf_helper.readers.sources import STDIN, log_of_snapshot, run_folder_of, u
 
 EventsOf = dict[Block, frozenset[str]]
 
-_SILENT_RANKS_LISTED = 100
+_MISSING_RANKS_LISTED = 100
 _EARLY_ENDS = {
     "signal": "was ended by a signal",
     "snapshot": "left only a snapshot",
@@ -44,10 +44,10 @@ class Execution:
 
     @property
     def files(self) -> str:
-        places = dict.fromkeys(
+        sources = dict.fromkeys(
             unfinished_pass_of(block.path) or block.path for block in self.blocks
         )
-        return some_of("standard input" if place == STDIN else place for place in places)
+        return some_of("standard input" if source == STDIN else source for source in sources)
 
 
 def processes_of(blocks: Iterable[Block]) -> list[list[Block]]:
@@ -101,7 +101,7 @@ def group_into_passes(all_blocks: list[Block], table: EventTable) -> list[Execut
         passes += guesses.passes_of_blocks(older)
     for block in events_of:
         if not (block.keys or block.bare):
-            _place_headless(block, passes, events_of)
+            _add_block_without_begin(block, passes, events_of)
     executions = []
     for blocks in passes:
         sections = set().union(*{block.sections for block in blocks})
@@ -113,11 +113,11 @@ def group_into_passes(all_blocks: list[Block], table: EventTable) -> list[Execut
 
 
 def _number_spawned_ranks(blocks: list[Block]) -> None:
-    """Each world that MPI_Comm_spawn starts has its own rank 0. Its ranks go after the earlier."""
+    """Every MPI_Comm_spawn starts from rank 0 again. Renumbers its ranks after earlier ones."""
     worlds = grouped(blocks, lambda block: block.keys.get("spawned"))
     if len(worlds) > 1:
         first = 0
-        for world in sorted(worlds, key=lambda own: ("spawned" in own[0].keys, span_of(own))):
+        for world in sorted(worlds, key=lambda each: ("spawned" in each[0].keys, span_of(each))):
             logged = [max(whole_number(block.keys.get("rank", "")), 0) for block in world]
             for block, rank in zip(world, logged):
                 block.rank = first + rank
@@ -126,19 +126,19 @@ def _number_spawned_ranks(blocks: list[Block]) -> None:
 
 def with_blocks_of(executions: Iterable[Execution], blocks: list[Block]) -> list[Execution]:
     """The same passes, made of blocks from a second reading of their files."""
-    by_place = {block.place: block for block in blocks}
+    by_location = {block.location: block for block in blocks}
 
     def read_again(block: Block) -> Block:
-        if block.place not in by_place:
+        if block.location not in by_location:
             raise PerfHelperError(f"{block.path} has changed while it was read.")
-        by_place[block.place].rank = block.rank
-        return by_place[block.place]
+        by_location[block.location].rank = block.rank
+        return by_location[block.location]
 
     return [replace(each, blocks=list(map(read_again, each.blocks))) for each in executions]
 
 
 def span_of(blocks: list[Block]) -> tuple[float, float]:
-    """When the first began and the last ended; 0 where they do not say."""
+    """The earliest start and the latest end of the blocks. Missing times count as 0."""
     starts = [block.value("began", 0) for block in blocks]
     ends = [start + block.value("wall_seconds", 0) for start, block in zip(starts, blocks)]
     return min(starts), max(ends)
@@ -157,15 +157,15 @@ def _passes_by_time(blocks: list[Block], events_of: EventsOf) -> list[list[Block
     passes = []
     for alike in grouped(processes_of(blocks), setting):
         members = [block for phases in alike for block in phases]
-        by_rank = [_executions_of_rank(own) for own in grouped(members, lambda block: block.rank)]
+        by_rank = map(_executions_of_rank, grouped(members, lambda block: block.rank))
         joined, *others = sorted(by_rank, key=len, reverse=True)
         starts = [span_of(each)[0] for each in joined]
-        for own in others:
+        for of_rank in others:
             # The hosts' clocks may differ, so time decides only where the order cannot.
             free = 0
-            for index, execution in enumerate(own):
+            for index, execution in enumerate(of_rank):
                 start = span_of(execution)[0]
-                choices = range(free, len(joined) - len(own) + index + 1)
+                choices = range(free, len(joined) - len(of_rank) + index + 1)
                 chosen = min((abs(starts[choice] - start), choice) for choice in choices)[1]
                 joined[chosen] += execution
                 free = chosen + 1
@@ -187,8 +187,8 @@ def _executions_of_rank(blocks: list[Block]) -> list[list[Block]]:
     return executions
 
 
-def _place_headless(block: Block, passes: list[list[Block]], events_of: EventsOf) -> None:
-    """A block that lost its `begin` line joins the one pass that waits for its rank, if any."""
+def _add_block_without_begin(block: Block, passes: list[list[Block]], events_of: EventsOf) -> None:
+    """Adds the block to the pass in its file that lacks its rank, if there is exactly one."""
     fitting = [each for each in passes if events_of[block] <= _events(each, events_of)]
     waiting = [
         each
@@ -209,7 +209,7 @@ def _early_end(blocks: list[Block]) -> str:
     blocks are marked as incomplete instead.
     """
     by_rank = grouped(blocks, lambda block: block.rank)
-    of_ranks = [_early_ends_of_rank(own) for own in by_rank]
+    of_ranks = [_early_ends_of_rank(of_rank) for of_rank in by_rank]
     causes = set().union(*of_ranks, ["unfinished"] if unfinished_pass_of(blocks[0].path) else [])
     if causes.isdisjoint({"signal", "unfinished"}) and 2 * sum(map(bool, of_ranks)) < len(by_rank):
         for block in blocks:
@@ -258,7 +258,7 @@ class _Job:
     def __init__(self, executions: list[Execution], arguments: set[Path]) -> None:
         blocks = [block for each in executions for block in each.blocks]
         self.executions = executions
-        # Those of the command line that led to it.
+        # The command-line arguments under which its logs were found.
         self.arguments = {_argument_of(path, arguments) for path in {b.path for b in blocks}}
         self.sections = {each.id: each.name for each in sorted(_marked_sections(blocks))}
         self.ranks = max(_size_of_job(blocks), 1)
@@ -272,7 +272,7 @@ class _Job:
         )
 
     def difference_from(self, other: _Job) -> str:
-        """What this job has and the other should have too, in words."""
+        """Words for how this job differs from the other, or "" if it could be the same job."""
         if self.commands != other.commands:
             return f"commands ({some_of(sorted(self.commands | other.commands))})"
         for section, name in self.sections.items():
@@ -283,12 +283,12 @@ class _Job:
         extra = [name or key for key, name in self.sections.items() if key not in other.sections]
         if extra:
             return f"sections (only one has {some_of(extra)})"
-        # How many threads a program starts by itself may vary, so its team's size says more.
+        # A program's own threads may vary from run to run, so prefer the OpenMP team size.
         teams = (self.team_size, other.team_size)
         threads = teams if min(teams) > 0 else (self.threads, other.threads)
-        for what, (own, others) in (("ranks", (self.ranks, other.ranks)), ("threads", threads)):
-            if own > others:
-                return f"numbers of {what} ({others} and {own})"
+        for what, (mine, theirs) in (("ranks", (self.ranks, other.ranks)), ("threads", threads)):
+            if mine > theirs:
+                return f"numbers of {what} ({theirs} and {mine})"
         return ""
 
 
@@ -324,7 +324,7 @@ def keep_one_job(
 
 
 def _argument_of(path: Path, arguments: set[Path]) -> Path:
-    """The shortest that leads to the file: its folder, itself, or the log of a snapshot."""
+    """The argument through which the file was found: a folder, itself, or a snapshot's log."""
     candidates = (*reversed(path.parents), path, log_of_snapshot(path))
     return next((each for each in candidates if each in arguments), path)
 
@@ -338,15 +338,15 @@ def _sections(blocks: list[Block]) -> frozenset[Section]:
 
 
 def _marked_sections(blocks: list[Block]) -> set[Section]:
-    """Without those that appear wherever a rank happens to open a region or to communicate."""
+    """The sections without --auto's regions and MPI calls, which may differ between passes."""
     return {each for each in _sections(blocks) if each.kind in ("section", "program")}
 
 
 def find_absent(executions: list[Execution], notices: list[Notice]) -> pd.DataFrame:
-    """The profile's `absent`."""
+    """Finds the ranks that lack a section in some pass. See Profile.absent."""
     blocks = [block for each in executions for block in each.blocks]
     by_rank = grouped(blocks, lambda block: max(block.rank, 0))
-    expected = {max(own[0].rank, 0): {s.id for s in _marked_sections(own)} for own in by_rank}
+    expected = {max(group[0].rank, 0): {s.id for s in _marked_sections(group)} for group in by_rank}
     measured = [{section.id for section in _sections(each.blocks)} for each in executions]
     uneven: list[tuple[int, int, int]] = []
     lost: list[tuple[int, int, int]] = []
@@ -362,30 +362,33 @@ def find_absent(executions: list[Execution], notices: list[Notice]) -> pd.DataFr
                 target += [(number, section, rank) for section in lacking]
     if uneven:
         _, ids, ranks = (sorted(set(column)) for column in zip(*uneven))
-        notices.append(notice("missing-section", _ranks(ranks), sections=tuple(ids)))
+        notices.append(notice("missing-section", name_ranks(ranks), sections=tuple(ids)))
 
-    heard = {block.rank for block in blocks}
-    size = 0 if NONE in heard else _size_of_job(blocks)
-    silent = list(islice((rank for rank in range(size) if rank not in heard), _SILENT_RANKS_LISTED))
-    if silent:
-        notices.append(notice("missing-ranks", len(heard), size, _ranks(silent[:3])))
-    lost += [(n, key, rank) for n, own in enumerate(measured) for key in own for rank in silent]
+    logged = {block.rank for block in blocks}
+    size = 0 if NONE in logged else _size_of_job(blocks)
+    without_log = (rank for rank in range(size) if rank not in logged)
+    missing_ranks = list(islice(without_log, _MISSING_RANKS_LISTED))
+    if missing_ranks:
+        notices.append(notice("missing-ranks", len(logged), size, name_ranks(missing_ranks[:3])))
+    for number, measured_ids in enumerate(measured):
+        lost += [(number, section, rank) for section in measured_ids for rank in missing_ranks]
     return pd.DataFrame(sorted(uneven + lost), columns=["pass", "section", "rank"]).astype("int32")
 
 
 def note_lost_logs(executions: list[Execution], passes: list[Pass], notices: list[Notice]) -> None:
-    """Names the ranks that have a complete log in some passes only. Cut logs are named already."""
-    heard = set().union(*(each.ranks for each in passes)) - {NONE}
+    """Adds notices for ranks whose log is missing, or only a snapshot, in some passes."""
+    logged_ranks = set().union(*(each.ranks for each in passes)) - {NONE}
     for execution, each in zip(executions, passes):
         if each.ended_early or NONE in each.ranks:
             continue
-        if missing := sorted(heard.difference(each.ranks)):
-            place = os.path.commonpath([os.path.abspath(b.path) for b in execution.blocks])
-            notices.append(notice("lost-log", _ranks(missing), each.label, os.path.relpath(place)))
+        if missing := sorted(logged_ranks.difference(each.ranks)):
+            files = [os.path.abspath(block.path) for block in execution.blocks]
+            folder = os.path.relpath(os.path.commonpath(files))
+            notices.append(notice("lost-log", name_ranks(missing), each.label, folder))
         if snapshots := [block for block in execution.blocks if "snapshot" in block.keys]:
-            ranks = _ranks(sorted({block.rank for block in snapshots}))
-            files = some_of(block.path for block in snapshots)
-            notices.append(notice("lost-log snapshot", ranks, each.label, files))
+            ranks = name_ranks(sorted({block.rank for block in snapshots}))
+            names = some_of(block.path for block in snapshots)
+            notices.append(notice("lost-log snapshot", ranks, each.label, names))
 
 
 def note_shared_ranks(executions: list[Execution], notices: list[Notice]) -> None:
@@ -396,8 +399,4 @@ def note_shared_ranks(executions: list[Execution], notices: list[Notice]) -> Non
             if len(blocks) > 1 and len(processes_of(blocks)) > 1:
                 shared.add(blocks[0].rank)
     if shared:
-        notices.append(notice("shared-rank", _ranks(sorted(shared))))
-
-
-def _ranks(ranks: list[int]) -> str:
-    return f"rank{'s' if len(ranks) > 1 else ''} {some_of(ranks)}"
+        notices.append(notice("shared-rank", name_ranks(sorted(shared))))

@@ -32,7 +32,7 @@ class Section(NamedTuple):
 
 @dataclass(eq=False)
 class Block:
-    """One phase of one process."""
+    """One process's part of a log, from perf_initialize to perf_finalize (a phase)."""
 
     path: Path
     rank: int = NONE
@@ -44,7 +44,7 @@ class Block:
     position: int = 0  # where it begins in its file
     lost_rows: bool = False
     bare: bool = False  # it has only count lines
-    number: int = NONE  # its place in `RawInput.blocks`
+    number: int = NONE  # its index in `RawInput.blocks`
 
     # A summary of its lines. It is enough to group blocks into passes once the lines are gone.
     counted: frozenset[str] = frozenset()  # events, as the input spells them
@@ -54,8 +54,8 @@ class Block:
     checksum: float = 0  # the same for copies of a block
 
     @property
-    def place(self) -> Hashable:
-        """What finds the block again when its file is read a second time."""
+    def location(self) -> Hashable:
+        """A key that identifies the block when its file is read a second time."""
         return str(self.path), self.position, self.keys.get("block"), self.bare
 
     @property
@@ -67,7 +67,7 @@ class Block:
         return f"pass {number}" if repeat == "1" else f"pass {number}, repeat {repeat}"
 
     def value(self, key: str, default: float = math.nan) -> float:
-        """A key's number."""
+        """The value of one of `keys`, as a number."""
         try:
             return float(self.keys[key])
         except (KeyError, ValueError):
@@ -120,11 +120,12 @@ class RawInput:
             self.faults[key] += paths
 
     def fault_notices(self) -> list[Notice]:
-        """A file in which only one rank's log is faulty is named with that rank and its pass."""
+        """A notice for each kind of fault. If a file has one faulty rank, it names that rank."""
         labels = {}
-        for own in grouped((each for each in self.blocks if each.lost_rows), lambda b: b.path):
-            if len(own) == 1 and own[0].rank != NONE and own[0].pass_label:
-                labels[own[0].path] = f"{own[0].path} (rank {own[0].rank} in {own[0].pass_label})"
+        faulty = (block for block in self.blocks if block.lost_rows)
+        for block, *others in grouped(faulty, lambda block: block.path):
+            if not others and block.rank != NONE and block.pass_label:
+                labels[block.path] = f"{block.path} (rank {block.rank} in {block.pass_label})"
         return [
             notice(key, some_of(labels.get(path, path) for path in paths))
             for key, paths in sorted(self.faults.items())
@@ -133,15 +134,14 @@ class RawInput:
     def add_foreign_block(
         self, path: Path, content: Hashable, label: str, rank: int, keys: Mapping[str, str]
     ) -> Block:
-        """For another tool's file. Its content names its run, so that a copy counts once."""
+        """For another tool's file. The run id is a hash of `content`, so a copy counts once."""
         run = f"{hash(content) % 2**64:016x}"
         identity = {"run": run, "pass": label, "process": f"{run}.{label}.{rank}"}
         return self.add_block(Block(path, rank, {**identity, **keys}, label=label or path.name))
 
     def add_rows(self, rows: list[Row]) -> None:
-        ids = {
-            name: n for (name, _), n in section_ids((row.name, "section") for row in rows).items()
-        }
+        numbered = section_ids((row.name, "section") for row in rows)
+        ids = {name: number for (name, _), number in numbered.items()}
         for row in rows:
             names = () if row.inside is None else (*row.inside, row.name)
             line = {

@@ -22,13 +22,13 @@ from perf_helper.model.profile import OWN_TOOL, Profile
 from perf_helper.readers import batches, build, executors, nesting, other_tools, passes, sources
 from perf_helper.readers.auto import step as auto
 from perf_helper.readers.batches import Batch, Part
-from perf_helper.readers.identity import choose_cpu
+from perf_helper.readers.cpu_choice import choose_cpu
 from perf_helper.readers.log.reader import LogReader, is_log
 from perf_helper.readers.passes import Execution
 from perf_helper.readers.raw_input import RawInput
 from perf_helper.readers.released import format1
 
-# What is done to the rows once they are read. Each step gives a new profile.
+# What is done to the rows once they are read. Each step returns a new profile.
 STEPS = (
     auto.separate_concurrent_regions,
     format1.lift_outlasting,
@@ -82,10 +82,10 @@ def _read_batches(
     cpu_name: str | None,
     paths: Sequence[Path],
 ) -> Profile | None:
-    """None for an input that can only be read in one piece."""
+    """Reads and reduces batch by batch. Returns None if the input must be read in one piece."""
     files = list(weights)
     numbers = batches.split(([file] for file in files), weights)
-    tasks = [Batch([files[number] for number in own]) for own in numbers]
+    tasks = [Batch([files[number] for number in indexes]) for indexes in numbers]
     collector = batches.Collector()
     with ExitStack() as stack:
         parts = stack.enter_context(executors.mapped(read, tasks, jobs))
@@ -102,7 +102,8 @@ def _read_batches(
         return None
 
     cpu, executions = _choose_job(raw, cpu_name, paths)
-    tasks = batches.batches_for(collector.lacking(executions, cpu), executions, cpu, weights)
+    units = collector.units_to_reread(executions, cpu)
+    tasks = batches.batches_for(units, executions, cpu, weights)
     with executors.mapped(read, tasks, jobs) as parts:
         for part in parts:
             collector.add(part)
@@ -141,12 +142,12 @@ def _read_ranks(
 ) -> Iterator[Profile]:
     """See `Profile.batches`."""
     for batch in batches.batches_for(batches.units_of(executions), executions, job.cpu, weights):
-        own = _read_batch(batch, None).profile
-        if own and batch.passes:
+        part = _read_batch(batch, None).profile
+        if part and batch.passes:
             numbers = np.array(list(batch.passes), np.int32)
-            tree = CallTree([*job.tree.paths, *own.tree.paths])
-            rows = own.rows[own.rows["section"].isin(job.kinds)].reset_index(drop=True)
-            rows["path"] = tree.numbers(own.tree.paths)[rows["path"]]
+            tree = CallTree([*job.tree.paths, *part.tree.paths])
+            rows = part.rows[part.rows["section"].isin(job.kinds)].reset_index(drop=True)
+            rows["path"] = tree.numbers(part.tree.paths)[rows["path"]]
             rows["pass"] = numbers[rows["pass"]]
             yield replace(job, tree=tree, rows=rows, reduced=None, read_again=None)
 

@@ -38,7 +38,7 @@ def make_rows(
     lines: pd.DataFrame, raw: RawInput, executions: list[Execution], host_events: Collection[str]
 ) -> tuple[CallTree, pd.DataFrame, pd.DataFrame]:
     """The profile's tree, rows and threads."""
-    places = _place_blocks(lines, raw.blocks, executions)
+    offsets = _block_offsets(lines, raw.blocks, executions)
     paths = [tuple(map(int, text.split("/"))) for text in lines["path"].cat.categories]
     # Every section may turn out to need a path at the top level.
     top_level = [(section,) for section in lines["section"].unique().tolist() if section != NONE]
@@ -46,25 +46,25 @@ def make_rows(
 
     blocks = lines["block"].to_numpy()
     given: dict[str, Any] = dict(lines.drop(columns=["block", "name"]))
-    given.update(_on_lines(places, lines))
+    given.update(_keys_of_lines(offsets, lines))
     given["path"] = np.append(tree.numbers(paths), NONE)[lines["path"].cat.codes]
     given["host"] = pd.Categorical([block.keys.get("host", "") for block in raw.blocks])[blocks]
     given["pair_ns"] = np.array([block.value("pair_ns") for block in raw.blocks])[blocks]
     for key in given.keys() & {"first", "last"}:
-        given[key] = given[key] + places["delay"].to_numpy()[blocks]
+        given[key] = given[key] + offsets["delay"].to_numpy()[blocks]
     rows = _merge_lines(make_frame(ROW_FIELDS, given, len(lines)), tree, host_events)
 
     used = CallTree(tree.paths[number] for number in rows["path"].unique())
     rows["path"] = used.numbers(tree.paths)[rows["path"]]
     rows["self_seconds"] = rows["self_seconds"].where(rows["self"] == "part")
-    return used, rows, _threads(raw.threads, places)
+    return used, rows, _threads(raw.threads, offsets)
 
 
-def _threads(frames: list[pd.DataFrame], places: pd.DataFrame) -> pd.DataFrame:
+def _threads(frames: list[pd.DataFrame], offsets: pd.DataFrame) -> pd.DataFrame:
     if not any(map(len, frames)):
         return make_frame(THREAD_FIELDS, {}, 0)
     lines = concat(frames)
-    given = {**dict(lines.drop(columns="block")), **_on_lines(places, lines)}
+    given = {**dict(lines.drop(columns="block")), **_keys_of_lines(offsets, lines)}
     threads = make_frame(THREAD_FIELDS, given, len(lines))
     rules = {name: field.rule for name, field in THREAD_FIELDS.items()}
     return add_up(threads[threads["pass"] != NONE], ["pass", "rank", "thread"], rules)
@@ -73,7 +73,7 @@ def _threads(frames: list[pd.DataFrame], places: pd.DataFrame) -> pd.DataFrame:
 # Blocks: which pass, rank and threads they are.
 
 
-def _place_blocks(
+def _block_offsets(
     lines: pd.DataFrame, blocks: list[Block], executions: list[Execution]
 ) -> pd.DataFrame:
     """Each block's pass and rank, and what to add to its thread numbers and to its times."""
@@ -82,22 +82,22 @@ def _place_blocks(
     extents = None
     for number, execution in enumerate(executions):
         passes[[block.number for block in execution.blocks]] = number
-        for own in grouped(execution.blocks, lambda block: max(block.rank, 0)):
-            if len(own) > 1:
+        for of_rank in grouped(execution.blocks, lambda block: max(block.rank, 0)):
+            if len(of_rank) > 1:
                 extents = extents or _extents(lines, blocks)
-                _number_threads(processes_of(own), extents, first_threads)
-                began = np.array([block.value("began") for block in own])
-                delays[[block.number for block in own]] = began - np.fmin.reduce(began)
+                _number_threads(processes_of(of_rank), extents, first_threads)
+                began = np.array([block.value("began") for block in of_rank])
+                delays[[block.number for block in of_rank]] = began - np.fmin.reduce(began)
     ranks = [max(block.rank, 0) for block in blocks]
     return pd.DataFrame(
         {"pass": passes, "rank": ranks, "thread": first_threads, "delay": np.nan_to_num(delays)}
     )
 
 
-def _on_lines(places: pd.DataFrame, lines: pd.DataFrame) -> dict[str, Ints]:
+def _keys_of_lines(offsets: pd.DataFrame, lines: pd.DataFrame) -> dict[str, Ints]:
     """The pass, rank and thread of each line."""
     blocks = lines["block"].to_numpy()
-    columns = {key: places[key].to_numpy()[blocks] for key in ("pass", "rank", "thread")}
+    columns = {key: offsets[key].to_numpy()[blocks] for key in ("pass", "rank", "thread")}
     return {**columns, "thread": columns["thread"] + lines["thread"].to_numpy()}
 
 
@@ -117,7 +117,7 @@ def _extents(lines: pd.DataFrame, blocks: list[Block]) -> dict[Block, _Extent]:
 def _number_threads(
     processes: list[list[Block]], extents: dict[Block, _Extent], first_threads: Ints
 ) -> None:
-    """Processes that take turns share thread numbers. Those that work at once get further ones."""
+    """A rank's processes reuse thread numbers if they ran one after another, and else get more."""
     working = [[block for block in phases if block in extents] for phases in processes]
     lanes: list[list[Block]] = []  # each has the blocks that share thread numbers
     for on_host in grouped(filter(None, working), lambda phases: phases[0].keys.get("host")):
@@ -141,8 +141,8 @@ def _number_threads(
 
 def _merge_lines(lines: pd.DataFrame, tree: CallTree, host_events: Collection[str]) -> pd.DataFrame:
     has_path = lines["path"] != NONE
-    own_sections = np.append(tree.section, NONE)[lines["path"]]
-    are_alike = has_path.all() and (own_sections == lines["section"]).all()
+    path_sections = np.append(tree.section, NONE)[lines["path"]]
+    are_alike = has_path.all() and (path_sections == lines["section"]).all()
     if are_alike and not lines.duplicated(SECTION_KEYS).any():  # the usual case: a line is a row
         return lines.sort_values(ROW_KEYS, ignore_index=True)
 
@@ -155,13 +155,13 @@ def _merge_lines(lines: pd.DataFrame, tree: CallTree, host_events: Collection[st
     def sums(column: str) -> Floats:
         return np.bincount(owners + 1, paths[column].fillna(0), len(sections) + 1)[1:]
 
-    # A section that has lost path lines, or never had any, stands at the top level.
+    # A section that has lost path lines, or never had any, is put at the top level.
     sizes = np.bincount(owners + 1, minlength=len(sections) + 1)[1:]
     is_placed = (sizes > 0) & ~(sums("calls") < sections["calls"].to_numpy())
     sections["remainder_seconds"] = (sections["seconds"] - sums("seconds")).fillna(0) * is_placed
     is_kept = np.append(is_placed, False)[owners]
-    facts = sections[shared].iloc[owners[is_kept]].reset_index(drop=True)
-    placed = pd.concat([paths[is_kept].reset_index(drop=True), facts], axis=1)
+    section_columns = sections[shared].iloc[owners[is_kept]].reset_index(drop=True)
+    placed = pd.concat([paths[is_kept].reset_index(drop=True), section_columns], axis=1)
 
     unplaced = sections[~is_placed]
     given: dict[str, Any] = {
@@ -184,13 +184,13 @@ def _add_sections(lines: pd.DataFrame, rules: dict[str, str]) -> pd.DataFrame:
         most, least_parent = by_row.transform("max"), by_row["parent"].transform("min")
         parents = lines["parents"].astype(object).mask(most["parent"] != least_parent, "many")
         lines["parents"] = pd.Categorical(parents)
-        # Where only some parts had sections inside, everything in the others is their own.
+        # If only some lines have nested sections, the others' exclusive values are their totals.
         is_leaf = (lines["self"] == "all") & most["has_self"]
         lines["self_seconds"] = lines["self_seconds"].mask(is_leaf, lines["seconds"])
         for name in lines.columns:
             whole = COUNT + name.removeprefix(SELF_COUNT)
             if name.startswith(SELF_COUNT) and whole in lines:
                 lines[name] = lines[name].mask(is_leaf, lines[whole])
-        # A part without a finished call must not decide the row's state; `all` is the weakest.
+        # A line without a finished call must not decide `self`. Any other state overrides `all`.
         lines.loc[most["is_finished"] & ~parts["is_finished"], "self"] = "all"
     return add_up(lines, SECTION_KEYS, rules)

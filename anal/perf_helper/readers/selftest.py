@@ -10,7 +10,7 @@ from pathlib import Path
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.cpus import Cpu
 from perf_helper.model.events import event_table
-from perf_helper.readers.identity import cpu_of_header, describe
+from perf_helper.readers.cpu_choice import cpu_of_header, describe
 
 FILE_NAME = "selftest.txt"
 _COMMENT = re.compile(r"# perf_helper[ \t]+(selftest|peak)\b(.*)")
@@ -74,7 +74,7 @@ def _peak(path: Path, keys: dict[str, str]) -> Peak:
     try:
         gflops, gbs = (float(keys[key]) if key in keys else None for key in ("gflops", "gbs"))
         if all(value is None or 0 <= value < math.inf for value in (gflops, gbs)):
-            # An emulator can be so slow that a peak rounds to 0, which is no use as a roof.
+            # An emulator can be so slow that a peak rounds to 0, which is useless as a limit.
             return Peak(int(keys["threads"]), gflops or None, gbs or None)
     except (KeyError, ValueError):
         pass

@@ -78,7 +78,7 @@ def _walk(folder: Path, notices: list[Notice]) -> Iterator[tuple[str, Path]]:
             continue
         real_name = os.path.realpath(path) if entry.is_symlink() else f"{real_folder}/{name}"
         if entry.is_file():
-            if name != OUTPUT or not _is_mere_output(path):
+            if name != OUTPUT or not _is_output_without_log(path):
                 yield real_name, path
         elif entry.is_dir() and not Path(real_folder).is_relative_to(real_name):
             files = list(_walk(path, notices))
@@ -87,7 +87,7 @@ def _walk(folder: Path, notices: list[Notice]) -> Iterator[tuple[str, Path]]:
             yield from files
 
 
-def _is_mere_output(path: Path) -> bool:
+def _is_output_without_log(path: Path) -> bool:
     """Whether this is a program's output in a run folder, with no log in it.
 
     A process that cannot write its log prints it, and `run` then leaves the pass unfinished.
@@ -130,14 +130,14 @@ def read_chunks(
             elif cut := _last_boundary(block):
                 yield b"".join([rest, memoryview(block)[:cut]])
                 rest = block[cut:]
-            else:  # So long a line is the program's own output, which may be binary and endless.
+            else:  # A line this long is the program's own output. Keep only its end.
                 rest = (rest + block)[-CHUNK_BYTES:]
         cut = 1 + max(rest.rfind(b"\n"), rest.rfind(b"\r", max(rest.rfind(b"\n"), 0)))
         yield from (chunk for chunk in (rest[:cut], rest[cut:]) if chunk and not chunk.isspace())
 
 
 def _last_boundary(data: bytes) -> int:
-    """After the last whole line, or better before the last record, which is then read whole."""
+    """Where to end a chunk: before the last record if one is near, or else after the last line."""
     record = data.rfind(b"\n# perf_helper ", -_RECORD_BYTES) if len(data) > _RECORD_BYTES else -1
     return (record if record >= 0 else max(data.rfind(b"\n"), data.rfind(b"\r"))) + 1
 

@@ -86,7 +86,7 @@ def finish(profile: Profile, inputs: Iterable[Path], programs: Collection[Path])
 
 
 def _unseen_time(profile: Profile) -> Iterator[Notice]:
-    """Work that passed --auto by must not be taken for serial code."""
+    """Notices about work that --auto did not see, which would otherwise look like serial code."""
     processes = profile.processes
     others = processes["other_threads_cpu_seconds"]
     others = others[others > _OTHER_THREADS_SHARE * processes["wall_seconds"]]
@@ -100,7 +100,7 @@ def _unseen_time(profile: Profile) -> Iterator[Notice]:
 
 
 def _of_kind(profile: Profile, kind: str) -> set[int]:
-    return {section for section, own in profile.kinds.items() if own == kind}
+    return {section for section, its_kind in profile.kinds.items() if its_kind == kind}
 
 
 def _is_measuring_notable(profile: Profile) -> bool:
@@ -131,12 +131,12 @@ def _serial_rows(profile: Profile) -> pd.DataFrame:
     ranks = ranks.join(threads.groupby(_RANK).max()).dropna(subset="covered").reset_index()
     # The time of rows that were lost would look serial.
     damaged = {
-        (n, max(rank, 0)) for n, own in enumerate(profile.passes) for rank in own.damaged_ranks
+        (n, max(rank, 0)) for n, one in enumerate(profile.passes) for rank in one.damaged_ranks
     }
     is_known = np.array([each not in damaged for each in zip(ranks["pass"], ranks["rank"])], bool)
     ranks = ranks[is_known & ~_do_times_overlap(profile, rows.loc[is_outermost, "section"])]
-    places: pd.DataFrame = ranks[[*_RANK, "host"]]
-    return places.assign(
+    rank_keys: pd.DataFrame = ranks[[*_RANK, "host"]]
+    return rank_keys.assign(
         seconds=(ranks["wall_seconds"] - ranks["covered"]).clip(lower=0),
         team_seconds=ranks["pair_ns"] * ranks["pairs"] / 1e9,
     )

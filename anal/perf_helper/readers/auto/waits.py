@@ -15,7 +15,7 @@ from perf_helper.model.profile import Profile
 WAIT_COLUMNS = ("wait_seconds", "mpi_seconds", "mpi_calls", "rank_mpi_seconds", "rank_mpi_calls")
 
 _TEAM = ["pass", "rank", "path"]
-# Spinning is noticed from this share of a region's time, in regions of this share of the longest.
+# Spinning gets a notice above this share of a region's time. Shorter regions than this are ignored.
 _NOTABLE = 0.05
 
 
@@ -28,7 +28,7 @@ def add_waits(profile: Profile) -> Profile:
     )
     profile = replace(profile, rows=rows)
     is_region, is_mpi = ((rows["kind"] == kind).to_numpy() for kind in ("region", "mpi"))
-    # A wait inside an unfinished call is no part of its section's seconds.
+    # A wait inside an unfinished call is not included in its section's seconds.
     is_finished = ~(rows["open"] | (rows["missed"] > 0)).to_numpy() | is_mpi
 
     def where_measured(values: Floats, kind: str) -> Floats:
@@ -63,13 +63,13 @@ def _with_ancestors(profile: Profile, columns: dict[str, Floats], chosen: Mask) 
     return frame.assign(path=paths)
 
 
-def _inclusive(profile: Profile, own: Floats) -> Floats:
+def _inclusive(profile: Profile, exclusive: Floats) -> Floats:
     """For each row, the sum of its value and those of its descendants on its thread."""
-    if not own.any() or (profile.tree.parent == NONE).all():
-        return own
-    parts = _with_ancestors(profile, {"value": own}, own != 0)
+    if not exclusive.any() or (profile.tree.parent == NONE).all():
+        return exclusive
+    parts = _with_ancestors(profile, {"value": exclusive}, exclusive != 0)
     row = find_rows(profile.rows, parts, ROW_KEYS)
-    return np.bincount(row[row != NONE], parts["value"][row != NONE], len(own))
+    return np.bincount(row[row != NONE], parts["value"][row != NONE], len(exclusive))
 
 
 def _at_barriers(profile: Profile) -> Floats:
@@ -109,12 +109,12 @@ def _in_mpi(profile: Profile, is_mpi: Mask) -> dict[str, Floats]:
     if not is_mpi.any():
         return dict.fromkeys(WAIT_COLUMNS[1:], np.zeros(len(rows)))
     seconds = rows["seconds"].fillna(0).to_numpy()
-    own = {
+    columns = {
         "seconds": seconds,
         "alone": seconds - rows["overlap_seconds"].to_numpy(),
         "calls": rows["calls"].to_numpy(),
     }
-    threads = _with_ancestors(profile, own, is_mpi).groupby(ROW_KEYS, as_index=False).sum()
+    threads = _with_ancestors(profile, columns, is_mpi).groupby(ROW_KEYS, as_index=False).sum()
     ranks = threads.groupby(_TEAM).agg({"seconds": "max", "alone": "sum", "calls": "sum"})
     ranks = ranks.reset_index()
 

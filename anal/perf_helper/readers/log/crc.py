@@ -87,5 +87,5 @@ class Verifier:
 
 
 def is_cut_line(prefix: bytes) -> bool:
-    """Whether this text, found before one of our lines, is the beginning of another of ours."""
+    """Whether this text, found in front of a log line, is the start of an interrupted one."""
     return any(mark in prefix or mark.startswith(prefix) for mark in (COMMENT, COUNT))

@@ -33,11 +33,11 @@ _ID_KEYS = {name for name, field in _FIELDS.items() if field.type is int} - {"pa
 _NUMBER_KEYS = {name for name, field in _FIELDS.items() if field.type in (float, bool)}
 _LIST_KEYS = {"counts": COUNT, "self_counts": SELF_COUNT}
 _KEYS = sorted({*_FIELDS, *_LIST_KEYS, "name", "block"} - PROCESS_FIELDS.keys() | {"rank"})
-_STAMPS = re.compile(rb" (?:block|check|rank)=\w*")
+_PER_BLOCK_KEYS = re.compile(rb" (?:block|check|rank)=\w*")
 
 
 class Header(NamedTuple):
-    """A `# perf_helper` line that describes no row and no thread."""
+    """A `# perf_helper` line other than a row or a thread, such as `begin`, `event` or `end`."""
 
     position: int
     stream: int
@@ -49,7 +49,7 @@ class Header(NamedTuple):
 class Parsed(NamedTuple):
     """Every frame has the columns position (in bytes), rank and stream.
 
-    A stream is a number for a rank and a `block` key together. The lines of a block share one.
+    `stream` is a hash of the rank and the `block` key, so all lines of one block have the same.
     """
 
     headers: list[Header]
@@ -58,11 +58,11 @@ class Parsed(NamedTuple):
     # Count lines that no CRC ties to a record. They also have section, thread, event and value.
     counts: pd.DataFrame
     unreadable: list[int]  # the positions of damaged count lines
-    cuts: list[int]  # the positions of lines that begin in the middle of another
+    interrupted: list[int]  # the positions of lines that begin in the middle of another
 
 
 class _Spans(NamedTuple):
-    """Where one key's values stand: on which `# perf_helper` lines, and at which bytes."""
+    """Where one key's values are: on which `# perf_helper` lines, and at which bytes."""
 
     lines: Ints
     starts: Ints
@@ -81,22 +81,22 @@ def parse(chunk: bytes, offset: int, is_verified: bool) -> Parsed:
     """`offset` is added to positions. A verified chunk has only records that passed their CRC."""
     words = Words(chunk)
     offset -= PADDING
-    # A line is known by its second word, since a launcher's prefix may be joined to the first.
+    # Search for each line's second word, since a launcher's prefix may be joined to the first.
     comments, counts = words.find(b"perf_helper"), words.find(b"counts")
     comments = comments[words.end_with(comments - 1, b"#")]
     counts = counts[words.end_with(counts - 1, b"Measured") & words.equal(counts + 1, b"for")]
     if is_verified:
         owners = np.searchsorted(comments, counts) - 1
-        own = Counts(owners, _words_as_texts(words, counts + 2), words.numbers(counts + 3))
-        return Parsed(*_parse_comments(words, comments, offset, own), pd.DataFrame(), [], [])
-    comments, counts, cuts = _without_cut_lines(words, comments, counts)
-    loose, unreadable = _parse_counts(words, counts, offset)
+        in_records = Counts(owners, _words_as_texts(words, counts + 2), words.numbers(counts + 3))
+        return Parsed(*_parse_comments(words, comments, offset, in_records), pd.DataFrame(), [], [])
+    comments, counts, interrupted = _drop_interrupted(words, comments, counts)
+    count_lines, unreadable = _parse_counts(words, counts, offset)
     frames = _parse_comments(words, comments, offset, None)
-    return Parsed(*frames, loose, unreadable, (cuts + offset).tolist())
+    return Parsed(*frames, count_lines, unreadable, (interrupted + offset).tolist())
 
 
-def _without_cut_lines(words: Words, comments: Ints, counts: Ints) -> tuple[Ints, Ints, Ints]:
-    """Drops the lines that another of ours interrupts. Also gives where such lines begin."""
+def _drop_interrupted(words: Words, comments: Ints, counts: Ints) -> tuple[Ints, Ints, Ints]:
+    """Drops log lines that another log line interrupts. Also returns where that one begins."""
     marks = np.append(counts, comments)
     starts = np.append(words.ends[counts - 1] - len(b"Measured"), words.ends[comments - 1] - 1)
     order = np.argsort(marks, kind="stable")
@@ -136,17 +136,17 @@ def _parse_counts(words: Words, at: Ints, offset: int) -> tuple[pd.DataFrame, li
 
 
 def _parse_comments(
-    words: Words, at: Ints, offset: int, own_counts: Counts | None
+    words: Words, at: Ints, offset: int, verified_counts: Counts | None
 ) -> tuple[list[Header], pd.DataFrame, pd.DataFrame]:
-    """# perf_helper KEY=VALUE ... Gives the headers, the lines of rows, and those of threads."""
+    """# perf_helper KEY=VALUE ... Returns the headers, the row lines and the thread lines."""
     size, line_ends = len(at), words.line_ends(at)
     spans = _find_values(words, at, line_ends)
     block_keys = np.zeros(size, np.uint64)
     if found := spans.pop("block", None):
         block_keys[found.lines] = words.first_bytes(found.starts, found.ends)
     lists = {_LIST_KEYS[key]: spans.pop(key) for key in _LIST_KEYS if key in spans}
-    places = ("rank", "section", "thread")
-    columns: dict[str, Any] = {key: np.full(size, NONE, np.int32) for key in places}
+    id_keys = ("rank", "section", "thread")
+    columns: dict[str, Any] = {key: np.full(size, NONE, np.int32) for key in id_keys}
     columns.update(_parse_values(words, spans, size))
     columns["position"] = words.starts[at] + offset
     columns["stream"] = _streams(columns["rank"], block_keys)
@@ -159,31 +159,32 @@ def _parse_comments(
     is_row &= (columns["thread"] != NONE) & ~starts_with("begin", "end", "event=", "note=")
     is_thread = starts_with("thread=") & (columns["thread"] != NONE) & ~is_row
     is_header = ~is_row & ~is_thread
-    stamps = (columns[key][is_header].tolist() for key in ("position", "stream", "rank"))
+    locations = (columns[key][is_header].tolist() for key in ("position", "stream", "rank"))
     texts = words.slices(words.starts[at[is_header] + 1], line_ends[is_header])
-    headers = list(map(_header, *stamps, texts))
+    headers = list(map(_header, *locations, texts))
 
     thread_keys = columns.keys() & {*THREAD_FIELDS, "position", "stream"}
     threads = pd.DataFrame({key: columns[key][is_thread] for key in sorted(thread_keys)})
     columns["is_typed"] = starts_with("section=", "path=")
     for prefix, found in lists.items():
         add_counts(columns, prefix, _parse_lists(words, found), size)
-    if own_counts:
-        add_counts(columns, COUNT, own_counts, size)
+    if verified_counts:
+        add_counts(columns, COUNT, verified_counts, size)
     row_keys = [key for key in columns if key in ROW_FIELDS or key not in THREAD_FIELDS]
     return headers, pd.DataFrame({key: columns[key][is_row] for key in row_keys}), threads
 
 
 def _find_values(words: Words, comments: Ints, line_ends: Ints) -> dict[str, _Spans]:
-    """For each known key that any of these lines has."""
+    """Locates the values of every known key on these lines."""
     sizes = np.searchsorted(words.starts, line_ends) - comments - 1
     lines = np.repeat(np.arange(len(comments)), sizes)
-    own = np.arange(len(lines)) + np.repeat(comments + 1 - (np.cumsum(sizes) - sizes), sizes)
+    all_words = np.arange(len(lines)) + np.repeat(comments + 1 - (np.cumsum(sizes) - sizes), sizes)
     spans = {}
-    for prefix, places in words.with_prefixes(own, [f"{key}=".encode() for key in _KEYS]).items():
-        found = own.take(places)
+    prefixes = [f"{key}=".encode() for key in _KEYS]
+    for prefix, indexes in words.with_prefixes(all_words, prefixes).items():
+        found = all_words.take(indexes)
         starts = words.starts.take(found) + len(prefix)
-        spans[prefix[:-1].decode()] = _Spans(lines.take(places), starts, words.ends.take(found))
+        spans[prefix[:-1].decode()] = _Spans(lines.take(indexes), starts, words.ends.take(found))
     return spans
 
 
@@ -236,7 +237,7 @@ def _streams(ranks: Ints, block_keys: Any) -> Ints:
 
 def _header(position: int, stream: int, rank: int, text: bytes) -> Header:
     is_unique = text.startswith(b"begin")
-    keys = _keys(text) if is_unique else _shared_keys(_STAMPS.sub(b"", text))
+    keys = _keys(text) if is_unique else _shared_keys(_PER_BLOCK_KEYS.sub(b"", text))
     return Header(position, stream, rank, next(iter(keys), ""), keys)
 
 
@@ -277,7 +278,7 @@ def _as_ids(values: Floats) -> Ints:
 def _reals(words: Words, starts: Ints, ends: Ints) -> Floats:
     """The library writes integers, or numbers with nine decimals. Other forms take longer."""
     point = ends - 10
-    has_decimals = words.holds(point, b".") & (point > starts)
+    has_decimals = words.has_text(point, b".") & (point > starts)
     if has_decimals.any():
         values = (words.integers(starts, point) * 1e9 + words.integers(point + 1, ends)) / 1e9
         values[~has_decimals] = np.nan

@@ -1,7 +1,8 @@
-"""Reads the library's logs into blocks and lines, and says what is wrong with them.
+"""Reads the library's logs into a RawInput, and notes which files are cut off or damaged.
 
-Records that pass their CRC are read apart from lines that have none. The latter come from older
-logs, from logs that a user has edited, and from bare count lines.
+A block is one process's part of a log, from `begin` to `end`. "Verified" records pass their CRC.
+"Unverified" lines have none, because the log is old or edited, or has only count lines ("bare").
+A log is "spliced" if a launcher such as mpirun joined pieces of different ranks' lines.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ FORMAT = 2
 _NO_END = 1 << 62
 _END_LINE = re.compile(rb"# perf_helper end [^\n]*\n\Z")
 _NO_BREAK_SPACE = re.compile(rb"Measured(?: counts[^\n]{0,200}?)?(?:\xc2?\xa0|\xe2\x80\xaf)")
-_LAST_COUNT_WORDS = re.compile(rb" thread \d+( rank \d+)?\s*$")
+_END_OF_COUNT_LINE = re.compile(rb" thread \d+( rank \d+)?\s*$")
 
 
 def is_log(chunk: bytes) -> bool:
@@ -41,7 +42,7 @@ def is_log(chunk: bytes) -> bool:
 
 @dataclass
 class _Extent:
-    """Where a block lies in its stream of lines."""
+    """Where a block starts and ends in its file. `stream` tells interleaved blocks apart."""
 
     block: Block
     stream: int
@@ -55,15 +56,15 @@ class LogReader:
     """Call `add` for each file, and then `finish`."""
 
     def __init__(self, raw: RawInput) -> None:
-        # Once glibc has freed a block this large, it keeps the heap between chunks. Otherwise it
-        # returns the heap after each, and a quarter of the time goes to page faults.
+        # Freeing a large array raises glibc's trim threshold. Otherwise malloc gives memory back
+        # to the kernel after every chunk, and page faults take a quarter of the reading time.
         np.empty(31 << 20, np.uint8)
         self._raw = raw
         self._small_files: list[tuple[Path, bytes]] = []
         self._small_bytes = 0
 
     def add(self, path: Path, first: bytes, rest: Iterator[bytes]) -> None:
-        """Takes a file's first chunk and its others. Small files wait to be parsed together."""
+        """Reads a file, given as chunks. Small files are queued and parsed together, for speed."""
         second = next(rest, b"")
         if not second and _END_LINE.search(first, max(len(first) - 200, 0)):
             self._small_files.append((path, first))
@@ -75,19 +76,19 @@ class LogReader:
             self._read_file(path, filter(None, chain([first, second], rest)))
 
     def finish(self) -> None:
-        """Reads the small files that are waiting."""
+        """Reads the small files that are still queued."""
         files, self._small_files, self._small_bytes = self._small_files, [], 0
-        self._read_small(files)
+        self._read_together(files)
 
-    def _read_small(self, files: Sequence[tuple[Path, bytes]]) -> None:
-        """Halves the list until each part is either flawless or a single file."""
+    def _read_together(self, files: Sequence[tuple[Path, bytes]]) -> None:
+        """Parses the files in one go. If any is damaged, bisects the list to read it alone."""
         if len(files) == 1:
             self._read_file(files[0][0], [files[0][1]])
-        elif files and not self._read_if_flawless(files):
-            self._read_small(files[: len(files) // 2])
-            self._read_small(files[len(files) // 2 :])
+        elif files and not self._read_if_intact(files):
+            self._read_together(files[: len(files) // 2])
+            self._read_together(files[len(files) // 2 :])
 
-    def _read_if_flawless(self, files: Sequence[tuple[Path, bytes]]) -> bool:
+    def _read_if_intact(self, files: Sequence[tuple[Path, bytes]]) -> bool:
         data = b"".join(text for _, text in files)
         if not crc.is_all_verified(data):
             return False
@@ -107,10 +108,10 @@ class LogReader:
         verifier = crc.Verifier()
         verified, unverified, faults = _parse_file(chunks, verifier)
         first = len(self._raw.blocks)
-        is_spliced = bool(verified) and self._add_verified(path, _joined(verified), verifier)
+        is_spliced = bool(verified) and self._add_verified(path, _merge_chunks(verified), verifier)
         if unverified and not is_spliced:
-            parsed = _joined(unverified)
-            # Beside damaged records, a line without a CRC is a fragment of one.
+            parsed = _merge_chunks(unverified)
+            # If records are damaged, lines without a CRC are just their fragments.
             is_damaged = any(block.lost_rows for block in self._raw.blocks[first:])
             if not is_damaged or any(header.type == "end" for header in parsed.headers):
                 is_spliced = self._add_unverified(path, parsed)
@@ -122,11 +123,11 @@ class LogReader:
             self._raw.faults[key].append(path)
 
     def _add_verified(self, path: Path, parsed: Parsed, verifier: crc.Verifier) -> bool:
-        """Gives whether records are lost other than by the file's ending early."""
+        """Returns whether records are damaged or missing, other than at the end of the file."""
         extents, is_damaged = _verified_extents(path, parsed, parsed.headers)
         is_damaged |= verifier.saw_damage
         unedited = [header for header in parsed.headers if crc.EDITED not in header.keys]
-        # Only in a file that is otherwise whole can an edit be told from a splice.
+        # A header with a wrong CRC counts as the user's edit only if nothing else is damaged.
         is_whole = not is_damaged and all(each.end != _NO_END for each in extents)
         if len(unedited) < len(parsed.headers) and not is_whole:
             extents, is_damaged = _verified_extents(path, parsed, unedited)[0], True
@@ -134,7 +135,7 @@ class LogReader:
         return is_damaged
 
     def _add_unverified(self, path: Path, parsed: Parsed) -> bool:
-        """Gives whether a launcher has spliced the lines."""
+        """Returns whether the file is spliced."""
         parsed, splices = guesses.drop_spliced_lines(parsed)
         extents = _find_extents(path, parsed.headers)
         for extent in extents:
@@ -145,16 +146,16 @@ class LogReader:
         lines = self._raw.lines.pop()
 
         counts = parsed.counts
-        # A count line has no `block` key, so it takes that of its rank's last row before it.
+        # A count line has no `block` key, so it belongs to the previous row of the same rank.
         rows = parsed.lines
         row = _last_before(rows["position"], rows["rank"], counts["position"], counts["rank"])
         streams = np.append(rows["stream"], 0)[row]
         counts = counts.assign(stream=np.where(row == NONE, counts["stream"], streams))
-        owners = _owners(extents, counts)
-        blocks = np.where(owners == NONE, NONE, owners + first)
-        if (owners == NONE).any() and not len(splices):
-            bare = counts[owners == NONE]
-            blocks[owners == NONE] = guesses.add_bare_blocks(path, bare, self._raw)
+        indexes = _extent_of(extents, counts)
+        blocks = np.where(indexes == NONE, NONE, indexes + first)
+        if (indexes == NONE).any() and not len(splices):
+            bare = counts[indexes == NONE]
+            blocks[indexes == NONE] = guesses.add_bare_blocks(path, bare, self._raw)
         self._raw.lines.append(_with_counts(lines, counts.assign(block=blocks)[blocks != NONE]))
         return bool(len(splices))
 
@@ -163,24 +164,23 @@ class LogReader:
         first = len(self._raw.blocks)
         formats = [_format_of(self._raw.add_block(each.block)) for each in extents]
         for frame, target in ((parsed.lines, self._raw.lines), (parsed.threads, self._raw.threads)):
-            owners = _owners(extents, frame)
-            is_kept = owners != NONE
-            if "is_typed" in frame:  # from format 2 on, a line's type is its first key
-                is_kept &= frame["is_typed"].to_numpy() | (np.array([*formats, 0])[owners] < 2)
+            indexes = _extent_of(extents, frame)
+            is_kept = indexes != NONE
+            if "is_typed" in frame:  # from format 2 on, a row starts with section= or path=
+                is_older = np.array([*formats, 0])[indexes] < 2
+                is_kept &= frame["is_typed"].to_numpy() | is_older
             frame = frame.drop(columns=["position", "stream", "rank", "is_typed"], errors="ignore")
-            frame["block"] = owners + first
+            frame["block"] = indexes + first
             target.append(frame if is_kept.all() else frame[is_kept])
-        described = {}
-        for header in parsed.headers:
-            if header.type in ("module", "region"):
-                described[id(header.keys)] = header.keys
-        self._raw.descriptions.update(tuple(keys.items()) for keys in described.values())
+        described = (each.keys for each in parsed.headers if each.type in ("module", "region"))
+        distinct = {id(keys): keys for keys in described}  # equal lines share one dict
+        self._raw.descriptions.update(tuple(keys.items()) for keys in distinct.values())
 
 
 def _parse_file(
     chunks: Iterable[bytes], verifier: crc.Verifier
 ) -> tuple[list[Parsed], list[Parsed], set[str]]:
-    """The verified records, the other lines, and the keys of the notices that the file needs."""
+    """The verified records, the unverified lines, and the file's faults as keys of notices.ini."""
     verified, unverified, faults = [], [], set()
     offset, has_comments = 0, False
     for chunk in chunks:
@@ -193,25 +193,25 @@ def _parse_file(
         elif not chunk.endswith((b"\n", b"\r")) and crc.COMMENT + b"end" not in rest:
             if crc.COMMENT in chunk or crc.COUNT in chunk:
                 faults.add("cut-off")
-            # Its last number may have lost digits. In a bare log that shows as an odd row.
-            if has_comments or not _LAST_COUNT_WORDS.search(chunk):
+            # Skip the unfinished line, unless it is a whole count line in a bare log.
+            if has_comments or not _END_OF_COUNT_LINE.search(chunk):
                 continue
         if b"perf_helper" in rest or b"Measured" in rest:
             unverified.append(parse(rest, offset, is_verified=False))
-            if unverified[-1].unreadable or unverified[-1].cuts:
+            if unverified[-1].unreadable or unverified[-1].interrupted:
                 faults.add("damaged")
         offset += max(len(records), len(rest)) + 1
     return verified, unverified, faults
 
 
-def _joined(parts: list[Parsed]) -> Parsed:
+def _merge_chunks(parts: list[Parsed]) -> Parsed:
     return Parsed(
         headers=[header for part in parts for header in part.headers],
         lines=concat([part.lines for part in parts]),
         threads=concat([part.threads for part in parts]),
         counts=concat([part.counts for part in parts]),
         unreadable=[position for part in parts for position in part.unreadable],
-        cuts=[position for part in parts for position in part.cuts],
+        interrupted=[position for part in parts for position in part.interrupted],
     )
 
 
@@ -244,27 +244,27 @@ def _find_extents(path: Path, headers: list[Header]) -> list[_Extent]:
 def _verified_extents(
     path: Path, parsed: Parsed, headers: list[Header]
 ) -> tuple[list[_Extent], bool]:
-    """Also gives whether any block lacks a record before its last."""
+    """The blocks, and whether any has lost its `begin` line or records before its `end` line."""
     is_new = ~parsed.lines["stream"].duplicated().to_numpy()
     ranks = dict(zip(*(parsed.lines[key][is_new].tolist() for key in ("stream", "rank"))))
     ranks.update((header.stream, header.rank) for header in headers)
     begun = {header.stream for header in headers if header.type == "begin"}
     # A block whose `begin` line is lost still has its rows.
-    stand_ins = [Header(0, each, ranks[each], "begin", {}) for each in ranks if each not in begun]
-    extents = _find_extents(path, stand_ins + headers)
-    for extent in extents[: len(stand_ins)]:
+    placeholders = [Header(0, key, ranks[key], "begin", {}) for key in ranks if key not in begun]
+    extents = _find_extents(path, placeholders + headers)
+    for extent in extents[: len(placeholders)]:
         extent.block.keys, extent.block.lost_rows = {}, True
 
-    owners = np.append(_owners(extents, parsed.lines), _owners(extents, parsed.threads))
-    sizes = np.bincount(owners + 1, minlength=len(extents) + 1)[1:]
-    is_damaged = bool(stand_ins)
+    indexes = np.append(_extent_of(extents, parsed.lines), _extent_of(extents, parsed.threads))
+    sizes = np.bincount(indexes + 1, minlength=len(extents) + 1)[1:]
+    is_damaged = bool(placeholders)
     for extent, size in zip(extents, sizes.tolist()):
         if extent.end != _NO_END and extent.stated_records != extent.found_records + size:
             extent.block.lost_rows = is_damaged = True
     return extents, is_damaged
 
 
-def _owners(extents: list[_Extent], lines: pd.DataFrame) -> Ints:
+def _extent_of(extents: list[_Extent], lines: pd.DataFrame) -> Ints:
     """For each line, the index of the extent that holds it, or NONE."""
     if not extents or lines.empty:
         return np.full(len(lines), NONE)
@@ -274,35 +274,35 @@ def _owners(extents: list[_Extent], lines: pd.DataFrame) -> Ints:
     return np.where(lines["position"].to_numpy() < ends[found], found, NONE)
 
 
-def _last_before(marks: ArrayLike, mark_keys: ArrayLike, lines: ArrayLike, keys: ArrayLike) -> Ints:
-    """For each line, the index of the last mark before it that has the same key, or NONE.
+def _last_before(starts: ArrayLike, labels: ArrayLike, lines: ArrayLike, keys: ArrayLike) -> Ints:
+    """For each line, the index of the nearest earlier start with its key as label, or NONE.
 
-    Marks and lines are given by their positions. The marks are in order.
+    `starts` and `lines` are byte positions, and `starts` is sorted.
     """
-    size, positions = np.size(marks), np.append(marks, lines)
-    groups = pd.factorize(np.append(mark_keys, keys))[0]
-    places = groups * (positions.max(initial=0) + 1) + positions
-    order = np.argsort(places[:size], kind="stable")
-    found = np.append(order, NONE)[np.searchsorted(places[order], places[size:], "right") - 1]
+    size, positions = np.size(starts), np.append(starts, lines)
+    groups = pd.factorize(np.append(labels, keys))[0]
+    sort_keys = groups * (positions.max(initial=0) + 1) + positions
+    order = np.argsort(sort_keys[:size], kind="stable")
+    found = np.append(order, NONE)[np.searchsorted(sort_keys[order], sort_keys[size:], "right") - 1]
     return np.where(groups[found] == groups[size:], found, NONE)
 
 
 def _with_counts(lines: pd.DataFrame, counts: pd.DataFrame) -> pd.DataFrame:
-    """Puts each count on its section line. A line is added for counts that have none."""
+    """Adds the counts as columns of their section's line, which is created if it is missing."""
     keys = ["block", "section", "thread"]
-    # Of two section lines for one thread in a block, the last holds.
+    # If a block repeats a section line for a thread, the last one is used.
     lines = lines[(lines["section"] == NONE) | ~lines.duplicated(keys, keep="last")]
     wanted = counts[keys].drop_duplicates()
     lines = concat([lines, wanted[find_rows(lines, wanted, keys) == NONE]])
     events = pd.Categorical(counts["event"])
     columns = dict(lines)
-    own = Counts(find_rows(lines, counts, keys), events, counts["value"].to_numpy())
-    add_counts(columns, COUNT, own, len(lines))
+    on_lines = Counts(find_rows(lines, counts, keys), events, counts["value"].to_numpy())
+    add_counts(columns, COUNT, on_lines, len(lines))
     return pd.DataFrame(columns)
 
 
 def _format_of(block: Block) -> int:
-    """0 for a block whose `begin` line is lost."""
+    """The block's log format, or 0 if its `begin` line is lost. Raises if we cannot read it."""
     if not block.keys:
         return 0
     number = whole_number(block.keys.get("format", ""))

@@ -64,12 +64,12 @@ class Words:
         windows: Ints = np.ndarray(places, f"V{8 * count}", self.data, strides=(1,))
         return np.ascontiguousarray(windows[positions].view("<u8").reshape(-1, count).T)
 
-    def holds(self, positions: Ints, text: bytes) -> Mask:
-        """Whether `text` stands at each position."""
+    def has_text(self, positions: Ints, text: bytes) -> Mask:
+        """Whether the bytes at each position are `text`."""
         mask, head = _octet(text)
         result: Mask = self._octets[positions] & mask == head
         if len(text) > 8:
-            result[result] = self.holds(positions[result] + 8, text[8:])
+            result[result] = self.has_text(positions[result] + 8, text[8:])
         return result
 
     def positions_of(self, byte: bytes) -> Ints:
@@ -103,7 +103,7 @@ class Words:
         return [data[start:end] for start, end in zip(starts.tolist(), ends.tolist())]
 
     def texts(self, starts: Ints, ends: Ints) -> tuple[Ints, list[bytes]]:
-        """A code for each range, and the distinct texts. For columns that repeat a few."""
+        """A code for each range, and the distinct texts. Fast when few texts are distinct."""
         lengths = ends - starts
         if 0 < lengths.max(initial=0) <= 64:
             octets = self._windows(starts, int(lengths.max()))
@@ -125,11 +125,11 @@ class Words:
         mask, head = _octet(text)
         found = np.flatnonzero(self._heads & mask == head)
         starts = self.starts[found]
-        equal: Ints = found[(self.ends[found] - starts == len(text)) & self.holds(starts, text)]
+        equal: Ints = found[(self.ends[found] - starts == len(text)) & self.has_text(starts, text)]
         return equal
 
     def with_prefixes(self, words: Ints, prefixes: Iterable[bytes]) -> dict[bytes, Ints]:
-        """For each prefix of four bytes or more that any of `words` has, their places in it."""
+        """For each prefix (four bytes or more), the indexes of the `words` that start with it."""
         heads = self._heads.take(words)
         codes, beginnings = pd.factorize(heads.astype(np.uint32), size_hint=64)
         order = np.argsort(codes.astype(np.min_scalar_type(len(beginnings))), kind="stable")
@@ -143,7 +143,7 @@ class Words:
                 mask, head = _octet(prefix)
                 found = found[heads.take(found) & mask == head]
                 if prefix[8:]:
-                    found = found[self.holds(self.starts[words[found]] + 8, prefix[8:])]
+                    found = found[self.has_text(self.starts[words[found]] + 8, prefix[8:])]
                 if len(found):
                     result[prefix] = found
         return result
@@ -164,7 +164,7 @@ class Words:
         return result
 
     def end_with(self, words: Ints, text: bytes) -> Mask:
-        return self.holds(self.ends[words] - len(text), text)
+        return self.has_text(self.ends[words] - len(text), text)
 
     def line_starts(self, words: Ints) -> Ints:
         starts: Ints = self._line_ends[np.searchsorted(self._line_ends, self.starts[words]) - 1] + 1

@@ -21,11 +21,11 @@ _HEADING = re.compile(
 )
 _THREAD = re.compile(r"(?:HWThread|[Cc]ore) (\d{1,9})")
 _TABLES = ("Region Info", "Event", "Metric")  # by the first cell of their heading
-# A spreadsheet writes a capital E, and usually fewer than LIKWID's six decimals.
+# LIKWID writes 1.234567e+09. A spreadsheet writes E, and has rounded if it shows fewer decimals.
 _NUMBER = re.compile(r"\d+(\.\d+)?(e[-+]\d+)?|\d\.\d{6,}E[-+]\d+")
 _NO_VALUE = ("", "-", "nil", "nan", "-nan", "inf")
-_WRAPPED = 2.0**63  # a counter that went below 0
-# LIKWID's names for events that have metrics. Those of Arm cores are the same as ours.
+_WRAPPED = 2.0**63  # a count this large is a negative number, printed as unsigned
+# Our names for LIKWID's events, where a formula needs them. Arm core events need no translation.
 _EVENTS = {
     "INSTR_RETIRED_ANY": "instructions",
     "RETIRED_INSTRUCTIONS": "instructions",
@@ -41,9 +41,9 @@ Cells = list[str]
 
 @dataclass
 class Region:
-    """What one group of events measured in one region."""
+    """What one group of events measured in one region, as LIKWID calls a section."""
 
-    execution: int
+    execution: int  # a file may hold several executions of the program
     group: str
     name: str
     seconds: ByThread = field(default_factory=dict)
@@ -83,23 +83,25 @@ def read(path: Path, text: str, raw: RawInput) -> None:
 
 
 def _rows(block: Block, region: Region, execution: list[Region]) -> Iterator[Row]:
-    """Groups take turns, and each has the calls and time of its own turns.
+    """LIKWID multiplexes its groups, and reports calls and time only while each was active.
 
-    So a group's counts are scaled up to the time of all groups, as perf does when it multiplexes.
+    So a group's counts are scaled up to the time of all groups, as perf does.
     """
-    turns = [each for each in execution if each.name == region.name]
+    all_groups = [each for each in execution if each.name == region.name]
     is_whole_program = region.name == WHOLE_PROGRAM and not region.calls
-    threads = [each for each in next(iter(region.counts.values())) if region.calls.get(each) != 0]
+    first_event = next(iter(region.counts.values()))
+    threads = [thread for thread in first_event if region.calls.get(thread) != 0]
     for thread in threads:
-        own_seconds = region.seconds.get(thread, math.nan)
-        if is_whole_program and own_seconds == 0:
-            continue  # the group's turn never came
+        active_seconds = region.seconds.get(thread, math.nan)
+        if is_whole_program and active_seconds == 0:
+            continue  # this group was never active
         seconds, share = math.nan, 1.0
-        if own_seconds > 0:
-            seconds = sum(each.seconds[thread] for each in turns if each.seconds.get(thread, 0) > 0)
-            share = own_seconds / seconds
-        counts = {event: own.get(thread, math.nan) / share for event, own in region.counts.items()}
-        calls = sum(each.calls.get(thread, 0) for each in turns) or 1.0
+        if active_seconds > 0:
+            times = (each.seconds.get(thread, 0) for each in all_groups)
+            seconds = sum(time for time in times if time > 0)
+            share = active_seconds / seconds
+        counts = {name: row.get(thread, math.nan) / share for name, row in region.counts.items()}
+        calls = sum(each.calls.get(thread, 0) for each in all_groups) or 1.0
         fields = {"calls": calls, "seconds": seconds, "common_time": is_whole_program}
         # One thread of each socket reads its memory controllers, and the others show 0. As in our
         # logs, the first row gets their sum.
@@ -143,7 +145,7 @@ def _cells(path: Path, line: str, separator: str) -> Cells:
 
 
 def _ends_inside_box(lines: list[str]) -> bool:
-    """A whole table ends with a row of values, and then a border."""
+    """Whether a boxed table is cut off. A complete one ends with values, and then a border."""
     *_, before, last = ["", *(line.strip() for line in lines if line.strip())]
     if last.startswith("+-"):
         follows_values = before.startswith("|") and not _THREAD.search(before)
@@ -152,7 +154,7 @@ def _ends_inside_box(lines: list[str]) -> bool:
 
 
 def _ends_inside_csv_row(last_line: str, separator: str, table: list[Cells]) -> bool:
-    """Whether the last count or time may have lost digits. Other numbers are not used."""
+    """Whether the file is cut off inside a count or a time. We ignore LIKWID's other numbers."""
     headings = [cells for cells in table if cells[0] in _TABLES]
     if not headings or separator not in last_line or last_line.endswith(("\n", "\r", separator)):
         return False
@@ -161,14 +163,14 @@ def _ends_inside_csv_row(last_line: str, separator: str, table: list[Cells]) -> 
 
 
 def _lacks_csv_rows(table: list[Cells]) -> bool:
-    """The line that opens a table ends with the number of rows below its heading."""
-    announced = still_due = 0.0
+    """Whether the last table has fewer rows than its TABLE or STRUCT line announces."""
+    announced = rows_left = 0.0
     for cells in table:
         if cells[0] in ("STRUCT", "TABLE"):
-            announced, still_due = float(cells[-1]) if cells[-1].isdecimal() else 0, math.inf
+            announced, rows_left = float(cells[-1]) if cells[-1].isdecimal() else 0, math.inf
         elif len(cells) > 1:
-            still_due = announced if cells[0] in ("Event", "Metric") else still_due - 1
-    return still_due > 0
+            rows_left = announced if cells[0] in ("Event", "Metric") else rows_left - 1
+    return rows_left > 0
 
 
 def _parse_regions(path: Path, lines: list[Cells], raw: RawInput) -> list[Region]:
@@ -193,7 +195,7 @@ def _parse_regions(path: Path, lines: list[Cells], raw: RawInput) -> list[Region
                 continue
             values = dict(zip(threads, [_value(path, c, raw) for c in cells[-len(threads) :]]))
             if is_time:
-                region.seconds = region.seconds or values  # the Metric table's is rounded
+                region.seconds = region.seconds or values  # prefer Region Info's, which is exact
             elif label == "call count":
                 region.calls = values
             elif table == "Event":

@@ -27,7 +27,7 @@ class PerfEvent:
     core_pmu: str = ""
     with_kernel: bool = False
     is_host_wide: bool = False
-    controller: str = ""  # for memory traffic: which of several like PMUs counted it
+    controller: str = ""  # for memory traffic: which instance of the PMU counted it
 
 
 def translate(spellings: Collection[str], counted: Collection[str]) -> dict[str, PerfEvent]:
@@ -38,14 +38,14 @@ def translate(spellings: Collection[str], counted: Collection[str]) -> dict[str,
     for spelling in counted:
         by_name[events[spelling].name.upper()].append(events[spelling])
     for spelling, event in events.items():
-        namesakes = by_name[event.name.upper()]
+        same_name = by_name[event.name.upper()]
         if event.controller:
             # Reads of two sockets beside writes of one would make a wrong total.
-            if namesakes and {each.controller for each in namesakes} != controllers:
+            if same_name and {each.controller for each in same_name} != controllers:
                 events[spelling] = replace(event, name=spelling, controller="")
-        elif event.core_pmu and len({each.core_pmu for each in namesakes} - {""}) > 1:
+        elif event.core_pmu and len({each.core_pmu for each in same_name} - {""}) > 1:
             events[spelling] = replace(event, name=spelling)  # from two kinds of core
-        elif event.with_kernel and not all(each.with_kernel for each in namesakes):
+        elif event.with_kernel and not all(each.with_kernel for each in same_name):
             events[spelling] = replace(event, name=f"{event.name}:uk")  # user mode keeps the name
     return events
 

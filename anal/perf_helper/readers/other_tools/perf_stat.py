@@ -1,4 +1,7 @@
-"""Reads the output of perf stat. Each result becomes one section, the whole program."""
+"""Reads the output of perf stat. Each result becomes one section, the whole program.
+
+A "place" is what perf stat splits its counts by: a CPU, thread, core or socket, or "" for all.
+"""
 
 from __future__ import annotations
 
@@ -19,15 +22,15 @@ from perf_helper.readers.raw_input import WHOLE_PROGRAM, Block, RawInput, Row, g
 
 recognises = perf_syntax.recognises
 
-_SAME_COUNT = 0.02  # two counts of one event that differ by less are taken as equal
-# How far rounding may have moved a time that is derived from "CPUs utilized".
-_EXACT_TIME, _ROUGH_TIME = 0.005, 0.05
-# Headings that mean a window of time, with the option of perf stat that gives each.
-_WINDOWS = {"system wide": "-a", "CPU(s)": "-C", "process id": "-p", "thread id": "-t"}
+_SAME_COUNT = 0.02  # two counts of one event that differ by less than this share count as equal
+# A time derived from "CPUs utilized" has a rounding error. Above these: a notice, and no time.
+_NOTICE_ERROR, _MAX_ERROR = 0.005, 0.05
+# With these headings and options, perf stat counted for a fixed time and not for a whole program.
+_FIXED_TIME_OPTIONS = {"system wide": "-a", "CPU(s)": "-C", "process id": "-p", "thread id": "-t"}
 _KERNEL_ONLY = re.compile(r"(context-switches|cs|cpu-migrations|migrations):u")
-_REFUSALS = {"<not supported>": "not-supported", "<not counted>": "not-scheduled"}
+_STATUSES = {"<not supported>": "not-supported", "<not counted>": "not-scheduled"}
 
-Occurrence = tuple[str, int]  # an event's spelling, and how often it came before
+Occurrence = tuple[str, int]  # an event's spelling, and 0 for its first line, 1 for its second...
 Readings = dict[Occurrence, Reading]
 
 
@@ -38,7 +41,7 @@ def read(path: Path, text: str, raw: RawInput) -> None:
             add_notice(raw, "cut-off", path)
         for number, result in enumerate(perf_syntax.parse(path, lines), 1):
             if result.command and not result.times and not text.endswith("\n"):
-                del result.readings[-1:]  # its name or coverage may have lost its end
+                del result.readings[-1:]  # the file is cut off, perhaps inside this line
             for reading in result.readings:
                 if _KERNEL_ONLY.fullmatch(reading.event) and reading.value == 0:
                     reading.count = "<kernel-only>"
@@ -57,14 +60,14 @@ def read(path: Path, text: str, raw: RawInput) -> None:
 class _ResultReader:
     def __init__(self, result: Result) -> None:
         self.result = result
-        intervals = grouped(result.readings, lambda reading: str(reading.stamp))
+        intervals = grouped(result.readings, lambda reading: str(reading.timestamp))
         self.is_cut_off = len(intervals) > 1 and len(intervals[-1]) < len(intervals[-2])
         if self.is_cut_off:
             intervals.pop()
-        stamps = [interval[0].stamp for interval in intervals]
-        self.seconds, self.time_rounding = _elapsed_seconds(result, stamps)
+        timestamps = [interval[0].timestamp for interval in intervals]
+        self.seconds, self.time_error_share = _elapsed_seconds(result, timestamps)
         self.by_place = _add_up_intervals(intervals)
-        readings = [each for own in self.by_place.values() for each in own.values()]
+        readings = [each for of_place in self.by_place.values() for each in of_place.values()]
         counted = {each.event for each in readings if each.is_counted}
         self.events = translate({each.event for each in readings}, counted)
         self.counted = [self.events[spelling] for spelling in counted]
@@ -80,8 +83,8 @@ class _ResultReader:
             add_notice(raw, "cut-off perf", path)
         if self.is_cut_off:
             add_notice(raw, "cut-off", path)
-        if self.time_rounding > _EXACT_TIME:
-            add_notice(raw, "no-elapsed rough", path, self.time_rounding)
+        if self.time_error_share > _NOTICE_ERROR:
+            add_notice(raw, "no-elapsed rough", path, self.time_error_share)
         if not result.command and math.isnan(self.seconds):
             add_notice(raw, "no-elapsed", path)
         if len(self.core_pmus) > 1 and any(e.core_pmu and "/" in e.name for e in self.counted):
@@ -95,13 +98,13 @@ class _ResultReader:
         result = self.result
         keys = {"wall_seconds": str(self.seconds), **cpu_named_in(" ".join(self.core_pmus))}
         keys.update(repeats=str(result.repeats), stderr_seconds=str(result.time_error))
-        # With several places or intervals, each share comes many times, and none is the whole's.
+        # Top-down shares that repeat are per place or interval, and not of the whole program.
         if len(dict(result.topdown)) == len(result.topdown):
             keys.update({f"tool_{name}": str(share) for name, share in result.topdown})
         if result.command:
             keys["command"] = result.command
             keys["target"] = f"-- {shlex.join(result.command.split())}"
-        for heading, option in _WINDOWS.items():
+        for heading, option in _FIXED_TIME_OPTIONS.items():
             if result.command.startswith(heading):
                 ids = re.findall(r"\d[\d,-]*", result.command)
                 keys["target"] = " ".join([option, *ids, "-- sleep 10"])
@@ -111,16 +114,16 @@ class _ResultReader:
     def event_groups(self) -> list[list[Occurrence]]:
         """The events of each pass. Usually there is one.
 
-        With -M, an event recurs in several groups, which take turns. If its counts differ, the
+        With -M, an event recurs in several multiplexed groups. If its counts differ, the
         program had phases, and only ratios within a group hold. Each group is then a pass.
         """
-        readings = {key: each for own in self.by_place.values() for key, each in own.items()}
+        readings = {key: each for place in self.by_place.values() for key, each in place.items()}
         varying = {
             spelling
             for (spelling, _), reading in readings.items()
             if abs(reading.value - readings[spelling, 0].value) > _SAME_COUNT * reading.value
         }
-        # A group's events follow each other, and have the same coverage.
+        # A group's events are adjacent, and were counted for the same share of the time.
         groups: list[list[Occurrence]] = []
         for key, reading in readings.items():
             group = groups[-1] if groups else []
@@ -129,21 +132,21 @@ class _ResultReader:
                 group.append(key)
             else:
                 groups.append([key])
-        groups = [each for each in groups if len(each) > 1 and varying & dict(each).keys()]
-        # Of a recurring event outside such groups, keep the count that had a counter longest.
+        groups = [g for g in groups if len(g) > 1 and any(name in varying for name, _ in g)]
+        # The other events form one pass. If one recurs, keep the line that was counted longest.
         others = [key for key in readings if not any(key in group for group in groups)]
-        best = dict(sorted(others, key=lambda key: readings[key].coverage))
-        return [
-            group for group in ([key for key in others if key in best.items()], *groups) if group
-        ]
+        by_coverage = sorted(others, key=lambda key: readings[key].coverage)
+        longest = {key[0]: key for key in by_coverage}  # a later key replaces an earlier one
+        ungrouped = [key for key in others if key in longest.values()]
+        return [ungrouped, *groups] if ungrouped else groups
 
     def rows(self, block: Block, group: list[Occurrence]) -> list[Row]:
         """One row for each place. Also lists the group's events in the block."""
         rows = []
         by_name = defaultdict(list)
-        for index, (place, own) in enumerate(self.by_place.items()):
+        for index, (place, of_place) in enumerate(self.by_place.items()):
             counts, coverage = {}, {}
-            for reading in (own[key] for key in group if key in own):
+            for reading in (of_place[key] for key in group if key in of_place):
                 event = self.events[reading.event]
                 by_name[event.name].append(reading)
                 if reading.is_counted and not event.is_host_wide:
@@ -152,7 +155,7 @@ class _ResultReader:
                         coverage[event.name] = reading.coverage
             is_total = not re.fullmatch(r"CPU\d+|.*-\d+", place)
             fields = {"calls": 1, "seconds": self.seconds, "common_time": True, "summed": is_total}
-            fields["thread_seconds"] = self._cpu_seconds(place, own) if is_total else math.nan
+            fields["thread_seconds"] = self._cpu_seconds(place, of_place) if is_total else math.nan
             thread = int(place[3:]) if re.fullmatch(r"CPU\d{1,9}", place) else index
             rows.append(Row(block, WHOLE_PROGRAM, thread, counts, fields, (), coverage))
 
@@ -185,7 +188,7 @@ def _event_keys(event: PerfEvent, readings: list[Reading]) -> dict[str, str]:
     """What the `event` line of one of our logs would say."""
     keys = {"event": event.name}
     if not any(each.is_counted for each in readings):
-        keys["status"] = _REFUSALS.get(readings[0].count, "kernel-only")
+        keys["status"] = _STATUSES.get(readings[0].count, "kernel-only")
         keys["reason"] = MESSAGES["refusals"][keys["status"]]
     if event.is_host_wide:
         keys["scope"] = "host"
@@ -200,25 +203,25 @@ def _add_up_intervals(intervals: list[list[Reading]]) -> dict[str, Readings]:
     for interval in intervals:
         seen: Counter[tuple[str, str]] = Counter()
         for reading in interval:
-            own = series[reading.place]
+            events = series[reading.place]
             if not reading.event.startswith(TIMERS):
-                own[reading.event, seen[reading.place, reading.event]].append(reading)
+                events[reading.event, seen[reading.place, reading.event]].append(reading)
             seen[reading.place, reading.event] += 1
     totals = {
-        place: {key: _total(readings) for key, readings in own.items()}
-        for place, own in series.items()
+        place: {key: _total(readings) for key, readings in events.items()}
+        for place, events in series.items()
     }
-    # A thread that never ran has no counts, and must not turn the others' sum into a gap.
-    ran = {place: own for place, own in totals.items() if any(r.is_counted for r in own.values())}
-    return ran or totals
+    # A thread that never ran has no counts, and must not make the sum over threads n/a.
+    ran = [place for place in totals if any(each.is_counted for each in totals[place].values())]
+    return {place: totals[place] for place in ran or totals}
 
 
 def _total(readings: list[Reading]) -> Reading:
-    """Of one event's intervals. `<not counted>` with full coverage means that nothing ran."""
+    """Adds up one event's intervals. `<not counted>` at 100% means that the program was idle."""
     active = [each for each in readings if each.count != "<not counted>" or each.coverage < 1]
-    gaps = [each for each in active if not each.is_counted]
-    if gaps or len(active) < 2:
-        return (gaps or active or readings)[0]
+    uncounted = [each for each in active if not each.is_counted]
+    if uncounted or len(active) < 2:
+        return (uncounted or active or readings)[0]
     return replace(
         active[0],
         count=f"{sum(each.value for each in active):.6f}",
@@ -227,19 +230,19 @@ def _total(readings: list[Reading]) -> Reading:
     )
 
 
-def _elapsed_seconds(result: Result, stamps: list[float]) -> tuple[float, float]:
-    """The time, and the share of it by which rounding may have moved it."""
-    if stamps[0] >= 0:
-        interval = stamps[1] - stamps[0] if len(stamps) > 2 else math.inf
-        is_excerpt = stamps[0] > 1.5 * interval
-        return stamps[-1] - (stamps[0] - interval if is_excerpt else 0), 0
+def _elapsed_seconds(result: Result, timestamps: list[float]) -> tuple[float, float]:
+    """The elapsed time or NaN, and its relative rounding error."""
+    if timestamps[0] >= 0:
+        interval = timestamps[1] - timestamps[0] if len(timestamps) > 2 else math.inf
+        is_excerpt = timestamps[0] > 1.5 * interval
+        return timestamps[-1] - (timestamps[0] - interval if is_excerpt else 0), 0
     timers = [each.value / 1e9 for each in result.readings if each.event.startswith(TIMERS[0])]
     for seconds in (result.times.get("time elapsed", 0), *timers):
         if seconds > 0:
             return seconds, 0
     for reading in result.readings:
         found = re.fullmatch(r"(\d+)[.,](\d+)", reading.cpus_utilized)
-        if found and (digits := int(found[1] + found[2])) and 0.5 / digits <= _ROUGH_TIME:
+        if found and (digits := int(found[1] + found[2])) and 0.5 / digits <= _MAX_ERROR:
             seconds = reading.clock_seconds / float(f"{found[1]}.{found[2]}")
             return (seconds, 0.5 / digits) if seconds > 0 else (math.nan, 0)
     return math.nan, 0

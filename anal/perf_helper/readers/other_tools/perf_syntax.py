@@ -32,13 +32,13 @@ _FOOTER = re.compile(
 _TIME_OF_ONE_REPEAT = re.compile(r"\s*[\d.,]+ \([-+][\d.,]+\) #")  # with --table
 _COVERAGE = re.compile(r"[(\[]\s*(\d+[.,]\d+)\s*%\s*[)\]]\s*$")
 _TEXT_ROW = re.compile(
-    r"\s*(?:(?P<stamp>\d+[.,]\d{9})\s+)?"
+    r"\s*(?:(?P<timestamp>\d+[.,]\d{9})\s+)?"
     + _PLACE.format(r"\s+")
     + rf"{_COUNT}\s+(?:(?P<unit>{_UNIT})\s+)?(?P<event>[^\s#(]*[A-Za-z][^\s#(]*)"
     + r"(?:\s+\((?P<old_unit>msec)\))?\s*(?:[#(\[].*)?$"
 )
 
-# A CSV row is [stamp], [place], count, unit, event, [spread], time counted, coverage, metric.
+# A CSV row is [timestamp], [place], count, unit, event, [spread], time counted, coverage, metric.
 # It is found by the part from the unit on, which also shows the separator.
 _CSV_TAIL = re.compile(
     rf"(?P<separator>[,;|\t]) ?(?P<unit>{_UNIT})?(?P=separator) ?"
@@ -50,7 +50,7 @@ _CSV_TAIL = re.compile(
     r"(?![\d.])"
 )
 _CSV_HEAD = (
-    r"\s*(?:(?P<stamp>\d+(?:\.\d+|,\d{{9}})){0})?"
+    r"\s*(?:(?P<timestamp>\d+(?:\.\d+|,\d{{9}})){0})?"
     + _PLACE
     + r"(?P<count><not (?:counted|supported)>|\d+(?:\.\d\d?|,\d\d?|[.,]\d{{6}})?)"
 )
@@ -80,8 +80,8 @@ class Reading:
     count: str
     unit: str = ""
     place: str = ""  # a CPU, thread, socket or the like; empty for a total
-    stamp: float = math.nan  # with -I: when its interval ended
-    coverage: float = 1.0  # the share of the time in which it had a counter
+    timestamp: float = math.nan  # with -I: when its interval ended
+    coverage: float = 1.0  # the share of the time in which it was counted
     counted_seconds: float = math.nan  # that time, summed over threads
     cpus_utilized: str = ""  # as printed, since its decimals tell how exact it is
 
@@ -187,9 +187,9 @@ def _parse_text(text: str) -> list[Result]:
 def _parse_text_row(line: str, result: Result, in_intervals: bool) -> None:
     row = _TEXT_ROW.match(line)
     result.topdown += _topdown(line)
-    if row and bool(row["stamp"]) == in_intervals:
+    if row and bool(row["timestamp"]) == in_intervals:
         unit, place = row["unit"] or row["old_unit"] or "", row["place"] or ""
-        reading = Reading(row["event"], row["count"], unit, place, _decimal(row["stamp"]))
+        reading = Reading(row["event"], row["count"], unit, place, _decimal(row["timestamp"]))
         result.readings.append(reading)
     elif not in_intervals and line.strip()[:1].isdigit():
         result.has_damaged_lines |= not _TIME_OF_ONE_REPEAT.match(line)
@@ -228,7 +228,7 @@ def _csv_reading(path: Path, start: str, tail: re.Match[str]) -> Reading:
         count=head["count"],
         unit=tail["unit"] or "",
         place=head["place"] or "",
-        stamp=_decimal(head["stamp"]),
+        timestamp=_decimal(head["timestamp"]),
         coverage=_decimal(tail["coverage"]) / 100,
         counted_seconds=_decimal(tail["counted"]) / 1e9,
         cpus_utilized=tail["cpus"] or "",
@@ -254,41 +254,41 @@ def _parse_json(text: str) -> list[Result]:
                 count=keys["counter-value"],
                 unit=keys.get("unit", ""),
                 place=f"CPU{keys['cpu']}" if "cpu" in keys else place,
-                stamp=_decimal(keys.get("interval")),
+                timestamp=_decimal(keys.get("interval")),
                 coverage=_decimal(keys.get("pcnt-running"), 100) / 100,
                 counted_seconds=_decimal(keys.get("event-runtime")) / 1e9,
                 cpus_utilized=keys.get("metric-value", "") if is_utilization else "",
             )
         )
     # With --summary, the total of the intervals follows them.
-    readings = [each for each in readings if each.stamp >= 0] or readings
+    readings = [each for each in readings if each.timestamp >= 0] or readings
     return [Result(readings=readings, has_damaged_lines=is_damaged)] if readings else []
 
 
 def _split_appended(path: Path, result: Result) -> list[Result]:
     """Separates results that have no heading between them, as `2>>FILE` leaves them.
 
-    A result starts where the time stamps go back, or else where the first event comes again.
+    A result starts where the timestamps go back, or else where the first event comes again.
     """
     if result.command or not result.readings:
         return [result]
     first, *others = result.readings
-    has_stamps = first.stamp >= 0
+    has_intervals = first.timestamp >= 0
     pieces = [[first]]
     for reading in others:
         is_first_again = (reading.place, reading.event) == (first.place, first.event)
-        if reading.stamp < pieces[-1][-1].stamp if has_stamps else is_first_again:
+        if reading.timestamp < pieces[-1][-1].timestamp if has_intervals else is_first_again:
             pieces.append([])
         pieces[-1].append(reading)
     # Pieces that differ in their places or times are one result, with that event in several groups.
     shapes = {frozenset((each.place, _is_time(each)) for each in piece) for piece in pieces}
-    if not has_stamps and len(shapes) > 1:
+    if not has_intervals and len(shapes) > 1:
         pieces = [result.readings]
 
     for piece in pieces:
-        times = [(each.place, each.event) for each in piece if _is_time(each) and not has_stamps]
-        # Ranks that write at once also make the stamps go back, but not to the first interval.
-        if piece[0].stamp > 1.5 * first.stamp or len(set(times)) < len(times):
+        times = [(each.place, each.event) for each in piece if _is_time(each) and not has_intervals]
+        # Ranks that write at once also make the timestamps go back, but not to the first interval.
+        if piece[0].timestamp > 1.5 * first.timestamp or len(set(times)) < len(times):
             raise error("perf mixed results", path)
     return [replace(result, readings=piece) for piece in pieces]
 

@@ -1,1 +1,1 @@
-"""What has to be guessed about logs of earlier releases. Frozen: new logs state these facts."""
+"""Reads older logs, by inferring what today's logs state. New features do not belong here."""

@@ -17,13 +17,13 @@ from perf_helper.model.profile import TIME_ONLY, Profile
 from perf_helper.readers import nesting
 from perf_helper.readers.raw_input import RawInput, sections_of
 
-# The made-up names of sections, in which --auto passed its facts.
+# In format 1, --auto encoded its data as sections with these special names.
 _REGION = re.compile(r"omp-region:(\d+:.*\+0x[0-9a-f]+)", re.DOTALL)
 _CALLER = re.compile(r"omp-caller:(?P<region>.*):(?P<caller>0x[0-9a-f]+)", re.DOTALL)
 _FUNCTION = re.compile(r"omp-function:(?P<region>.*\+0x[0-9a-f]+):(?P<function>.*)", re.DOTALL)
 _FILE_PIECE = re.compile(r"omp-file:(\d+):(\d+):(-?\d+):(\d+):(\d{1,9}):(.*)", re.DOTALL)
 _OVERLAP = "mpi-overlap:"
-# Such a section holds a total of another row: the total's key, and its own key that has the value.
+# These sections hold a total for another row: (that row's key, this row's key with the value).
 _TOTALS = {
     "omp-barrier": ("barrier_seconds", "seconds"),
     "omp-join": ("barrier_seconds", "seconds"),
@@ -31,18 +31,18 @@ _TOTALS = {
     "omp-resumed": ("resumed", "calls"),
     _OVERLAP: ("overlap_seconds", "seconds"),
 }
-# These sections are no part of the program.
+# Marks: the special sections that only carry data, and are removed from the rows.
 _MARK = re.compile(
     r"omp-(barrier|join|tasks|resumed|concurrent)$|omp-(file|caller|function):|mpi-overlap:"
 )
 
-_PLACE = ["block", "thread", "path"]
+_ROW_KEYS = ["block", "thread", "path"]
 # A team's threads start a little before the serial thread, and stop a little after it.
 _TOLERANCE = 1.05
 
 
 def convert_auto(lines: pd.DataFrame, raw: RawInput) -> pd.DataFrame:
-    """Turns --auto's made-up sections into kinds, totals and descriptions."""
+    """Turns --auto's special sections into kinds, totals and descriptions."""
     is_old = np.array([block.keys.get("format", "1") == "1" for block in raw.blocks])
     is_old_line = is_old[lines["block"]] & lines["kind"].isna().to_numpy()
     logged, codes = sections_of(lines)
@@ -60,7 +60,7 @@ def convert_auto(lines: pd.DataFrame, raw: RawInput) -> pd.DataFrame:
         block.keys.update({"auto": "1", "concurrent": f"{is_concurrent:d}"} if block.keys else {})
     raw.descriptions.update(tuple(keys.items()) for keys in _descriptions(marks.values()))
 
-    # A line that describes a path alone has no section, so the path's last id stands in.
+    # A line that describes a path alone has no section, so use the path's last id.
     ids = np.array([*(int(path.split("/")[-1]) for path in lines["path"].cat.categories), NONE])
     sections = lines["section"].where(lines["section"] != NONE, ids[lines["path"].cat.codes])
     is_mark = sections.isin(marks)
@@ -69,7 +69,7 @@ def convert_auto(lines: pd.DataFrame, raw: RawInput) -> pd.DataFrame:
     new_names = {name: _REGION.sub(r"\1", name) for name in kept["name"].cat.categories}
     kept["name"] = pd.Categorical(kept["name"].map(new_names))
     has_join = _add_totals(
-        kept, lines.reindex(columns=[*_PLACE, "calls", "seconds"])[is_mark], names
+        kept, lines.reindex(columns=[*_ROW_KEYS, "calls", "seconds"])[is_mark], names
     )
     # Under OMPT, a worker stops at the closing barrier, and so has no mark for the wait there.
     kept.loc[(kept["kind"] == "region") & is_old[kept["block"]] & ~has_join, "left_early"] = 1.0
@@ -98,22 +98,22 @@ def _descriptions(names: Iterable[str]) -> Iterator[dict[str, str]]:
 
 
 def _add_totals(lines: pd.DataFrame, marks: pd.DataFrame, names: dict[int, str]) -> Mask:
-    """Moves each mark's time or calls to the line that it is about. Gives those with a join."""
+    """Adds each mark's time or calls to its target line. Returns which lines had an omp-join."""
     ids = {name: key for key, name in names.items()}
     texts = lines["path"].cat.categories
     targets, mark_names = [], []
     for path in texts:
         parent, _, last = path.rpartition("/")
         name = names.get(int(last), "")
-        if name.startswith(_OVERLAP):  # It stands beside its MPI call, and not inside.
+        if name.startswith(_OVERLAP):  # It is a sibling of its MPI call, not a child.
             parent, name = f"{parent}/{ids.get(name.removeprefix(_OVERLAP))}".lstrip("/"), _OVERLAP
         targets.append(parent)
         mark_names.append(name)
 
     codes = marks["path"].cat.codes.to_numpy()
-    places = lines[_PLACE].assign(path=lines["path"].cat.codes)
+    row_keys = lines[_ROW_KEYS].assign(path=lines["path"].cat.codes)
     target_codes = np.append(texts.get_indexer(pd.Index(targets, dtype=object)), NONE)[codes]
-    target = find_rows(places, marks.assign(path=target_codes), _PLACE)
+    target = find_rows(row_keys, marks.assign(path=target_codes), _ROW_KEYS)
     has_target = (target != NONE) & (target_codes != NONE)
 
     def total(name: str, column: str) -> Floats:
@@ -122,7 +122,7 @@ def _add_totals(lines: pd.DataFrame, marks: pd.DataFrame, names: dict[int, str])
 
     for name, (key, column) in _TOTALS.items():
         lines[key] = total(name, column) + (lines[key].fillna(0) if key in lines else 0)
-    return total("omp-join", "calls")[find_rows(places, places, _PLACE)] > 0
+    return total("omp-join", "calls")[find_rows(row_keys, row_keys, _ROW_KEYS)] > 0
 
 
 def lift_outlasting(profile: Profile) -> Profile:

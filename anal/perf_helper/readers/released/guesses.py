@@ -21,7 +21,7 @@ _BEGIN_KEYS = {"begin", "format", "cpu", "host", "pid", "rank"}
 
 
 def passes_of_blocks(events_of: dict[Block, frozenset[str]]) -> list[list[Block]]:
-    """A rank's first block with some events joins the other ranks' first, and so on."""
+    """Groups blocks into passes: for each event set, every rank's n-th block is in pass n."""
     by_events: dict[frozenset[str], list[list[Block]]] = defaultdict(list)
     joined: Counter[tuple[frozenset[str], int]] = Counter()
     families = _families(events_of)
@@ -80,9 +80,9 @@ def _distance(
 
 
 def add_bare_blocks(path: Path, counts: pd.DataFrame, raw: RawInput) -> Ints:
-    """Makes a block for each pass and rank of these count lines. Gives each line's block."""
-    places = pd.DataFrame({"pass": _passes_of_bare_lines(counts), "rank": counts["rank"]})
-    by_block = places.groupby(["pass", "rank"])
+    """Makes a block for each pass and rank of these count lines. Returns each line's block."""
+    keys = pd.DataFrame({"pass": _passes_of_bare_lines(counts), "rank": counts["rank"]})
+    by_block = keys.groupby(["pass", "rank"])
     first = len(raw.blocks)
     for number, (_, rank) in enumerate(by_block.size().index):
         raw.add_block(Block(path, int(rank), position=number, bare=True))
@@ -120,24 +120,24 @@ def _passes_of_bare_lines(counts: pd.DataFrame) -> Ints:
 
 
 def drop_spliced_lines(parsed: Parsed) -> tuple[Parsed, Ints]:
-    """Also gives the positions at which a launcher joined the output of different ranks.
+    """Also returns the positions at which a launcher joined the output of different ranks.
 
-    The start of one rank's line and the end of another's can look like a sound line. So once
+    The start of one rank's line and the end of another's can look like a valid line. So once
     a file shows any splice, the first line after every change of rank is distrusted.
     """
     lines, counts = parsed.lines, parsed.counts
     headers = [header for header in parsed.headers if header.type in MAIN_HEADERS]
     is_parallel = len({header.rank for header in headers if header.type == "begin"}) > 1
-    if not (is_parallel and (parsed.cuts or parsed.unreadable)):
+    if not (is_parallel and (parsed.interrupted or parsed.unreadable)):
         return parsed, np.zeros(0, np.int64)
-    own = np.array([(header.position, header.rank) for header in headers])
-    positions = np.concatenate([own[:, 0], lines["position"], counts["position"]])
+    of_headers = np.array([(header.position, header.rank) for header in headers])
+    positions = np.concatenate([of_headers[:, 0], lines["position"], counts["position"]])
     order = np.argsort(positions)
-    ranks = np.concatenate([own[:, 1], lines["rank"], counts["rank"]])[order]
+    ranks = np.concatenate([of_headers[:, 1], lines["rank"], counts["rank"]])[order]
     positions = positions[order]
     changes = np.append(False, ranks[1:] != ranks[:-1])
     is_followed = set(positions[:-1][ranks[1:] == ranks[:-1]].tolist())
-    sound_begins = [
+    valid_begins = [
         header.position
         for header in headers
         if header.type == "begin"
@@ -145,14 +145,14 @@ def drop_spliced_lines(parsed: Parsed) -> tuple[Parsed, Ints]:
         and {key for key, value in header.keys.items() if value} | {"begin"} == set(header.keys)
         and set(header.keys) >= _BEGIN_KEYS
     ]
-    distrusted = np.setdiff1d(positions[changes | (ranks == NONE)], sound_begins)
+    distrusted = np.setdiff1d(positions[changes | (ranks == NONE)], valid_begins)
     dropped = set(distrusted.tolist())
     parsed = parsed._replace(
         headers=[header for header in parsed.headers if header.position not in dropped],
         lines=lines[~lines["position"].isin(distrusted)],
         counts=counts[~counts["position"].isin(distrusted)],
     )
-    return parsed, np.sort(np.concatenate([distrusted, parsed.cuts, parsed.unreadable]))
+    return parsed, np.sort(np.concatenate([distrusted, parsed.interrupted, parsed.unreadable]))
 
 
 def add_call_paths(lines: pd.DataFrame, blocks: list[Block], notices: list[Notice]) -> None:
@@ -162,16 +162,16 @@ def add_call_paths(lines: pd.DataFrame, blocks: list[Block], notices: list[Notic
     chosen = np.flatnonzero(is_older[lines["block"]])
     if not len(chosen):
         return
-    own = lines.reindex(columns=["block", "section", "thread", "seconds", "parent", "parents"])
-    own = own.iloc[chosen].fillna({"parent": NONE}).astype({"parent": int})
-    sections, threads, seconds = (own[key].to_numpy() for key in ("section", "thread", "seconds"))
-    callers, is_top = _callers(own)
-    outweighs = (seconds > seconds[callers]) & (threads == threads[callers])
-    varies = own["parents"].notna().to_numpy() | (~is_top & ((callers == NONE) | outweighs))
+    older = lines.reindex(columns=["block", "section", "thread", "seconds", "parent", "parents"])
+    older = older.iloc[chosen].fillna({"parent": NONE}).astype({"parent": int})
+    sections, threads, seconds = (older[key].to_numpy() for key in ("section", "thread", "seconds"))
+    callers, is_top = _callers(older)
+    exceeds_caller = (seconds > seconds[callers]) & (threads == threads[callers])
+    varies = older["parents"].notna().to_numpy() | (~is_top & ((callers == NONE) | exceeds_caller))
     is_clear = ~np.isin(sections, sections[varies])
 
     # Level by level from the top. The extra last entry is what the caller NONE finds.
-    paths = np.full(len(own) + 1, "", object)
+    paths = np.full(len(older) + 1, "", object)
     steps = np.array([f"/{section}" for section in sections.tolist()], object)
     ready = np.flatnonzero(is_clear & is_top)
     while len(ready):

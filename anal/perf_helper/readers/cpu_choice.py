@@ -1,4 +1,4 @@
-"""Decides which CPU the logs are from."""
+"""Decides which CPU the logs are from, and checks that they and --cpu agree."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from perf_helper.model.events import is_arm_event, is_raw_code
 from perf_helper.model.notices import Notice, notice
 from perf_helper.readers.raw_input import Block, whole_number
 
-_MIDR_CORE_BITS = 0xFF00FFF0
+_MIDR_CORE_BITS = 0xFF00FFF0  # implementer and part number, without the revision
 
 
 def cpu_of_header(keys: Mapping[str, str]) -> Cpu | None:
@@ -38,38 +38,37 @@ def cpu_of_header(keys: Mapping[str, str]) -> Cpu | None:
 
 
 def choose_cpu(blocks: list[Block], requested: str | None, notices: list[Notice]) -> Cpu:
-    """Raises if the blocks, or the user's choice, contradict each other."""
-    distinct = {
-        tuple((key, block.keys[key]) for key in ("cpu", "midr", "sve_bits") if key in block.keys)
-        for block in blocks
-    }
-    stated: list[dict[str, str]] = [dict(items) for items in sorted(distinct)]
-    sve_bits = _common_sve_bits(stated)
-    logged = [cpu for cpu in map(cpu_of_header, stated) if cpu]
-    for one, other in combinations(logged, 2):
-        if not _interchangeable(one, other):
+    """`requested` is --cpu. Raises if the logs contradict it, or each other."""
+    keys = ("cpu", "midr", "sve_bits")
+    distinct = {tuple((key, b.keys[key]) for key in keys if key in b.keys) for b in blocks}
+    headers: list[dict[str, str]] = [dict(items) for items in sorted(distinct)]
+    sve_bits = _common_sve_bits(headers)
+    cpus = [cpu for cpu in map(cpu_of_header, headers) if cpu]
+    for one, other in combinations(cpus, 2):
+        if not _can_share_report(one, other):
             raise PerfHelperError(
                 f"the logs are from different CPUs, {describe(one)} and {describe(other)}. "
                 "Report them separately."
             )
-    if not logged:
+    if not cpus:
         event_names = set().union(*{block.counted for block in blocks})
-        arm = any(is_arm_event(name) or is_raw_code(name) for name in event_names)
+        is_arm = any(is_arm_event(name) or is_raw_code(name) for name in event_names)
         if not requested:
             notices.append(notice("no-cpu"))
-        return find_cpu(requested or GENERIC, None, sve_bits, arm=arm)
+        return find_cpu(requested or GENERIC, None, sve_bits, arm=is_arm)
 
-    own = max(logged, key=lambda cpu: cpu.is_platform)
-    name = own.name
+    # A platform, such as graviton3, says more than its core, neoverse-v1.
+    log_cpu = max(cpus, key=lambda cpu: cpu.is_platform)
+    name = log_cpu.name
     if requested:
-        wanted = find_cpu(requested)
-        if wanted.name != GENERIC and not wanted.agrees_with(own):
+        user_cpu = find_cpu(requested)
+        if user_cpu.name != GENERIC and not user_cpu.agrees_with(log_cpu):
             raise OtherCpuError(
-                f"--cpu {requested} contradicts the log, which is from {describe(own)}. "
+                f"--cpu {requested} contradicts the log, which is from {describe(log_cpu)}. "
                 "Leave --cpu out."
             )
-        name = wanted.name if wanted.is_platform else name
-    return find_cpu(name, own.midr, sve_bits)
+        name = user_cpu.name if user_cpu.is_platform else name
+    return find_cpu(name, log_cpu.midr, sve_bits)
 
 
 def describe(cpu: Cpu) -> str:
@@ -78,10 +77,10 @@ def describe(cpu: Cpu) -> str:
     return "a machine that is not Arm" if cpu.name == GENERIC and not cpu.core else cpu.name
 
 
-def _common_sve_bits(stated: list[dict[str, str]]) -> int | None:
-    lengths = {whole_number(keys.get("sve_bits", "")) for keys in stated}
+def _common_sve_bits(headers: list[dict[str, str]]) -> int | None:
+    lengths = {whole_number(keys.get("sve_bits", "")) for keys in headers}
     lengths = {length for length in lengths if length > 0}
-    if len(lengths) > 1 and len({keys.get("cpu") for keys in stated}) == 1:
+    if len(lengths) > 1 and len({keys.get("cpu") for keys in headers}) == 1:
         listed = " and ".join(map(str, sorted(lengths)))
         raise PerfHelperError(
             f"the logs have SVE lengths of {listed} bits. Report them separately."
@@ -89,7 +88,7 @@ def _common_sve_bits(stated: list[dict[str, str]]) -> int | None:
     return min(lengths, default=None)
 
 
-def _interchangeable(one: Cpu, other: Cpu) -> bool:
+def _can_share_report(one: Cpu, other: Cpu) -> bool:
     if not one.agrees_with(other) or one.constant("sve_bits") != other.constant("sve_bits"):
         return False
     if one.midr is None or other.midr is None or one.midr == other.midr:
