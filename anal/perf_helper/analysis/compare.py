@@ -221,6 +221,9 @@ class SectionChange:
             if name in self._new.measured and name not in _NEVER_LISTED
         )
         clear = [c for c in changes if c.is_usable and c.size >= LEAST_MOVE and c.is_beyond_spread]
+        # A wait that doubles does not matter if it stays a sliver of the section.
+        sliver = LEAST_CHANGE_UNREPEATED * self.time.before.value
+        clear = [c for c in clear if not (c.before.unit == "s" and abs(c.difference) < sliver)]
         moved: list[Change] = []
         for change in sorted(clear, key=lambda change: -change.size):
             if sum(other.before.group == change.before.group for other in moved) < MOST_OF_A_GROUP:

@@ -45,7 +45,7 @@ def shared_cores(threads: pd.DataFrame) -> pd.DataFrame:
     lists, ranks, found = threads["cpus"].to_numpy(), threads["rank"].to_numpy(), []
     for host, positions in sorted(threads.groupby("host", observed=True).indices.items()):
         for cpus, inside in _crowded(tuple(lists[positions])).items():
-            own, size = np.take(positions, inside), len(parse_cpus(cpus))
+            own, size = np.asarray(positions)[inside], len(parse_cpus(cpus))
             preempted = (switches[own] > _SWITCHES_PER_SECOND).sum()
             if load[own].sum() > _BUSY_SHARE * size or preempted > size:
                 found.append((host, cpus, size, len(own), tuple(np.unique(ranks[own]).tolist())))

@@ -66,7 +66,8 @@ def efficiency_table(runs: Mapping[str, Analysis]) -> Table | None:
     table = Table("Efficiency", [], {title: [] for title in runs})
     for key, text in _WORDS["efficiencies"].items():
         values = [run.job[key] for run in runs.values()]
-        if not all(map(math.isnan, values)):
+        applies = not key.startswith("mpi_") or any(run.has_ranks for run in runs.values())
+        if applies and not all(map(math.isnan, values)):
             depth, label = text.split(maxsplit=1)
             table.rows.append(Row(label, int(depth)))
             for cells, value in zip(table.columns.values(), values):

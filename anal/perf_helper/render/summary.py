@@ -37,6 +37,7 @@ from perf_helper.render.formatting import (
 MOST_ROWS, _LEAST_ROWS = 20, 5
 _HOT_SHARE, _COLD_SHARE = 0.05, 0.01  # of the run's time
 _NOTABLE_SUM = 1.02  # of the wall time
+_CLOCK_TICK = 1e-9  # seconds; less is the rounding of a subtraction
 _SORT_WORDS = {"time": "seconds", "self": "self_seconds", "overhead": "overhead_percentage"}
 _COLUMNS = read_ini(DATA / "columns.ini")
 TITLES = {metric: keys["title"] for metric, keys in _COLUMNS.items()}
@@ -101,7 +102,7 @@ class Summary:
             count = hidden["section"].nunique()
             self._add_row(table, f"({count:,} more section{'s' * (count > 1)})", seconds)
         has_serial_row = (analysis.section_facts["kind"] == "serial").any()
-        if analysis.unmarked_seconds > 0 and not (self.chosen or has_serial_row):
+        if analysis.unmarked_seconds >= _CLOCK_TICK and not (self.chosen or has_serial_row):
             self._add_row(table, "(unmarked)", analysis.unmarked_seconds)
         return table
 
