@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Figures:
         self._facts["threads_per_rank"] = threads
         # One thread in our own logs may still share data with threads that are not measured.
         self._facts["is_single_thread"] = (threads < 1.2) * self._facts["is_total_of_threads"]
-        self._numbers: dict[str, Bounded] = {}
+        self.number, self._values = cache(self._find), cache(self._find_values)
         may_share = (threads >= 1.2) & ~(self.number("invalidations_pkc").values < 0.5)
         self._facts["second_suspect"] = np.where(
             may_share, "false sharing and contended atomics", "chains of dependent operations"
@@ -55,29 +56,19 @@ class Figures:
         """The figures that are not metrics."""
         return [*self._facts, *DERIVED]
 
-    def number(self, name: str) -> Bounded:
-        """NaN where it is missing or not to be trusted."""
-        if name not in self._numbers:
-            self._numbers[name] = self._find(name)
-        return self._numbers[name]
-
     def compute(self, expression: formula.Expression) -> Bounded:
         inputs = {name: self.number(name) for name in formula.names(expression)}
         return compute_bounded(expression, inputs)
 
     def has(self, name: str) -> Mask:
-        if name in self._facts:
-            return self._facts[name].notna().to_numpy()
-        return known(self.number(name).values)
+        return np.asarray(pd.notna(self._values(name)))
 
     def at(self, place: int, names: Iterable[str]) -> dict[str, Any]:
         """These figures of one section, for a rule's text."""
-        return {
-            name: self._facts[name].iat[place]
-            if name in self._facts
-            else self.number(name).values[place]
-            for name in names
-        }
+        return {name: self._values(name)[place] for name in names}
+
+    def _find_values(self, name: str) -> Any:
+        return self._facts[name].to_numpy() if name in self._facts else self.number(name).values
 
     def flagged(self, name: str) -> Mask:
         """Where the report shows it, or a metric that it is derived from, with a doubt."""
@@ -101,6 +92,7 @@ class Figures:
         return found
 
     def _find(self, name: str) -> Bounded:
+        """`number` gives this: a figure, with NaN where it is missing or not to be trusted."""
         if name in self._facts:
             return Bounded.exact(pd.to_numeric(self._facts[name], errors="coerce").to_numpy(float))
         if name in DERIVED:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -261,22 +261,39 @@ class Comparison:
         return TimeChange(_wall_time(self.before), _wall_time(self.after), 0, not is_window)
 
     @cached_property
+    def new_callers(self) -> set[int]:
+        """The sections whose call paths differ between the runs, unless each run has just one."""
+        old, new = (
+            run.tree.groupby("section")["path"].agg(list) for run in (self.before, self.after)
+        )
+        return {
+            section
+            for section, partner in self.pairs.items()
+            if max(len(old[section]), len(new[partner])) > 1
+            and set(map(self._later_path, old[section])) != set(new[partner])
+        }
+
+    @cached_property
     def paths(self) -> dict[int, SectionChange]:
-        """By the earlier run's path numbers, for the sections whose callers stayed the same."""
+        """By the earlier run's path numbers, in the order of its tree.
+
+        A section with new callers is compared as a whole, at its first path.
+        """
         old, new = (RunValues(run.regroup("path")) for run in (self.before, self.after))
         later = {row.path: number for number, row in new.rows.items()}
-        path_counts = Counter(path[-1] for path in later)
-        partners: dict[int, dict[int, Any]] = defaultdict(dict)  # by section, then by path
-        for number, row in old.rows.items():
-            partners[row.section][number] = later.get(tuple(map(self.pairs.get, row.path)))
+        sections = self.before.tree["section"]
+        is_split = sections.duplicated(keep=False) & ~sections.isin(self.new_callers)
+        is_listed = sections.isin(self.pairs) & (is_split | ~sections.duplicated())
         changes = {}
-        for section, partner in self.pairs.items():
-            own = partners[section]
-            if len(own) == path_counts[partner] == 1:
-                changes.update(dict.fromkeys(own, self.sections[section]))
-            elif len(own) == path_counts[partner] and None not in own.values():
-                changes.update({n: SectionChange(old, n, new, own[n]) for n in own})
+        for number in sections.index[is_listed]:
+            row = old.rows[number]
+            changes[number] = self.sections[row.section]
+            if is_split[number]:
+                changes[number] = SectionChange(old, number, new, later[self._later_path(row.path)])
         return changes
+
+    def _later_path(self, path: tuple[int, ...]) -> tuple[int | None, ...]:
+        return tuple(map(self.pairs.get, path))
 
     def over_limit(self, percent: float) -> tuple[list[str], list[str]]:
         """Why --fail-over fails, and the slowdowns that it lets pass as noise."""
@@ -308,9 +325,8 @@ class Comparison:
         if not before.cpu.agrees_with(after.cpu):
             warnings.append(notice("cpu", before.cpu.name, after.cpu.name))
         by_difference = defaultdict(list)
-        same_callers = {change.section for change in self.paths.values()}
         for section in self.pairs:
-            for difference in self._differences(section, section in same_callers):
+            for difference in self._differences(section):
                 by_difference[difference].append(section)
         for run, difference, sections in (
             *((before, *item) for item in by_difference.items()),
@@ -329,7 +345,7 @@ class Comparison:
             ]
         return warnings
 
-    def _differences(self, section: int, has_same_callers: bool) -> Iterator[tuple[str, ...]]:
+    def _differences(self, section: int) -> Iterator[tuple[str, ...]]:
         """The key and details of each warning about a section."""
         old, new = self._old.rows[section], self._new.rows[self.pairs[section]]
         if section < FIRST_NAMED_ID and old.name and new.name and old.name != new.name:
@@ -338,7 +354,7 @@ class Comparison:
             first, second = getattr(old, key), getattr(new, key)
             if first > 0 and second > 0 and round(first) != round(second):
                 yield key, f"{first:.0f}", f"{second:.0f}"
-        if not has_same_callers:
+        if section in self.new_callers:
             yield ("callers",)
         change = self.sections[section]
         if self._old.is_window or self._new.is_window:

@@ -63,7 +63,7 @@ def write_text(comparison: Comparison, out: TextIO, detail: bool = False) -> Non
     terminal, findings = Terminal(out), FindingChanges(comparison.before, comparison.after)
     all_details = _details(comparison, findings, detail)
     details = list(islice(all_details, None if detail else DEFAULT_DETAILS))
-    every = _changes_by_path(comparison)
+    every = comparison.paths
     shown = every if detail else _greatest(comparison, every, MOST_ROWS)
     table, verdicts = _table(comparison, shown, None if detail else DEFAULT_DETAILS)
     lines = terminal.paragraph(describe_run(comparison.before), "Before: ")
@@ -92,10 +92,7 @@ def write_text(comparison: Comparison, out: TextIO, detail: bool = False) -> Non
 
 
 def write_html(comparison: Comparison, out: TextIO) -> None:
-    findings, every = (
-        FindingChanges(comparison.before, comparison.after),
-        _changes_by_path(comparison),
-    )
+    findings, every = FindingChanges(comparison.before, comparison.after), comparison.paths
     details = list(islice(_details(comparison, findings), _MOST_PAGE_DETAILS))
     listed = _greatest(comparison, every, MOST_PAGE_ROWS, fill=True)
     whole, verdicts = _table(comparison, listed, MOST_ROWS)
@@ -129,32 +126,22 @@ def _whole_run(comparison: Comparison) -> str:
 Changes = dict[int, SectionChange]  # by the earlier run's path numbers, in the order of its tree
 
 
-def _changes_by_path(comparison: Comparison) -> Changes:
-    """A section whose callers changed is compared as a whole, at its first path."""
-    tree, changes, seen = comparison.before.tree, {}, set()
-    for number, section in zip(tree.index, tree["section"]):
-        if number in comparison.paths:
-            changes[number] = comparison.paths[number]
-        elif section in comparison.sections and section not in seen:
-            changes[number] = comparison.sections[section]
-            seen.add(section)
-    return changes
-
-
 def _greatest(comparison: Comparison, changes: Changes, most: int, fill: bool = False) -> Changes:
     """The notable changes, and then the longest sections: a few, or with `fill` up to `most`."""
-    weights = {number: _weight(comparison, change.time) for number, change in changes.items()}
+    large = _LARGE_SHARE * comparison.before.total_seconds
+    weights = {number: _weight(change.time, large) for number, change in changes.items()}
     notable = sum(is_notable for is_notable, _ in weights.values())
     limit = most if fill else min(notable + default_row_count(comparison.before), most)
     kept = set(sorted(weights, key=lambda number: weights[number], reverse=True)[:limit])
     return {number: change for number, change in changes.items() if number in kept}
 
 
-def _weight(comparison: Comparison, time: TimeChange) -> tuple[bool, float]:
+def _weight(time: TimeChange, large: float) -> tuple[bool, float]:
     """Sorts clear or large changes by their seconds, above the other sections by their length."""
     difference = abs(time.difference)
-    is_large = difference >= _LARGE_SHARE * comparison.before.total_seconds
-    is_notable = time.verdict in _STYLES or (time.verdict == "within spread" and is_large)
+    is_notable = time.verdict in _STYLES or (
+        time.verdict == "within spread" and difference >= large
+    )
     seconds = difference if is_notable else time.before.value
     return is_notable, 0 if math.isnan(seconds) else seconds
 
@@ -165,8 +152,10 @@ def _table(
     """These changes, and then the longest of the sections that only one run has."""
     before = comparison.before
     rows = [
-        row if number in comparison.paths else row._replace(label=f"{row.label}, all callers")
-        for number, row in zip(changes, tree_rows(before, before.tree.loc[list(changes)]))
+        row._replace(label=f"{row.label}, all callers")
+        if row.section in comparison.new_callers
+        else row
+        for row in tree_rows(before, before.tree.loc[list(changes)])
     ]
     columns = {
         "Before, s": [_figure(each.time.before) for each in changes.values()],
