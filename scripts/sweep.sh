@@ -72,9 +72,11 @@ sweep() {
         fi
         with_ompi_options run_job "$@"
         sweep_left=$(without_counted_sets)
+        logs || fail 1 "cannot print the logs. They are kept in $sweep_folder."
+        [ "$sweep_users_output" ] || lines test >"$sweep_folder/.can-write" ||
+            fail 1 "cannot write in $sweep_folder, so logs may be lost. Is the disk full?"
         [ -z "$sweep_auto" ] || [ "$sweep_users_output$(logs | head -n 1)" ] ||
             say "no OpenMP region or MPI call was seen. Is the program linked statically?"
-        logs || fail 1 "cannot print the logs. They are kept in $sweep_folder."
         find "$sweep_folder" -type f ! -name .open-mpi -exec rm -f {} +
     done
     sweep_status=${sweep_stopped:-$sweep_status}

@@ -172,17 +172,53 @@ def test_the_checks_read_whole_hosts_but_not_all(tmp_path):
     assert (len(threads), len({thread.node for thread in threads})) == (64, 16)
 
 
-def test_a_full_disk_is_named_and_the_pass_is_redone(app, runs, tmp_path):
+@pytest.fixture
+def with_small_disk(tmp_path):
+    """Runs a script that has a file system of 256 kB in ./disk."""
     if shell("unshare --map-root-user --mount true", check=False).returncode:
         pytest.skip("a small tmpfs needs user namespaces")
+
+    def run(script):
+        script = f"mkdir disk; mount -t tmpfs -o size=256k tmpfs disk; {script}"
+        return shell(f"unshare --map-root-user --mount sh -c {shlex.quote(script)}", tmp_path)
+
+    return run
+
+
+def test_a_full_disk_is_named_and_the_pass_is_redone(app, runs, with_small_disk):
     app('[ "$N" != 2 ] || cat /dev/zero >disk/filler 2>/dev/null')
     command = f"{PERF_HELPER} run --no-report --metrics calls --repeat 2 -o disk/out -- ./app"
-    script = f"""mkdir disk; mount -t tmpfs -o size=256k tmpfs disk
-        {command}; echo "status $?"; rm disk/filler; {command}; echo "status $?"; ls disk/out"""
-    done = shell(f"unshare --map-root-user --mount sh -c {shlex.quote(script)}", tmp_path)
+    done = with_small_disk(
+        f'{command}; echo "status $?"; rm disk/filler; {command}; echo "status $?"; ls disk/out'
+    )
     assert done.stdout == "status 1\nstatus 0\npass-01-repeat-1\npass-01-repeat-2\nrun.json\n"
     assert done.stderr.count("No space left on device") == done.stderr.count("Done") == 1
     assert runs() == 3
+
+
+def test_a_full_disk_fails_a_sweep(app, runs, with_small_disk):
+    app("cat /dev/zero >filler 2>/dev/null")
+    sweep = f"COUNTER1=none COUNTER2=none {ROOT}/scripts/sweep.sh ../app >output.txt"
+    done = with_small_disk(f'cd disk; ln -s ../runs .; {sweep}; echo "status $?"')
+    assert (done.stdout, runs()) == ("status 1\n", 1)
+    assert "Is the disk full?" in done.stderr
+
+
+def test_in_a_folder_that_turns_read_only_the_whole_log_wins_over_a_snapshot(
+    app, host, values, with_small_disk, tmp_path
+):
+    (tmp_path / "freeze").write_text(
+        "until ls disk/out/*/*.snapshot; do sleep 0.05; done; cd disk/out/*.partial\n"
+        'mount --bind "$PWD" "$PWD" && mount -o remount,bind,ro "$PWD"\n'
+    )
+    steps = "start:1 stop:1 'system:sh freeze' start:1 stop:1 finalize"
+    app(measure=f"{host.folder}/steps {steps}")
+    command = f"{PERF_HELPER} run --no-report --metrics calls -o disk/out -- ./app"
+    done = with_small_disk(f'{command}; echo "status $?"; cp -r disk/out .')
+    assert (done.stdout, "Read-only file system" in done.stderr) == ("status 1\n", True)
+    (snapshot,) = tmp_path.glob("out/*.partial/*.snapshot")
+    assert " calls=1 " in snapshot.read_text()
+    assert values("calls", "out") == {(1,): 2}
 
 
 def test_a_log_cut_off_while_the_disk_was_full_fails_the_pass(app, run, host):
