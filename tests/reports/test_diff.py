@@ -239,3 +239,13 @@ def test_runs_with_nothing_in_common(diff):
 def test_a_limit_that_could_never_fail_is_refused(diff, limit):
     with pytest.raises(SystemExit):
         diff(run(1), run(1), f"--fail-over={limit}")
+
+
+def test_a_lost_log_is_named_and_is_no_change_of_the_counts(diff):
+    def ranks(count):
+        rows = row({"CPU_CYCLES": 2e9, "INST_RETIRED": 1e9})
+        return "".join(process(rows, rank=rank, ranks=8) for rank in range(count))
+
+    out = diff(ranks(8), ranks(7))[1]
+    assert "Only 7 of 8 ranks" in out
+    assert "-12%" not in out and "INST_RETIRED" not in out

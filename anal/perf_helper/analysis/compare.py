@@ -43,7 +43,7 @@ _SLIGHT = {"percent": 10, "MPKI": 1, "count": 1000, "per second": 1000, "per ": 
 # The notices of a run that bear on its times.
 TIME_NOTICES = (
     *("cut-off", "damaged", "spliced", "partial", "ended-early", "missing-ranks"),
-    *("open", "missed-stop", "no-time", "overhead"),
+    *("lost-log", "lost-ranks", "open", "missed-stop", "no-time", "overhead"),
 )
 
 
@@ -120,7 +120,10 @@ class Change:
 
     @property
     def is_usable(self) -> bool:
-        return is_trusted(self.before) and is_trusted(self.after)
+        """A sum without a lost rank is a fair estimate, but the gap would look like a change."""
+        flags = (*self.before.flags, *self.after.flags)
+        lacks_ranks = any(flag.key == "lost-ranks few" for flag in flags)
+        return is_trusted(self.before) and is_trusted(self.after) and not lacks_ranks
 
     @property
     def has_spread(self) -> bool:
