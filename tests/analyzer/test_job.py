@@ -239,3 +239,16 @@ def test_a_job_that_is_reduced_in_batches_gives_the_same_values(large_and_small)
         joined = pd.concat(chunks).astype({"name": str}).sort_values(keys, kind="stable")
         assert len(chunks) > 1
         assert joined["value"].tolist() == pytest.approx(whole["value"].tolist(), nan_ok=True)
+
+
+@pytest.mark.parametrize(("end", "is_compared"), [("signal", True), ("snapshot", False)])
+def test_ranks_are_not_compared_by_snapshots_of_different_ages(analyse, end, is_compared):
+    def rank(number):
+        age, host = (30, 60)[number // 2], f"n{number // 2}"
+        return auto(call(REGION, age), rank=number, host=host, wall_seconds=age, **{end: 1})
+
+    analysis = analyse("".join(map(rank, range(4))))
+    statuses = analysis.select("rank_imbalance").set_index("name")["status"]
+    assert statuses.iloc[0] == ("estimate" if is_compared else "suspect")
+    assert analysis.slow_hosts.empty != is_compared
+    assert math.isnan(analysis.job["mpi_load_balance"]) != is_compared

@@ -60,7 +60,7 @@ def job_figures(analysis: Analysis) -> pd.DataFrame:
 
 def _late_ranks(analysis: Analysis, calls: pd.Index[int]) -> Iterator[tuple[object, ...]]:
     """For each MPI call, whom the longest waiting rank waits for, and both sides' times in it."""
-    if calls.empty:
+    if calls.empty or analysis.profile.has_staggered_ranks:
         return
     by_rank = analysis.rank_times["mpi_seconds"].loc[calls].unstack()
     in_all_calls = by_rank.sum()

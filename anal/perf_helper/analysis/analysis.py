@@ -472,7 +472,8 @@ class Analysis:
     @cached_property
     def job(self) -> dict[str, float]:
         """How all threads' time divides, the efficiencies, and the resources used."""
-        return job.describe_job(self._rank_totals, self._in_usual_passes(self.profile.processes))
+        ranks = self._rank_totals[:0] if self.profile.has_staggered_ranks else self._rank_totals
+        return job.describe_job(ranks, self._in_usual_passes(self.profile.processes))
 
     @property
     def measuring_seconds(self) -> float:
@@ -488,7 +489,7 @@ class Analysis:
 
     @cached_property
     def slow_hosts(self) -> pd.DataFrame:
-        return job.slow_hosts(self.ranks)
+        return job.slow_hosts(self.ranks[:0] if self.profile.has_staggered_ranks else self.ranks)
 
     @cached_property
     def placement(self) -> pd.DataFrame:

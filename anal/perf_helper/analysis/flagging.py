@@ -94,6 +94,8 @@ class Flagger:
             yield self.threaded & totals.compares_cpu_time, Flag("from-cpu-time")
             yield self.hidden_balance, Flag("team-waits")
             yield self.unreached_seconds > 0, Flag("unreached")
+        if variables & {"rank_imbalance", "busy_seconds"} and totals.profile.has_staggered_ranks:
+            yield groups.everywhere, Flag("staggered")
         if "pair_seconds" in variables:
             yield self.costly, Flag("costly")
         if "sve_bits" in variables and totals.profile.guessed_sve:

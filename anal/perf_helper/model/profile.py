@@ -14,7 +14,15 @@ from perf_helper.model.arrays import Floats
 from perf_helper.model.calltree import CallPath, CallTree
 from perf_helper.model.cpus import Cpu
 from perf_helper.model.events import Event, event_table
-from perf_helper.model.fields import COUNT, KINDS, ROW_KEYS, add_up, is_section_column, row_rule
+from perf_helper.model.fields import (
+    COUNT,
+    KINDS,
+    NONE,
+    ROW_KEYS,
+    add_up,
+    is_section_column,
+    row_rule,
+)
 from perf_helper.model.notices import Notice
 
 OWN_TOOL = "perf_helper"
@@ -102,6 +110,12 @@ class Profile:
     def host_events(self) -> frozenset[str]:
         scopes = self.event_keys.items()
         return frozenset(name for name, keys in scopes if keys.get("scope") == "host")
+
+    @property
+    def has_staggered_ranks(self) -> bool:
+        """Whether the job was killed and left snapshots, which ranks take at different times."""
+        is_killed = all(each.ended_early and len(each.ranks) > 1 for each in self.passes)
+        return is_killed and bool((self.processes["snapshot"] != NONE).any())
 
     def counts(self, event: str, prefix: str = COUNT) -> Floats:
         """For each row; NaN where there is none. The prefix may also be SELF_COUNT or COVERAGE."""
