@@ -40,7 +40,7 @@ COMPILE = $(CC) $(PRESET_CFLAGS) $(SOURCE_FLAGS) -pthread -fPIC -fvisibility=hid
 LINK = $(CC) $(PRESET_CFLAGS) -pthread $(CFLAGS) $(LDFLAGS)
 OBJ := $(O)/build/obj
 objects = $(patsubst %.c,$(OBJ)/%.o,$(1))
-LIBRARY_OBJECTS := $(call objects,perf_helper.c $(wildcard src/*.c))
+LIBRARY_OBJECTS := $(call objects,perf_helper.c $(wildcard src/*.c ext/sample/*.c))
 HEADERS := perf_helper.h $(wildcard src/*.h src/*.def tools/*.h tools/*.def anal/perf_helper/data/*.def)
 HAVE_FC := $(shell command -v $(firstword $(FC)) 2>/dev/null)
 

@@ -10,9 +10,9 @@ C_SOURCES = $(filter %.c,$(C_FILES))
 LINT_FLAGS = $(SOURCE_FLAGS) $(EXT_INCLUDES) -Werror $(shell pkg-config --cflags mpich)
 # The tests' programs misbehave on purpose, so only the compiler checks them.
 TIDY_SOURCES = $(filter-out tests/% bench/%,$(C_SOURCES))
-ARM_SOURCES = perf_helper.c $(wildcard src/*.c tools/*.c)
+ARM_SOURCES = perf_helper.c $(wildcard src/*.c tools/*.c ext/sample/*.c)
 # The files whose own code differs on arm64, with the headers that they bring in.
-ARM_SPECIFIC = perf_helper.c $(shell grep -l __aarch64__ src/*.c tools/*.c)
+ARM_SPECIFIC = perf_helper.c $(shell grep -l __aarch64__ src/*.c tools/*.c ext/sample/*.c)
 
 .PHONY: demo dependencies test lint bench fuzz sweep-sets
 
@@ -73,7 +73,7 @@ lint: dependencies
 	$(VENV)/bin/ruff check --quiet .
 	$(VENV)/bin/mypy
 
-BENCH ?= library auto analyzer
+BENCH ?= library auto sampling analyzer
 bench: dependencies all
 	-scripts/install-dependencies.sh --second-kernel
 	for name in $(BENCH); do PYTHONPATH=anal:tests $(PY) bench/$$name.py || exit; done

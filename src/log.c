@@ -185,6 +185,28 @@ static const char *member_name(const struct ph_thread *thread, int member) {
     return !event->unconfirmed || ever_counted(thread, member) ? event->name : NULL;
 }
 
+struct ph_thread_summary ph_summarize_thread(const struct ph_thread *thread) {
+    struct ph_thread_summary sum = {thread->number,
+                                    thread->node,
+                                    ph_phase.events.sets > 1 ? thread->set : -1,
+                                    thread->group.count,
+                                    thread->group.fds[0],
+                                    thread->group.first_routine,
+                                    thread->innermost->outer,
+                                    .id = thread->group.ids[0]};
+    for (const struct ph_path *path = thread->paths; path; path = path->next) {
+        if (path->depth != 1 || path->outer->outer)
+            continue;
+        sum.ticks[path->section->kind] += path->ticks;
+        sum.has_gap |= !path->section->time_only && (path->gap || path->overlaps);
+        for (int i = 0; !path->section->time_only && i < sum.events; i++)
+            sum.counts[i] += path->counts[i];
+    }
+    for (int i = 0; i < sum.events; i++)
+        sum.names[i] = member_name(thread, i);
+    return sum;
+}
+
 static void put_counts(const char *key, const struct ph_thread *thread, const struct sum *sum) {
     for (int i = 0, listed = 0; sum->calls && !sum->gap && i < thread->group.count; i++) {
         if (member_name(thread, i)) {
@@ -412,6 +434,7 @@ struct ph_text ph_log_block(int occasion) {
         put_event(&ph_phase.events.at[index]);
     if (ph_phase.write_extension_lines)
         ph_phase.write_extension_lines();
+    ph_sampler_write(out.now - ph_phase.began_ticks);
     for (struct ph_thread *thread = ph_phase.threads; thread; thread = thread->next)
         put_thread(thread);
     put_messages();

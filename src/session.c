@@ -39,6 +39,7 @@ static void end_phase(bool forked, bool all_paused) {
     for (int message = 0; message < PH_MESSAGES; message++)
         ph_unsent_messages[message] = 0;
     ph_signals_catch(false);
+    ph_sampler_end(forked);
     ph_phase.state = forked ? PH_UNUSED : PH_FINALIZED;
 }
 

@@ -46,9 +46,6 @@ int ph_section_id(enum ph_kind kind, const char *name);
 
 // session.c. ph_prepare comes before all else; the program's constructors may run before ours.
 void ph_prepare(void);
-// Returns whether the caller now has a ph_thread. Only if `starting` does it get a new one, or
-// begin the first phase; otherwise this just waits for a snapshot to finish.
-bool ph_attach(bool starting);
 void ph_write_before_dying(int occasion);
 void ph_finalize(void);
 const char *ph_setting(const char *variable); // Empty if it is unset.
@@ -63,7 +60,6 @@ void ph_threads_end(bool forked, bool all_paused);
 
 // signals.c, snapshots.c and usage.c
 extern atomic_int ph_deferred_signal;
-int ph_real_sigaction(int number, const struct sigaction *action, struct sigaction *previous);
 void ph_after_sigaction(int number, struct sigaction *previous);
 bool ph_can_hide_handlers(void);
 void ph_signals_catch(bool catching);

@@ -56,6 +56,7 @@ void ph_signals_catch(bool catching) {
 
 // Hides our handler, and installs it again if the program has restored the default.
 void ph_after_sigaction(int number, struct sigaction *previous) {
+    ph_sampler_after_sigaction(number, previous);
     if (previous && previous->sa_handler == on_fatal_signal)
         *previous = (struct sigaction){.sa_handler = SIG_DFL};
     if (number < 32 && caught_signals >> number & 1)

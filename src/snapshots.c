@@ -56,7 +56,7 @@ static uint64_t try_snapshot(uint64_t age_ns) {
     bool has_open_call = false;
     for (struct ph_thread *thread = ph_phase.threads; thread && paused; thread = thread->next) {
         lines += (uint64_t)thread->path_count * (ROW_LINES + thread->group.count);
-        changed = changed || has_changed(thread);
+        changed = changed || has_changed(thread) || ph_sampler_has_news();
         has_open_call |= thread->owner && thread->innermost->outer;
     }
     struct ph_text block = {0};

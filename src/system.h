@@ -35,7 +35,6 @@ enum {
     PH_NAMES = 50000,
     PH_PATHS = 100000,
     PH_DEPTH = 256,
-    PH_GROUP_EVENTS = 22, // Fills the largest Arm PMU.
     PH_SETS = 32,
     PH_SET_EVENTS = 128,
     PH_LIST_EVENTS = 255,

@@ -40,6 +40,7 @@ void ph_threads_resume(void) {
 
 static void release(struct ph_thread *thread) {
     ph_paths_leave(thread);
+    ph_sampler_remove_thread(thread, thread->tid);
     ph_group_close(&thread->group, false);
     thread->switches += ph_observe_thread(thread);
     thread->owner->thread = NULL;
@@ -173,6 +174,7 @@ void ph_thread_join(long slot) {
     thread->switches -= ph_observe_thread(thread);
     pthread_getcpuclockid(pthread_self(), &thread->cpu_clock);
     pthread_setspecific(thread_end, thread);
+    ph_sampler_add_thread(thread, tid);
     if (!is_worker)
         ph_self.context = thread->slot == 0 ? &ph_serial : &ph_no_context;
     ph_self.thread = thread;

@@ -113,6 +113,7 @@ def guest_image(tmp_path_factory):
     shell(f"{emulator.CC} {unmarked}/known.c -o known_c", folder)
     shell(f"{emulator.FC} {unmarked}/known.f90 {unmarked}/work.c -o known_fortran", folder)
     shell(f"sh {ROOT}/tests/ext/programs/build_stand_ins.sh {emulator.CC}", folder)
+    shell(f"sh {ROOT}/tests/samples/programs/build.sh {emulator.CC} {emulator.FC}", folder)
     shell("cp extensions/libperf_helper_auto.so .", folder)
     shell(f"make -s O={folder} CC={emulator.CC} FC={emulator.FC} CFLAGS='-O2 -Werror' {kernels}")
     released = (ROOT / "tests/released").glob("*/*.arm64")

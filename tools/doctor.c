@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 enum { LABEL = 15, WIDTH = 80, PROGRAM_FILES = 64 };
 
@@ -198,6 +199,22 @@ static void show_memory(void) {
     }
 }
 
+// A child measures itself as a program would, until its first sample or 0.1 s of CPU time.
+static bool can_sample(void) {
+    int status = 1;
+    if (fork() == 0) {
+        clearenv();
+        setenv("PERF_SAMPLE", "1000", 1);
+        perf_initialize();
+        while (!ph_sampler_has_news() && ph_clock(CLOCK_THREAD_CPUTIME_ID) < PH_SECOND / 10)
+            for (volatile int i = 0; i < 10000; i++)
+                continue;
+        _exit(!ph_sampler_has_news());
+    }
+    wait(&status);
+    return status == 0;
+}
+
 static void show_all(const struct trial *hardware) {
     show("CPU", "%s", cpu.name);
     if (cpu.core)
@@ -219,6 +236,9 @@ static void show_all(const struct trial *hardware) {
              software.first_refusal.reason);
     else
         show("Software", "task-clock and page-faults are counted");
+    show("Sampling", can_sample()                   ? "works (found by trial)"
+                     : software.first_refusal.cause ? "n/a, as it needs task-clock"
+                                                    : "n/a: a timer on task-clock sent no SIGURG");
     show_memory();
     show_limits(hardware->counted > software.counted ? hardware->counted : software.counted);
 }

@@ -28,6 +28,7 @@ from perf_helper.render import diff as diff_report
 from perf_helper.render import html
 from perf_helper.render import scaling as scaling_report
 from perf_helper.render.summary import Options, describe_run
+from perf_helper.samples import hot
 
 Paths = Union[PathLike, Iterable[PathLike]]
 Source = Union[Analysis, PathLike]
@@ -61,6 +62,11 @@ class Run(Analysis):
         table = pd.DataFrame(map(asdict, found), columns=columns)
         table.insert(1, "name", [self.name_of(each.section) for each in found])
         return table
+
+    @cached_property
+    def hot(self) -> pd.DataFrame:
+        """One row for each section and sampled source line."""
+        return hot.table(self)
 
     def select(self, wanted: str | Iterable[str]) -> pd.DataFrame:
         """Like `metrics`, for some metrics or groups, such as "seconds,topdown"."""

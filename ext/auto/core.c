@@ -7,6 +7,7 @@
 #include "program.h"
 #include "regions.h"
 #include "sites.h"
+#include "whole_program.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -17,6 +18,7 @@
 
 const struct ph_extension *ph_core = &perf_extension_2;
 int ph_measuring_id;
+bool ph_has_static_runtime;
 
 static bool usable = true, has_static_mpi;
 static void (*next_exit)(int);
@@ -61,7 +63,8 @@ static void examine_program(const struct ph_program *program) {
     if (ph_program_has_text(program, "Measured counts for ") &&
         ph_program_has_text(program, "PERF_STRICT"))
         adopt_static_copy(program);
-    if (ph_program_symbol(program, "GOMP_parallel"))
+    ph_has_static_runtime = ph_program_symbol(program, "GOMP_parallel");
+    if (ph_has_static_runtime)
         ph_core->message("auto-runtime",
                          "This program has libgomp linked in statically, so its parallel regions "
                          "go unseen. Link libgomp.so, or mark sections by hand.");
@@ -103,6 +106,7 @@ void ph_auto_message(const char *code, const char *text) {
 __attribute__((constructor)) static void on_loading(void) {
     next_exit = dlsym(RTLD_NEXT, "_exit"); // Now, because a signal handler must not call dlsym.
     perf_extension_2.attach(write_lines);
+    ph_measure_whole_program();
 }
 
 // Forked workers, such as Python's, end here, and run no exit handlers.

@@ -42,7 +42,9 @@ static uintptr_t timed_call(PARAMETERS) {
     inside_mpi = true;
     bool overlaps = atomic_fetch_add_explicit(&threads_in_mpi, 1, memory_order_relaxed) > 0;
     uint64_t began = overlaps ? ph_ticks() : 0;
+    ph_core->leave_out_counts(true);
     uintptr_t result = real(ARGUMENTS);
+    ph_core->leave_out_counts(false);
     atomic_fetch_sub_explicit(&threads_in_mpi, 1, memory_order_relaxed);
     if (call->argument_count || call->frees_communicator)
         ph_mpi_examine(binding, site, (const uintptr_t[]){ARGUMENTS}, (int)result);

@@ -17,6 +17,7 @@ from perf_helper.model.arrays import Mask, known
 from perf_helper.model.bounds import Bounded, compute_bounded
 from perf_helper.model.flags import MISSING, OK
 from perf_helper.model.values import Values
+from perf_helper.samples import hot
 
 DERIVED = {
     "gbs_of_peak": "100 * mem_gbs / gbs_limit",
@@ -39,6 +40,7 @@ class Figures:
         rows = zip(self.places, self.sections.itertuples())
         facts = [_facts(analysis, section, roofs[number]) for number, section in rows]
         self._facts = pd.DataFrame(facts).join(job_figures(analysis))
+        self._facts = self._facts.join(hot.figures(analysis, self.sections.index))
         self._facts["running_threads"] = analysis.section_facts["running_threads"].to_numpy()
         self._facts["is_total_of_threads"] = float(not analysis.size.has_thread_counts)
         threads = self._facts["running_threads"] / self.sections["ranks"].to_numpy()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from perf_helper.advice.placement import placement_findings, placement_rules
 from perf_helper.advice.rules import load_rules
 from perf_helper.analysis import Analysis
 from perf_helper.model.arrays import Floats, Mask, known
+from perf_helper.samples import hot
 
 HOT_SHARE = 0.05
 # Cold sections have a finding if it could win this share of the time in all of them together.
@@ -66,7 +67,12 @@ def find_findings(analysis: Analysis, *, sections: Iterable[int] | None = None) 
         findings += by_section.pop(number, [])[:MOST_FINDINGS]
     if sections is None:
         findings += _scattered(analysis, by_section.values())
-    return sorted(findings, key=_urgency)
+    return [_with_place(analysis, finding) for finding in sorted(findings, key=_urgency)]
+
+
+def _with_place(analysis: Analysis, finding: Finding) -> Finding:
+    place = "" if is_about_job(finding) else hot.hottest(analysis, finding.section)
+    return replace(finding, text=finding.text + place)
 
 
 def by_rule(analysis: Analysis, findings: Iterable[Finding]) -> list[tuple[float, list[Finding]]]:

@@ -49,7 +49,9 @@ class Flagger:
             self.top_ghz = np.fmax.reduce(cycles / thread_seconds / 1e9, axis=1)
             overhead = totals.input("pair_seconds") / thread_seconds
         max_ghz = profile.cpu.constant("max_ghz") or np.inf
-        self.impossible_clock = (self.top_ghz > max_ghz) & ~groups.from_cycles
+        is_serial = groups.keys["section"].map(profile.kinds).to_numpy() == "serial"
+        self.polls = is_serial & profile.processes["polling"].any()
+        self.impossible_clock = (self.top_ghz > max_ghz) & ~groups.from_cycles & ~self.polls
         self.overhead = mean_where(overhead, totals.present)
         self.costly = self.overhead > OVERHEAD_LIMIT
 
@@ -119,6 +121,7 @@ class Flagger:
             yield groups.everywhere, Flag(scope)
         if "thread" in scopes:
             yield self.one_thread, Flag("one-thread")
+            yield self.polls, Flag("mpi-polling")
             yield self.unreached_seconds > 0, Flag(f"unreached{variant}")
         if profile.with_kernel.intersection(events):
             yield groups.everywhere, Flag("with-kernel")
@@ -198,7 +201,11 @@ def _counts_one_thread(totals: Totals) -> Mask:
     parallel = (processes["cpu_seconds"] > _PARALLEL_PROCESS * processes["wall_seconds"]).any()
     cleared = (probed > 0) & (other < _SERIAL_LIMIT * probed)
     is_long = groups.column("seconds") > _SERIAL_LIMIT * processes["wall_seconds"].max()
-    inferred = is_long & ~cleared & (parallel and not workers and np.isfinite(spin))
+    has_unseen = bool(parallel and not workers and np.isfinite(spin))
+    if "other" in totals.profile.kinds.values():  # a row for a library's own threads
+        busy = processes["other_threads_cpu_seconds"] / processes["wall_seconds"]
+        has_unseen = bool((busy > _SERIAL_LIMIT).any())
+    inferred = is_long & ~cleared & has_unseen
     return groups.having(alone & (helped | observed | inferred))
 
 

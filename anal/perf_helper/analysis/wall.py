@@ -52,7 +52,7 @@ def _outermost_calls(profile: Profile) -> pd.DataFrame:
     is the least that the path can have covered, and `lost` is what may come on top.
     """
     rows, parents = profile.rows, profile.tree.parent[profile.rows["path"]]
-    is_top = (parents == NONE) & (rows["kind"] != "serial")  # That row is the unmarked time.
+    is_top = (parents == NONE) & ~rows["kind"].isin(["serial", "other"])  # They are unmarked.
     top = rows.loc[is_top, [*ROW_KEYS, "serial", "first", "last", "open_seconds"]]
     top = top.assign(seconds=rows.loc[is_top, "seconds"].fillna(0) + top["open_seconds"], lost=0.0)
     lost_a_call = ((rows["missed"] > 0) & (rows["self"] == "mixed"))[is_top]

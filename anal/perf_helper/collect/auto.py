@@ -13,6 +13,7 @@ from perf_helper.collect.programs import output_of
 from perf_helper.errors import PerfHelperError
 from perf_helper.native import native_file
 from perf_helper.readers.auto.names import keep_from_logs
+from perf_helper.samples import places
 
 
 def environment() -> dict[str, str]:
@@ -28,9 +29,10 @@ def environment() -> dict[str, str]:
 
 
 def keep_names(folder: Path, logs: PassLogs) -> None:
-    """Looks up the regions now, while the program is as it ran. A report looks up any others."""
+    """Looks up addresses now, while the program is as it ran. A report looks up any others."""
     largest = sorted(logs.sizes, key=logs.sizes.__getitem__)[-8:]  # ranks with regions of their own
     keep_from_logs(folder, {*logs.sample, *largest})
+    places.keep_from_logs(folder, {*logs.sample, *largest})
 
 
 def why_nothing(command: Sequence[str], output: Path) -> str:
@@ -43,8 +45,8 @@ def why_nothing(command: Sequence[str], output: Path) -> str:
         )
     causes = [*messages, *filter(None, map(_cause_in_file, command))]
     usual = (
-        "Check that the program was compiled with OpenMP or MPI, is linked dynamically, and gets "
-        "LD_PRELOAD from its launcher or container."
+        "Check that the program is linked dynamically, and gets LD_PRELOAD from its launcher or "
+        "container. One in /usr/bin, or any under --sample 0, must use OpenMP or MPI."
     )
     return (
         f"--auto saw no OpenMP region and no MPI call. {causes[0] if causes else usual} "

@@ -136,7 +136,7 @@ class Passes:
 
         self._show_messages(logs)
         disk_problem = checks.disk_problem(attempt, logs)
-        if self._job.auto and not disk_problem:
+        if "PERF_SAMPLE" in self._job.variables and not disk_problem:  # as under --auto
             auto.keep_names(self._folder.path, logs)
         if status or disk_problem:
             self._explain_failure(name, status, disk_problem, logs)

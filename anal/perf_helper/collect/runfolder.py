@@ -21,7 +21,14 @@ from perf_helper.collect.lock import LOCK_PREFIX, locked
 from perf_helper.collect.programs import named_programs
 from perf_helper.collect.sweep import TUNE_FILE
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.filenames import OUTPUT, RECORD, REGION_NAMES, SNAPSHOT, UNFINISHED
+from perf_helper.model.filenames import (
+    OUTPUT,
+    RECORD,
+    REGION_NAMES,
+    SAMPLE_PLACES,
+    SNAPSHOT,
+    UNFINISHED,
+)
 
 FLAT_FORMAT, HOST_FOLDERS_FORMAT = 1, 2
 DEFAULT_PREFIX = "perf-helper-run-"
@@ -172,6 +179,7 @@ class RunFolder:
             shutil.rmtree(path)
         for run in (*series, self):
             (run.path / REGION_NAMES).unlink(missing_ok=True)
+            (run.path / SAMPLE_PLACES).unlink(missing_ok=True)
             (run.path / RECORD).unlink()
             with suppress(OSError):  # it holds our lock, or files of the user's
                 run.path.rmdir()

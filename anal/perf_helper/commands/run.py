@@ -24,6 +24,14 @@ from perf_helper.commands import plan
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.catalog import split_names
 
+_AUTO_RATE, _HIGHEST_RATE = 100, 10000
+
+
+def sample_rate(text: str) -> str:
+    if not text.isdecimal() or int(text) > _HIGHEST_RATE:
+        raise argparse.ArgumentTypeError(f"give a whole number from 0 to {_HIGHEST_RATE}")
+    return str(int(text))
+
 
 def thread_counts(text: str) -> list[int]:
     counts = sorted({plan.positive(word) for word in split_names(text)})
@@ -39,6 +47,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--auto",
         action="store_true",
         help="make every OpenMP parallel region and MPI call a section, with no markers",
+    )
+    add(
+        "--sample",
+        metavar="HZ",
+        type=sample_rate,
+        help="find the hot lines, by so many samples a second on each thread (default: "
+        f"{_AUTO_RATE} with --auto, else 0)",
     )
     plan.add_arguments(parser)
     add("--repeat", metavar="N", type=plan.positive, default=1, help="run every pass N times")
@@ -58,6 +73,8 @@ def run(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     require_runnable(command)
     variables = auto.environment() if args.auto else {}
+    if rate := args.sample or os.environ.get("PERF_SAMPLE") or (args.auto and _AUTO_RATE):
+        variables["PERF_SAMPLE"] = str(rate)
     offset = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(os.fstat(0).st_mode) else None
     job = Job(command, variables, offset, args.repeat, args.show_output, args.auto, args.one_run)
     runs = _Runs(args)
@@ -97,6 +114,7 @@ class _Runs:
             metrics=sorted(split_names(args.metrics.lower())),
             formulas=[digest(Path(file)) for file in args.formulas],
             **{name: True for name, on in switches.items() if on},
+            **({"sample": args.sample} if args.sample else {}),
         )
 
     def collect_series(self, job: Job) -> list[Path]:

@@ -19,7 +19,7 @@ from perf_helper.model.arrays import Ints
 warnings.filterwarnings("ignore", "DataFrame is highly fragmented", module=r"perf_helper\.")
 
 NONE = -1  # an integer that the input does not give
-KINDS = ("section", "region", "mpi", "measuring", "serial", "program")
+KINDS = ("section", "region", "mpi", "measuring", "serial", "program", "other")
 # Whether a section has exclusive values. When rows add up, the later in this list wins.
 SELF_STATES = ("all", "part", "", "open", "mixed", "overlap")
 
@@ -123,7 +123,7 @@ PROCESS_FIELDS: Fields = {
     **dict.fromkeys(["snapshot_seconds", "read_bytes", "written_bytes"], OPTIONAL_AMOUNT),
     "peak_rss_bytes": GREATEST,
     "page_faults": OPTIONAL_AMOUNT,
-    **dict.fromkeys(["auto", "concurrent"], FLAG),
+    **dict.fromkeys(["auto", "concurrent", "polling"], FLAG),
     # From other tools
     "repeats": ID,  # its counts and time are the means of this many executions,
     "stderr_seconds": GREATEST,  # and this is the standard error of that time
@@ -135,6 +135,8 @@ PROCESS_FIELDS: Fields = {
     **dict.fromkeys(["tool_frontend_bound", "tool_backend_bound"], GREATEST),
     "other_threads_cpu_seconds": OPTIONAL_AMOUNT,
     "mpi": Field(str, "last", ""),
+    "sampling": GREATEST,
+    "sample_status": Field(str, "last", ""),
 }
 
 # From `thread` lines.

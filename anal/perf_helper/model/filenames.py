@@ -2,6 +2,7 @@
 
 RECORD = "run.json"  # in a run folder
 REGION_NAMES = "regions.json"  # in a run folder of --auto
+SAMPLE_PLACES = "samples.json"  # in a run folder with samples
 OUTPUT = "output.txt"  # in a pass's folder: what the program printed
 UNFINISHED = ".partial"  # ends the name of a pass's folder until the pass has finished
 SNAPSHOT = ".snapshot"

@@ -84,6 +84,10 @@ class Profile:
     descriptions: list[dict[str, str]] = field(default_factory=list)
     # For an MPI call's section and a rank: the ranks that it met there, as in `0-3,8`, if known.
     partners: dict[int, dict[int, str]] = field(default_factory=dict)
+    # A row for each section and sampled address, over all passes; see samples/step.py. And each
+    # section's own time, summed likewise, if all of it was sampled.
+    samples: pd.DataFrame = field(default_factory=pd.DataFrame)
+    own_seconds: dict[int, float] = field(default_factory=dict)
     # What the input says of an event: scope, instances, scale, unit, undocumented and sets.
     event_keys: dict[str, dict[str, str]] = field(default_factory=dict)
     refusals: dict[str, Message] = field(default_factory=dict)  # why an event was not counted

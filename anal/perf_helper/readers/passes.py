@@ -75,6 +75,30 @@ def _without_copies(blocks: list[Block]) -> list[Block]:
     return [block for block in blocks if block in kept or not (block.keys or block.bare)]
 
 
+def _without_bystanders(blocks: list[Block]) -> list[Block]:
+    """--auto measures even a process with no section, such as a script that starts the job.
+
+    Such a one is kept if no process has a section, unless it ran all around the busiest.
+    """
+    bare = {
+        block
+        for block in blocks
+        if {"auto", "sampling"} <= block.keys.keys()
+        and all(each.kind in ("serial", "other") for each in block.sections)
+    }
+    if any(block.sections for block in blocks if block not in bare):
+        return [block for block in blocks if block not in bare]
+    drivers = set()
+    for own in grouped(bare, lambda block: block.keys.get("pass")):
+        job = max(own, key=lambda block: block.value("cpu_seconds", 0))
+        for block in own:
+            lead = job.value("began") - block.value("began")
+            is_around = 0 < lead < block.value("wall_seconds") - job.value("wall_seconds")
+            if is_around and block.rank in (NONE, job.rank):
+                drivers.add(block)
+    return [block for block in blocks if block not in drivers]
+
+
 def group_into_passes(all_blocks: list[Block], table: EventTable) -> list[Execution]:
     """Sorted by events, and then by time. Passes without any section are left out."""
 
@@ -84,7 +108,7 @@ def group_into_passes(all_blocks: list[Block], table: EventTable) -> list[Execut
 
     events_of = {
         block: canonical(block.counted.union(keys["event"] for keys in block.events))
-        for block in _without_copies(all_blocks)
+        for block in _without_copies(_without_bystanders(all_blocks))
     }
     passes: list[list[Block]] = []
     for blocks in grouped(events_of, lambda block: unfinished_pass_of(block.path)):

@@ -17,6 +17,7 @@ from perf_helper.model.arrays import Ints
 from perf_helper.model.fields import COUNT, COVERAGE, KINDS, NONE, concat
 from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.profile import OWN_TOOL, Message, section_ids
+from perf_helper.samples.tally import Tally
 
 Item = TypeVar("Item")
 
@@ -39,6 +40,7 @@ class Block:
     keys: dict[str, str] = field(default_factory=dict)  # as on a log's `begin` line
     events: list[dict[str, str]] = field(default_factory=list)  # as on its `event` lines
     partners: list[dict[str, str]] = field(default_factory=list)  # and its `partners` lines
+    samples: list[dict[str, str]] = field(default_factory=list)  # until they are added up
     messages: list[Message] = field(default_factory=list)
     label: str = ""  # what another tool calls its pass
     position: int = 0  # where it begins in its file
@@ -99,6 +101,7 @@ class RawInput:
         self.lines: list[pd.DataFrame] = []
         self.threads: list[pd.DataFrame] = []  # with the column block and any of THREAD_FIELDS
         self.descriptions: set[tuple[tuple[str, str], ...]] = set()  # see Profile
+        self.samples = Tally()
         self.notices = list(notices)
         self.faults: dict[str, list[Path]] = defaultdict(list)  # files, by the key of a notice
         self.with_kernel: set[str] = set()
@@ -115,6 +118,7 @@ class RawInput:
         for block in other.blocks:
             self.add_block(block)
         self.descriptions |= other.descriptions
+        self.samples.extend(other.samples)
         self.notices += other.notices
         for key, paths in other.faults.items():
             self.faults[key] += paths

@@ -27,6 +27,7 @@ from perf_helper.readers.log.reader import LogReader, is_log
 from perf_helper.readers.passes import Execution
 from perf_helper.readers.raw_input import RawInput
 from perf_helper.readers.released import format1
+from perf_helper.samples import step as samples
 
 # What is done to the rows once they are read. Each step returns a new profile.
 STEPS = (
@@ -60,7 +61,8 @@ def read_profile(
     profile = None
     if reduce and len(weights) > 1 and sum(weights.values()) > batches.BATCH_BYTES:
         read = partial(_reduce_batch, cpu_name=cpu_name, reduce=reduce)
-        profile = _read_batches(weights, read, jobs, progress, RawInput(notices), cpu_name, paths)
+        raw = RawInput(notices)
+        profile = _read_batches(weights, read, jobs, progress, raw, cpu_name, paths)
     if profile is None:
         raw = RawInput(notices)
         with sources.progress_bar(sum(weights.values()), progress) as advance:
@@ -70,7 +72,9 @@ def read_profile(
         lines = build.prepare_lines(raw)
         cpu, executions = _choose_job(raw, cpu_name, paths)
         profile = _with_job_notices(_make_profile(executions, cpu, raw, lines), executions, raw)
-    return auto.finish(profile, paths, programs)
+    # A pass of a run folder, or one log of it, may be reported alone.
+    folders = [each for path in map(Path.absolute, paths) for each in [path, *path.parents][:4]]
+    return samples.finish(auto.finish(profile, folders, programs), raw.samples, folders, programs)
 
 
 def _read_batches(
@@ -130,6 +134,8 @@ def _read_batch(batch: Batch, cpu_name: str | None) -> Part:
 def _reduce_batch(batch: Batch, cpu_name: str | None, reduce: batches.Reducer) -> Part:
     part = _read_batch(batch, cpu_name)
     part.raw.lines, part.raw.threads = [], []
+    for block in part.raw.blocks:
+        block.samples = []
     if part.profile:
         nothing = pd.DataFrame()
         reduced = reduce(part.profile)
@@ -158,6 +164,7 @@ def _make_profile(
     profile = build.build_profile(executions, cpu, raw, lines)
     for step in STEPS:
         profile = step(profile)
+    raw.samples = samples.add_up(profile, (block for each in executions for block in each.blocks))
     return profile
 
 

@@ -33,8 +33,10 @@ from perf_helper.render.html import MOST_PAGE_ROWS, write_page
 from perf_helper.render.summary import MOST_ROWS, default_row_count, describe_run, tree_rows
 from perf_helper.render.terminal import Terminal
 from perf_helper.render.text import brief_notice
+from perf_helper.samples import hot
 
 DEFAULT_DETAILS, _MOST_PAGE_DETAILS = 3, 60
+_MOST_FUNCTIONS = 5
 _LARGE_SHARE = 0.01  # of the run: a change that deserves a row even within the spread
 _STYLES = {"faster": "bold green", "slower": "bold magenta"}
 _ONE_SAMPLE = (
@@ -76,6 +78,10 @@ def write_text(comparison: Comparison, out: TextIO, detail: bool = False) -> Non
     styled = (terminal.styled(each.text, _STYLES.get(each.word, "")) for each in verdicts)
     lines += ["", *terminal.table(table, ["Verdict", *styled])]
     lines += terminal.paragraph(_legend(table, shown, details))
+    functions = list(hot.changes(comparison.before, comparison.after))
+    lines += terminal.heading("Functions whose CPU time changed, by samples") if functions else []
+    for text in functions[: None if detail else _MOST_FUNCTIONS]:
+        lines += terminal.paragraph(text, "  * ")
     if comparison.warnings:
         lines += terminal.heading("Warnings")
     for warning in comparison.warnings:
@@ -109,6 +115,7 @@ def write_html(comparison: Comparison, out: TextIO) -> None:
         longest_bar=max(1, *(abs(each.doublings) for each in verdicts)),
         legend=_legend(whole, listed, details),
         details=details,
+        functions=list(hot.changes(comparison.before, comparison.after)),
         notices=comparison.warnings,
     )
 

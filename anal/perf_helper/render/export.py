@@ -27,6 +27,7 @@ from perf_helper.model.values import Note, Values
 from perf_helper.render.details import Listed, raw_counts
 from perf_helper.render.formatting import bounds, printable
 from perf_helper.render.summary import Options
+from perf_helper.samples import hot
 
 JSON_HEADER = {"format": 1, "version": __version__}
 _GROUPS_AT_ONCE = 2000
@@ -162,6 +163,7 @@ def _json_summary(analysis: Analysis) -> dict[str, Any]:
         "unmarked_seconds": or_null(analysis.unmarked_seconds),
         "job": {key: or_null(value) for key, value in analysis.job.items()},
         "placement": records(analysis.placement),
+        "hot": records(hot.table(analysis)),
         "tree": records(analysis.tree),
         "sections": records(analysis.sections),
     }

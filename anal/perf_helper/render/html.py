@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from typing import Any, TextIO
 
 import numpy as np
@@ -15,6 +15,7 @@ from perf_helper.render import account, charts
 from perf_helper.render.details import Details
 from perf_helper.render.formatting import fit_list, printable, short
 from perf_helper.render.summary import Options, Summary, default_row_count, describe_run
+from perf_helper.samples.hot import listing
 
 # These keep a page under 5 MB. CSV and JSON have no limits.
 MOST_CHARTED, MOST_PAGE_ROWS = 20, 400
@@ -71,6 +72,7 @@ def write(analysis: Analysis, out: TextIO, options: Options, *, with_sections: b
         analysis=analysis,
         time_parts=account.time_parts(run),
         part_label=account.part_label,
+        hot_lines=partial(listing, run),
         account=account.sentences(run),
         efficiencies=account.efficiency_table({"": run}),
         breakdown=summary.breakdown,

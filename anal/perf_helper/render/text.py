@@ -7,14 +7,14 @@ from dataclasses import replace
 from itertools import accumulate, chain
 from typing import Any, TextIO
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 from perf_helper.advice.unavailable import brief_gaps
 from perf_helper.analysis import Analysis
 from perf_helper.model.notices import Notice
 from perf_helper.render import account
 from perf_helper.render.details import Details, Entry
-from perf_helper.render.formatting import Table, fit_list
+from perf_helper.render.formatting import Table, fit_list, printable
 from perf_helper.render.summary import (
     TITLES,
     Advice,
@@ -24,8 +24,10 @@ from perf_helper.render.summary import (
     describe_run,
 )
 from perf_helper.render.terminal import SCREEN_LINES, Terminal, column_widths, row_names
+from perf_helper.samples import hot
 
 MOST_FINDINGS = 5
+_SCREEN_HOT_LINES, _SHORTEST_SOURCE = 4, 16
 _LIST_LINES = 26  # the table gives way until findings and notes have this many lines
 _LIST_WIDTH = 55  # of a list of names
 _MORE = "More: --detail, --section NAME, --top N, --sort METRIC, --by thread, -o X.html"
@@ -62,6 +64,7 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
         terminal.write([*opening, *_summary_lines(terminal, summary, table, options)])
         terminal.write(list_lines(terminal, "Findings", findings))
         terminal.write(_rank_tables(terminal, summary, analysis, sections))
+        terminal.write(_hot_by_section(terminal, summary.analysis, sections))
         terminal.write(_values(terminal, details, sections))
         terminal.write([*list_lines(terminal, "Notes", notes), *_caveats(terminal, details)])
         return
@@ -69,11 +72,15 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
     subjects = Details(summary, summary.analysis, options).subjects()
     closing = ["", *terminal.paragraph(fit_list(subjects, _LIST_WIDTH), "--detail has: ")]
     closing += terminal.paragraph(_MORE)
-    room = SCREEN_LINES - len(opening) - len(closing)
+    caption, hottest, _ = hot.listing(summary.analysis, with_functions=False)
+    hot_lines = ["", *terminal.paragraph(caption, "Hot lines: ")] if caption else []
+    hot_lines += _hot_lines(terminal, hottest[:_SCREEN_HOT_LINES])
+    room = SCREEN_LINES - len(opening) - len(closing) - len(hot_lines)
     finding_lines = len(list_lines(terminal, "Findings", findings, MOST_FINDINGS))
     wanted = min(finding_lines + len(list_lines(terminal, "Notes", notes)), _LIST_LINES)
     table, lines = _fitted_summary(terminal, summary, options, room - wanted)
     room = max(room - len(lines), wanted)  # Rows that --top asked for may exceed the screen.
+    lines += hot_lines
     shown_notes = fit_blocks(terminal, "Notes", notes, max(room - finding_lines, room * 2 // 5))
     lines += fit_blocks(terminal, "Findings", findings, room - len(shown_notes), MOST_FINDINGS)
     by_rank = _rank_tables(terminal, summary, analysis, summary.sections_in(table))
@@ -92,6 +99,29 @@ def _account(terminal: Terminal, analysis: Analysis) -> list[str]:
     return lines + [
         line for text in account.sentences(analysis) for line in terminal.paragraph(text)
     ]
+
+
+def _hot_lines(terminal: Terminal, hottest: list[hot.HotLine]) -> Iterator[str]:
+    """Each is followed by as much of its source as fits."""
+    for each in hottest:
+        *lines, last = terminal.paragraph(each.place, f"{each.share:5.0f}% ")
+        room, source = terminal.width - cell_len(last) - 2, printable(each.source)
+        if source and room >= min(cell_len(source), _SHORTEST_SOURCE):
+            fits = cell_len(source) <= room
+            last += f": {source}" if fits else f": {set_cell_size(source, room - 3)}..."
+        yield from [*lines, last]
+
+
+def _hot_by_section(
+    terminal: Terminal, analysis: Analysis, sections: Sequence[Any]
+) -> Iterator[str]:
+    for section in sections:
+        caption, hottest, functions = hot.listing(analysis, section.section)
+        if caption:
+            yield from terminal.heading(f"Section {analysis.label(section.section)}, hot lines")
+            yield from terminal.paragraph(caption, "  ")
+            yield from _hot_lines(terminal, hottest)
+            yield from ["  By function:", *_hot_lines(terminal, functions)] if functions else []
 
 
 def advice_lines(terminal: Terminal, advice: Advice, bullet: str) -> list[str]:

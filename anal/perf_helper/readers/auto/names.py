@@ -69,15 +69,18 @@ def name_all(
             uses[name] += 1  # Templates and inlining make several regions of one line.
             names[key] = name if uses[name] == 1 else f"{name} #{uses[name]}"
     unnamed = {each.file for each in parse_addresses(regions.values()) if each.logged not in known}
-    builds = {address.build for address in parse_addresses(by_address)}
-    # `diff` gives the same files for both runs, so one that this run does not need is no mistake.
-    if unnamed and programs and builds.isdisjoint(map(build_of, programs)):
+    check_programs(programs, {str(each.build) for each in parse_addresses(by_address)}, unnamed)
+    return names, sorted(unnamed)
+
+
+def check_programs(programs: Collection[Path], builds: Collection[str], unnamed: set[str]) -> None:
+    """`diff` gives the same files for both runs, so an unneeded one is no mistake."""
+    if unnamed and programs and not any(str(build_of(each)) in builds for each in programs):
         raise PerfHelperError(
             f"--exe {', '.join(map(str, programs))} is not the build of "
             f"{' or '.join(sorted(unnamed))} that was measured. Give the file exactly as it ran, "
             "not rebuilt or stripped since."
         )
-    return names, sorted(unnamed)
 
 
 def look_up(
@@ -85,7 +88,7 @@ def look_up(
 ) -> dict[str, str]:
     """Names those of the addresses whose file is among `programs`, or still where it ran."""
     by_file = defaultdict(list)
-    files = {**_unchanged_files(descriptions), **{str(build_of(each)): each for each in programs}}
+    files = {**unchanged_files(descriptions), **{str(build_of(each)): each for each in programs}}
     for address in parse_addresses(logged):
         if str(address.build) in files:
             by_file[files[str(address.build)]].append(address)
@@ -126,7 +129,7 @@ def _name(address: Address, body: Place, caller: Place, stated: str) -> str:
     return f"{function or 'region'} ({source or f'+{address.offset:#x}'})"
 
 
-def _unchanged_files(descriptions: Descriptions) -> dict[str, Path]:
+def unchanged_files(descriptions: Descriptions) -> dict[str, Path]:
     """By build. A file counts as unchanged if its size and time of modification are."""
     files = {}
     for keys in sorted(descriptions, key=lambda keys: keys.get("file", "")):

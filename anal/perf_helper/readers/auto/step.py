@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.model.calltree import CallPath, CallTree
-from perf_helper.model.fields import NONE, ROW_FIELDS, ROW_KEYS, concat, make_frame
+from perf_helper.model.fields import COUNT, NONE, ROW_FIELDS, ROW_KEYS, concat, make_frame
 from perf_helper.model.filenames import REGION_NAMES
 from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.profile import TIME_ONLY, Profile, section_ids
@@ -54,21 +54,28 @@ def add_times(profile: Profile) -> Profile:
         probed_seconds=rows["probed_seconds"].mask(is_region, 0),
         team_seconds=rows["team_seconds"].mask(is_measuring, rows["seconds"]),
     )
-    serial_rows = _serial_rows(profile)
-    if not _is_measuring_notable(profile):
-        rows = rows[~is_measuring]
-    return _with_rows(profile, rows, serial_rows)
+    is_serial, is_outside = rows["kind"] == "serial", rows["kind"].isin(["serial", "other"])
+    if is_outside.all():  # a program with no region, MPI call or marker
+        return replace(profile, rows=rows)
+    serial_rows = _serial_rows(replace(profile, rows=profile.rows[~is_outside]))
+    # The log's own serial row has the counts, but its time ignores the sections of other threads.
+    counted = [*_RANK, "gap", "node", "set", *(name for name in rows if COUNT in str(name))]
+    if is_serial.any():
+        serial_rows = serial_rows.merge(
+            rows.loc[is_serial & (rows["thread"] == 0), counted], "left"
+        )
+        serial_rows = serial_rows.fillna({"node": NONE, "set": NONE})
+    is_dropped = is_serial | (is_measuring & (not _is_measuring_notable(profile)))
+    return _with_rows(profile, rows[~is_dropped], serial_rows)
 
 
-def finish(profile: Profile, inputs: Iterable[Path], programs: Collection[Path]) -> Profile:
+def finish(profile: Profile, folders: Iterable[Path], programs: Collection[Path]) -> Profile:
     """Names regions and MPI calls by function and line, and says what --auto could not see."""
     if not profile.processes["auto"].any():
         return profile
     kept: dict[str, str] = {}
-    for path in map(Path.absolute, inputs):
-        # A pass of a run folder, or one log of it, may be reported alone.
-        for folder in (path, *list(path.parents)[:3]):
-            kept = {**names.read_kept(folder), **kept}
+    for folder in folders:
+        kept = {**names.read_kept(folder), **kept}
     logged = {
         kind: {key: profile.names[key][0] for key in _of_kind(profile, kind) & set(profile.names)}
         for kind in ("region", "mpi")
@@ -92,7 +99,7 @@ def _unseen_time(profile: Profile) -> Iterator[Notice]:
     others = others[others > _OTHER_THREADS_SHARE * processes["wall_seconds"]]
     # A thread that has only the program's own markers is in that time, but is not unseen.
     are_marked = _of_kind(profile, "section") and (profile.threads["role"] == "other").any()
-    if len(others) and not are_marked:
+    if len(others) and (_of_kind(profile, "other") or not are_marked):
         yield notice("other-threads", f"{others.max():.3g}")
     has_ranks = any(each.ranks != (NONE,) for each in profile.passes)
     if has_ranks and (processes["mpi"] == "unseen").any():
@@ -155,7 +162,7 @@ def _do_times_overlap(profile: Profile, outermost: pd.Series[int]) -> np.bool_:
 def _with_rows(profile: Profile, rows: pd.DataFrame, serial_rows: pd.DataFrame) -> Profile:
     """The profile with only these rows, and with the serial section if that has any."""
     serial = section_ids([(SERIAL, "serial")])[SERIAL, "serial"]
-    while serial in profile.kinds:
+    while profile.kinds.get(serial, "serial") != "serial":
         serial += 1
     paths = [profile.tree.paths[number] for number in rows["path"].unique()]
     tree = CallTree([*paths, (serial,)] if len(serial_rows) else paths)

@@ -64,56 +64,60 @@ def find_places(program: Path, addresses: Iterable[int]) -> dict[int, Place]:
     places = _from_debug_information(program, addresses)
     unplaced = [address for address in addresses if address not in places]
     # addr2line would take the nearest symbol before an address, even one that ends short of it.
-    for start, size, symbol in _functions(program) if unplaced else ():
+    for start, size, symbol in functions(program) if unplaced else ():
         for address in unplaced:
             if start <= address < start + size:
                 places.setdefault(address, Place(plain_name(symbol)))
     return places
 
 
-def _from_debug_information(program: Path, addresses: list[int]) -> dict[int, Place]:
+def inlined_frames(program: Path, addresses: list[int]) -> dict[int, list[tuple[str, str]]]:
+    """For each address: the symbol and file:line of each inlined call, the innermost first."""
     options = ["--addresses", "--functions", "--inlines", "--demangle", f"--exe={program}"]
-    answer = _ask(["addr2line", *options], "".join(f"{address:#x}\n" for address in addresses))
+    answer = ask(["addr2line", *options], "".join(f"{address:#x}\n" for address in addresses))
+    texts = map(str.splitlines, re.split(r"^0x[0-9a-f]+\n", answer, flags=re.M)[1:])
+    return {address: list(zip(own[::2], own[1::2])) for address, own in zip(addresses, texts)}
+
+
+def _from_debug_information(program: Path, addresses: list[int]) -> dict[int, Place]:
     places, lineless = {}, {}
-    for address, text in zip(addresses, re.split(r"^0x[0-9a-f]+\n", answer, flags=re.M)[1:]):
-        lines = text.splitlines()
-        frames = list(zip(lines[::2], lines[1::2]))  # innermost first
+    for address, frames in inlined_frames(program, addresses).items():
         # Code at the start of a region's body may have been inlined from another function.
         symbol, source = next((each for each in frames if re.search(_BODY, each[0])), frames[0])
         match = re.match(r"(.+):([1-9]\d*)", source)
         if match and symbol != "??":
-            places[address] = _place(symbol, f"{PurePosixPath(match[1]).name}:{match[2]}")
+            places[address] = place_of(symbol, f"{PurePosixPath(match[1]).name}:{match[2]}")
         if symbol != "??" and (not match or "<artificial>:" in source):
             lineless[address] = symbol
     # With GCC's split DWARF addr2line gives no line, and after link-time optimisation no file.
     sources = _from_line_table(program, set(lineless)) if lineless else {}
     for address, symbol in lineless.items():
         if address in sources or address in places:
-            places[address] = _place(symbol, sources.get(address, ""))
+            places[address] = place_of(symbol, sources.get(address, ""))
     return places
 
 
-def _place(symbol: str, source: str) -> Place:
+def place_of(symbol: str, source: str) -> Place:
     is_fortran = bool(_FORTRAN_FILE.search(source.rpartition(":")[0]))
     return Place(plain_name(symbol, is_fortran), source)
 
 
 def _from_line_table(program: Path, addresses: set[int]) -> dict[int, str]:
-    table = _ask(["readelf", "--wide", "--debug-dump=decodedline", str(program)])
+    table = ask(["readelf", "--wide", "--debug-dump=decodedline", str(program)])
     wanted = "|".join(f"{address:#x}" for address in addresses)
     rows = re.findall(rf"^(\S+) +(\d+) +({wanted})\b", table, flags=re.M)
     return {int(at, 16): f"{PurePosixPath(file).name}:{line}" for file, line, at in reversed(rows)}
 
 
-def _functions(program: Path) -> list[tuple[int, int, str]]:
+def functions(program: Path) -> list[tuple[int, int, str]]:
     """Start, size and name. A stripped library still has those that it exports."""
     command = ["nm", "--defined-only", "--print-size", "--demangle", str(program)]
-    listing = _ask(command) or _ask([*command, "--dynamic"])
+    listing = ask(command) or ask([*command, "--dynamic"])
     found = re.findall(r"^([0-9a-f]+) ([0-9a-f]+) [tTwW] ([^@\n]+)", listing, flags=re.M)
     return [(int(start, 16), int(size, 16), symbol) for start, size, symbol in found]
 
 
-def _ask(command: list[str], question: str = "") -> str:
+def ask(command: list[str], question: str = "") -> str:
     # Some builds of binutils would otherwise fetch debug information from a server.
     environment = {**os.environ, "DEBUGINFOD_URLS": ""}
     return subprocess.run(

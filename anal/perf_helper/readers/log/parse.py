@@ -236,7 +236,7 @@ def _streams(ranks: Ints, block_keys: Any) -> Ints:
 
 
 def _header(position: int, stream: int, rank: int, text: bytes) -> Header:
-    is_unique = text.startswith(b"begin")
+    is_unique = text.startswith((b"begin", b"samples"))
     keys = _keys(text) if is_unique else _shared_keys(_PER_BLOCK_KEYS.sub(b"", text))
     return Header(position, stream, rank, next(iter(keys), ""), keys)
 

@@ -236,7 +236,9 @@ def _find_extents(path: Path, headers: list[Header]) -> list[_Extent]:
                 extent.block.messages.append(Message(keys["note"], keys.get("text", "")))
             elif line_type == "partners":
                 extent.block.partners.append(keys)
-            elif line_type == "auto":
+            elif line_type == "samples":
+                extent.block.samples.append(keys)
+            elif line_type in ("auto", "sampling"):
                 extent.block.keys = {**keys, **extent.block.keys}
     return extents
 

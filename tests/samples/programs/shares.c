@@ -1,0 +1,47 @@
+// Known shares of CPU time: `first` 30%, `second` 20% and `third` 50% of a region, and only `alone`
+// in serial code. One round takes exactly a millisecond, so at 1000 Hz a fixed period would keep
+// meeting the same function. Arguments: the rounds, and a user id to change to.
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+static _Thread_local long deadline;
+
+static long cpu_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+#define BURN(name, ns)                                                                             \
+    __attribute__((noinline)) void name(void) {                                                    \
+        for (deadline += (ns); cpu_ns() < deadline;)                                               \
+            for (volatile int i = 0; i < 3000; i++)                                                \
+                continue;                                                                          \
+    }
+
+BURN(first, 300000)
+BURN(second, 200000)
+BURN(third, 500000)
+BURN(alone, 250000)
+
+int main(int count, char **words) {
+    if (count > 2) { // The library has already started, so run again as that user.
+        char *user = words[2];
+        words[2] = NULL;
+        return setuid(atoi(user)) || execvp(words[0], words);
+    }
+    int rounds = atoi(words[1]);
+    deadline = cpu_ns();
+    for (int i = 0; i < rounds; i++)
+        alone();
+#pragma omp parallel num_threads(2)
+    {
+        deadline = cpu_ns();
+        for (int i = 0; i < rounds; i++) {
+            first();
+            second();
+            third();
+        }
+    }
+}
