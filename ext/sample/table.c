@@ -37,7 +37,8 @@ bool ph_table_reset(void) {
     // Populated, so that none of our page faults lands in a section.
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE | (slots ? MAP_FIXED : 0);
     void *memory = mmap(slots, SLOTS * sizeof *slots, PROT_READ | PROT_WRITE, flags, -1, 0);
-    first_total = place_count = 0;
+    first_total = 0;
+    place_count = 0;
     slots = memory == MAP_FAILED ? NULL : memory;
     return slots;
 }

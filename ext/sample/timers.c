@@ -19,8 +19,8 @@ enum { SAMPLE_SIGNAL = SIGURG, HIGHEST_RATE = 10000, MOST_TIMERS = 4096 };
 static struct timer {
     long tid; // 0 if the entry is free
     int fd;
-    uint64_t id; // The kernel's, to notice a number that the program reused.
     clockid_t cpu_clock;
+    uint64_t id; // The kernel's, to notice a number that the program reused.
     uint64_t cpu_began;
 } timers[MOST_TIMERS];
 static int timer_count;

@@ -206,7 +206,8 @@ def _counts_one_thread(totals: Totals) -> Mask:
         busy = processes["other_threads_cpu_seconds"] / processes["wall_seconds"]
         has_unseen = bool((busy > _SERIAL_LIMIT).any())
     inferred = is_long & ~cleared & has_unseen
-    return groups.having(alone & (helped | observed | inferred))
+    is_outside = groups.keys["section"].map(totals.profile.kinds).isin(["serial", "other"])
+    return groups.having(alone & (helped | observed | inferred)) & ~is_outside.to_numpy()
 
 
 def _unreached_seconds(totals: Totals) -> Floats:
