@@ -2,8 +2,10 @@
 #include "planted.h"
 
 static void run(bool cured) {
-    for (int step = 0; step < 2; step++) {
-        sleep_ms(cured ? 150 : rank == step ? 250 : 50);
+    // volatile keeps the compiler from copying the call, which would make several call sites.
+    for (volatile int step = 0; step < 2; step++) {
+        volatile int work = cured ? 150 : rank == step ? 250 : 50;
+        sleep_ms(work);
         MPI_Barrier(MPI_COMM_WORLD);
     }
 }

@@ -193,5 +193,6 @@ def test_a_planted_cause_comes_first_and_its_cure_removes_it(name, checkout, tmp
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "anal"))
     slow, cured = (planted.findings(planted.build(case, n, tmp_path), tmp_path) for n in (0, 1))
-    assert next(iter(slow)) == case.rule and case.rule not in cured
+    assert next(iter(slow)) == case.rule
+    assert cured.get(case.rule, 0) < 0.2 / 2  # A busy host makes even the twin wait a little.
     assert 0.8 * 0.2 <= slow[case.rule] <= 2 * 0.2

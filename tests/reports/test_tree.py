@@ -168,6 +168,7 @@ def test_wall_time_is_the_slowest_ranks_and_adds_phases(analyse):
         ("default", 0.003, 0.001, 10, False),  # they spun all through a short first call
         ("default", 0.003, 0.001, 40, True),  # the same, but the process kept four cores busy
         ("active", 3, 1, 40, False),  # they always spin
+        ("passive", 0.2, 1, 2.5, True),  # a busy host gave the process a quarter of a CPU
         (None, None, None, 40, True),  # threads without OpenMP
     ],
 )

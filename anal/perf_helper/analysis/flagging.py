@@ -195,7 +195,9 @@ def _counts_one_thread(totals: Totals) -> Mask:
     workers = groups.tables["ranks"]["last_thread"].max()
     spin *= max(workers, processes["team_size"].max() - 1, 1)
     other, probed = rows["other_cpu_seconds"], rows["probed_seconds"]
-    observed = other - spin > _SERIAL_LIMIT * probed
+    # On a busy host, threads that work all the time get only a share of a CPU.
+    cpus = (processes["cpu_seconds"] / processes["wall_seconds"]).fillna(1).clip(0.25, 1).max()
+    observed = other - spin > _SERIAL_LIMIT * cpus * probed
 
     # A first call that is too short to tell says nothing, but the process's CPU time may.
     parallel = (processes["cpu_seconds"] > _PARALLEL_PROCESS * processes["wall_seconds"]).any()
