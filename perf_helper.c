@@ -1,8 +1,8 @@
 // Start and stop. src/session.c has perf_initialize and perf_finalize.
 //
 // Each thread has a group of counters that always runs, and a tree of call paths. A start saves
-// the counters and the time in its path, and the stop adds the differences. Once a thread has met
-// a path, neither allocates, locks nor prints.
+// the counters and the time in its path, and the stop adds the differences. After a path's first
+// call, start and stop do not allocate, lock or print.
 #include "src/session.h"
 
 #define INLINE static inline __attribute__((always_inline))
@@ -23,7 +23,7 @@ struct ph_thread *ph_enter(bool starting) {
     return thread;
 }
 
-// The path of this section from where the thread is, if it has met it and it needs no special care.
+// The section's path below the thread's open call. NULL if it is new, or needs the slow path.
 INLINE struct ph_path *find_path(const struct ph_thread *thread, long id) {
     const struct ph_path *outer = thread->innermost, *context = PH_LOAD(*ph_self.context);
     struct ph_path *path = *ph_bucket(thread, outer, context, id);
@@ -40,14 +40,14 @@ INLINE bool read_counters(struct ph_group *group, uint64_t *values, const uint64
     return !group->bytes || ph_group_read(group, values, now ? *now : ph_ticks());
 }
 
-// The clock is read inside the counters, so that a section's time leaves out their system calls.
+// Start reads the clock after the counters and stop before them, so the time excludes both reads.
 INLINE int begin_call(struct ph_thread *thread, struct ph_path *path) {
     thread->innermost = path;
     PH_STORE(path->began, ph_ticks());
     return ph_leave(0);
 }
 
-// A wait for a snapshot falls outside the section that is starting or stopping, in its caller.
+// Time spent waiting for a snapshot is charged to the enclosing section.
 static void record_pause(struct ph_thread *thread) {
     thread->innermost->totals[PH_PAUSED_TICKS] += ph_self.paused_ticks;
     ph_self.paused_ticks = 0;

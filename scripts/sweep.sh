@@ -9,7 +9,7 @@ sweep_usage='usage: sweep.sh [--one-run] [PROGRAM [THREADS [ARGUMENT...]]]
 
 PROGRAM defaults to ./a.out.
 The sets are COUNTER1, COUNTER2, ... from the environment, else the built-in ones for this CPU.
-With --one-run, each thread and rank of a single run counts one of them.'
+With --one-run, each thread and rank counts one of them, so that one pass may be enough.'
 sweep_one_run='' sweep_job='' sweep_stopped='' sweep_auto='' sweep_names=''
 
 say() { printf 'sweep.sh: %s\n' "$1" >&2; }
@@ -34,7 +34,7 @@ main() {
     command -v "$1" >/dev/null || fail 127 "$1 is not a program that can be run"
     case ${LD_PRELOAD-} in *libperf_helper_auto*) sweep_auto=LD_PRELOAD ;; esac # to be forwarded
 
-    # Launchers mix up the ranks' output, so each process writes a file that other hosts can reach.
+    # Launchers interleave the ranks' output, so each process logs to a file in a shared folder.
     sweep_folder=$(mktemp -d "$PWD/perf-helper-sweep-XXXXXX" 2>/dev/null || mktemp -d) ||
         fail 1 "cannot make a folder for the logs, here or in TMPDIR"
     sweep_users_output=${PERF_OUTPUT-}
@@ -64,11 +64,11 @@ sweep() {
         PERF_PASS=$((PERF_PASS + 1))
         if [ "$sweep_one_run" ]; then
             PERF_EVENTS=$(join_sets)
-            [ $PERF_PASS -eq 1 ] || say "the program has too few threads for all sets in one run"
-            say "run $PERF_PASS, with one set for each thread: $PERF_EVENTS"
+            [ $PERF_PASS -eq 1 ] || say "the program has too few threads for all sets in one pass"
+            say "pass $PERF_PASS, with one set for each thread: $PERF_EVENTS"
         else
             PERF_EVENTS=$(lines "$sweep_left" | head -n 1)
-            say "run $PERF_PASS of $sweep_total: $PERF_EVENTS"
+            say "pass $PERF_PASS of $sweep_total: $PERF_EVENTS"
         fi
         with_ompi_options run_job "$@"
         sweep_left=$(without_counted_sets)
@@ -82,7 +82,7 @@ sweep() {
     sweep_status=${sweep_stopped:-$sweep_status}
 }
 
-# The logs of the current run, in whole lines. A process that was killed leaves a snapshot.
+# The logs of the current pass, in whole lines. A process that was killed leaves a snapshot.
 logs() {
     find "$sweep_folder" -size +0 \( -name '*.log' -o -name '*.snapshot' \) -print0 |
         sort -z | xargs -0 -r grep -a -h ''
@@ -90,7 +90,7 @@ logs() {
 
 explain_failure() {
     sweep_name=$([ "$sweep_status" -le 128 ] || kill -l $((sweep_status - 128)) 2>/dev/null)
-    say "run $PERF_PASS ended with status $sweep_status${sweep_name:+ (SIG$sweep_name)}"
+    say "pass $PERF_PASS ended with status $sweep_status${sweep_name:+ (SIG$sweep_name)}"
     for sweep_word; do
         [ -f "$sweep_word" ] && head -c 200 -- "$sweep_word" | grep -qa "^#!.*$(printf '\r')\$" &&
             say "$sweep_word has Windows line ends (CRLF). Convert it with dos2unix."
@@ -132,7 +132,7 @@ join_sets() {
         tr '\n' ';' | sed 's/;$//'
 }
 
-# Under --one-run the logs say which sets a thread took. If they do not, all count as done.
+# The sets left after this pass. Under --one-run the logs say which were counted; if not, all were.
 without_counted_sets() {
     [ "$sweep_one_run" ] || { lines "$sweep_left" | sed 1d && return; }
     sweep_script=$(logs | sed -n 's/^# perf_helper section=.* set=\([0-9]*\).*/\1/p' | sort -u |
@@ -154,7 +154,7 @@ forward_variables() {
     ?*) SLURM_EXPORT_ENV=$SLURM_EXPORT_ENV,$sweep_commas ;;
     esac
 
-    # Open MPI 4 takes a list or -x, but not both. Join the user's list, else put -x in a file.
+    # Open MPI 4 takes mca_base_env_list or -x, not both. Extend the list if set, else use -x.
     sweep_ompi=$(env && OMPI_MCA_mca_base_component_path=/dev/null \
         ompi_info --parsable --level 9 --param mca base </dev/null 2>/dev/null)
     sweep_delimiter=$(ompi_setting mca_base_env_list_delimiter)
@@ -175,7 +175,7 @@ ompi_setting() {
         head -n 1 | tr -d '"'
 }
 
-# Whether the command, or a script that it names, mentions the list.
+# Whether the command, or a script that it names, mentions mca_base_env_list.
 sets_ompi_list() {
     for sweep_word; do
         lines "$sweep_word"
@@ -199,7 +199,7 @@ with_ompi_options() {
     "$@"
 }
 
-# usage: print_forwarding FOLDER NAMES COMMAND...    For `perf-helper run`: settings, then words.
+# usage: print_forwarding FOLDER NAMES COMMAND...    Prints the variables, then the command.
 print_forwarding() {
     sweep_folder=$1 sweep_names=$2 && shift 2
     forward_variables "$@"
@@ -207,11 +207,11 @@ print_forwarding() {
     with_ompi_options printf '\0%s' "$@"
 }
 
-# --- Runs the job and gives each of its processes a signal once
+# --- Runs the job, and forwards a signal exactly once to each of its processes
 
 run_job() {
     start_sentinel
-    # In the background, or traps would wait. A redirected file is opened anew for every run.
+    # Traps run only while the job is in the background. A file on stdin is reopened for each pass.
     if [ -f /proc/self/fd/0 ] && [ -r /proc/self/fd/0 ]; then
         "$@" </proc/$$/fd/0 &
     else
@@ -251,8 +251,8 @@ has_signal() {
     [ $((0x${sweep_mask:-0} >> ($3 - 1) & 1)) -eq 1 ]
 }
 
-# A process with a handler, such as a launcher, is left to tell its own children.
-# Shells and Python catch INT for themselves, so for INT their handler of TERM decides.
+# Signals a process and its children, unless it has a handler, as a launcher does, to forward it.
+# Shells and Python always catch INT without forwarding it, so for INT look for a TERM handler.
 send_signal() {
     sweep_signalled="$sweep_signalled $1"
     if ! has_signal "$1" SigCgt $((sweep_signal == 2 ? 15 : sweep_signal)) &&

@@ -129,7 +129,7 @@ static bool resolve_generic(struct ph_event *event, const struct ph_cpu *cpu) {
         event->encoding = (struct ph_encoding){PERF_TYPE_SOFTWARE, {g->config}};
         if (event->kind == PH_CORE) {
             event->encoding.type = PERF_TYPE_HARDWARE;
-            event->encoding.config[0] |= cpu->mixed ? (uint64_t)cpu->pmu_type << 32 : 0;
+            event->encoding.config[0] |= cpu->heterogeneous ? (uint64_t)cpu->pmu_type << 32 : 0;
         }
         return true;
     }

@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdbool.h>
 
-// What a section stands for. MPI calls and measuring are timed without reading counters.
+// What a section measures. MPI calls and measuring are timed without reading counters.
 enum ph_kind { PH_MARKED, PH_REGION, PH_MPI, PH_MEASURING };
 
 enum { PH_GROUP_EVENTS = 22 }; // Fills the largest Arm PMU.

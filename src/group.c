@@ -2,8 +2,8 @@
 
 enum { HIGHEST_FLOOR = 16384, SECCOMP_FILTERED = 2, RDPMC = 1 << 1 };
 
-// Best is above the soft limit, where the program can open nothing. Otherwise the top quarter below
-// it is left to the program. The kernel's table grows with the highest number, hence HIGHEST_FLOOR.
+// Prefers a number above the soft limit, which the program cannot use. Failing that, it stays out
+// of the top quarter. HIGHEST_FLOOR keeps the number low enough for a small table in the kernel.
 int ph_descriptor_move_up(int fd) {
     struct rlimit own;
     getrlimit(RLIMIT_NOFILE, &own);
@@ -135,8 +135,8 @@ enum ph_message ph_group_read_slowly(struct ph_group *group, uint64_t *values, b
 
 // Opening a group.
 
-// Opening proves nothing: the kernel's check ignores a disabled leader and every other user of
-// the PMU. Only a trial read shows that the group fits.
+// A group can open and still not fit: the kernel's check ignores a disabled leader and other users
+// of the PMU. Only a trial read shows that it runs.
 int ph_group_enable(struct ph_group *group, bool must_run) {
     uint64_t values[PH_READ_VALUES + PH_GROUP_EVENTS] = {0};
     group->bytes = (PH_READ_VALUES + group->count) * (long)sizeof *values;
@@ -148,7 +148,7 @@ int ph_group_enable(struct ph_group *group, bool must_run) {
 
 // Opens and starts all the members, or nothing. Returns 0 or an errno.
 static int start(struct ph_group *group, const struct ph_events *events, const struct ph_cpu *cpu) {
-    bool from_user = !cpu->no_user_reads;
+    bool from_user = cpu->user_access == PH_ALLOWED;
     int error = 0;
     for (int i = 0; i < group->count; i++) {
         const struct ph_event *event = &events->at[group->members[i]];
@@ -162,7 +162,7 @@ static int start(struct ph_group *group, const struct ph_events *events, const s
     if (group->count > 0 && !error) {
         group->map_failed = from_user && !ph_registers_map(group);
         // With several core types, this thread may just be on another one for now.
-        error = ph_group_enable(group, !cpu->mixed);
+        error = ph_group_enable(group, !cpu->heterogeneous);
         if (!from_user || group->map_failed || !ph_registers_refresh(group))
             ph_registers_unmap(group);
     }
@@ -173,27 +173,27 @@ static int start(struct ph_group *group, const struct ph_events *events, const s
     return error;
 }
 
-static int try_out(struct ph_group group, const struct ph_events *events,
-                   const struct ph_cpu *cpu) {
+static int trial_run(struct ph_group group, const struct ph_events *events,
+                     const struct ph_cpu *cpu) {
     int error = start(&group, events, cpu);
     ph_group_close(&group, false);
     return error;
 }
 
 // Adds the event to the closed group if they run together, and otherwise finds out why not.
-static void admit(struct ph_group *group, uint8_t index, const struct ph_events *events,
-                  const struct ph_cpu *cpu, struct ph_refusal *refusal) {
+static void try_to_add(struct ph_group *group, uint8_t index, const struct ph_events *events,
+                       const struct ph_cpu *cpu, struct ph_refusal *refusal) {
     if (group->count == PH_GROUP_EVENTS) {
         ph_refuse(refusal, PH_FULL_GROUP, PH_GROUP_EVENTS);
         return;
     }
     group->members[group->count++] = index;
-    int error = try_out(*group, events, cpu);
+    int error = trial_run(*group, events, cpu);
     if (!error)
         return;
     group->count--;
     if (error != EMFILE && error != ENFILE)
-        error = try_out((struct ph_group){.count = 1, .members = {index}}, events, cpu);
+        error = trial_run((struct ph_group){.count = 1, .members = {index}}, events, cpu);
     if (error)
         ph_explain_error(refusal, &events->at[index], error);
     else
@@ -216,7 +216,8 @@ void ph_group_open(struct ph_group *group, struct ph_events *events, int set,
 
     *group = (struct ph_group){0};
     for (int i = 0; i < count; i++)
-        admit(group, wanted[i], events, cpu, missing ? missing : &events->at[wanted[i]].refusal);
+        try_to_add(group, wanted[i], events, cpu,
+                   missing ? missing : &events->at[wanted[i]].refusal);
     int error = start(group, events, cpu);
     for (; error && group->count > 0; group->count--) { // Something changed since the trials.
         struct ph_event *event = &events->at[group->members[group->count - 1]];

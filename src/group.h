@@ -17,35 +17,35 @@ struct ph_group {
     long bytes;                         // Of one read; 0 if there is nothing to read.
     long reads;                         // By system call, so far.
     uint64_t time_not_running, running; // As the last read gave them.
-    uint64_t last_read, trusted_ticks;  // After a longer pause, the descriptor is checked first.
+    uint64_t last_read, trusted_ticks;  // After this many ticks unread, check the fd is ours.
     int count, fds[PH_GROUP_EVENTS];
     // The sum of the pages' sequence locks at the last refresh. Each only grows, so an equal sum
     // means that none has moved.
     uint64_t sequences;
     const void *first_routine; // NULL if the group is read by system call.
     struct ph_register registers[PH_GROUP_EVENTS];
-    uint64_t ids[PH_GROUP_EVENTS];    // The kernel's, to notice a number that the program reused.
+    uint64_t ids[PH_GROUP_EVENTS];    // Event ids, to notice an fd that the program has reused.
     uint8_t members[PH_GROUP_EVENTS]; // Indexes into the event list.
     bool map_failed;
 };
 
-// Opens those per-thread events of a set that fit, in order, on the calling thread. The first
-// group of a set records why the others do not in their refusals. Later groups pass `missing`,
-// and get the reason for whatever they lack there.
+// Opens as many of a set's per-thread events as fit, in order, on the calling thread. If an event
+// fails, the reason goes to `missing`. The first thread passes NULL instead, and the reason then
+// goes to the event's own refusal, so that later threads skip it.
 void ph_group_open(struct ph_group *group, struct ph_events *events, int set,
                    const struct ph_cpu *cpu, struct ph_refusal *missing);
 
-// The steps of that. The first opens for the calling thread, or host-wide on `cpu`; member 0 leads
-// the group, and starts disabled. Both return 0 or an errno, which the third turns into a refusal.
+// Its steps. A member counts the calling thread, or the host on `cpu`. Member 0 leads the group and
+// starts disabled. These return 0 or an errno, which ph_explain_error turns into a refusal.
 int ph_group_open_member(struct ph_group *group, int member, const struct ph_event *event, int cpu);
 int ph_group_enable(struct ph_group *group, bool must_run);
 void ph_explain_error(struct ph_refusal *refusal, const struct ph_event *event, int error);
 
-// Gives back descriptors, and pages unless fork has left them behind. The members stay known.
+// Closes the descriptors, and unmaps the pages unless `forked`: a child has none. Keeps `members`.
 void ph_group_close(struct ph_group *group, bool forked);
 
-// Reads by system call, and catches up with the pages. Returns what was lost since the last read,
-// and tries to count again. Clears `valid` if the values cannot begin an interval.
+// Reads by system call, and refreshes the register state. Returns why counts were lost since the
+// last read, or PH_OK, and restarts a stopped group. Clears `valid` if `values` are unusable.
 enum ph_message ph_group_read_slowly(struct ph_group *group, uint64_t *values, bool *valid);
 
 // The `ulimit -n` that leaves room for `count` descriptors beside the program's `own`, or with 0
@@ -73,7 +73,7 @@ static inline long ph_read(int fd, uint64_t *buffer, long bytes) {
 }
 
 // Returns whether the group has counted without a break since its last read. A pinned group
-// that lost its counters reads short; on another core type it only stops running.
+// that lost its counters reads 0 bytes; on another core type its running time stops.
 static inline bool ph_group_read(struct ph_group *group, uint64_t *values, uint64_t now) {
     long bytes = group->bytes;
     if (PH_UNLIKELY(now - group->last_read > group->trusted_ticks ||

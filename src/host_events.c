@@ -58,7 +58,7 @@ bool ph_host_open(struct ph_events *events) {
                 open_instance(&host.events[index], event, instances.gl_pathv[i]);
             globfree(&instances);
         }
-        // All instances or none: a sum over some channels would pass for the whole.
+        // All instances or none: a sum over some channels would be mistaken for the total.
         if (event->refusal.cause)
             close_event(&host.events[index]);
         else

@@ -1,3 +1,4 @@
+// Finds the CPU and its PMU in sysfs, and the MPI rank in the launcher's variables.
 #include "machine.h"
 
 #include <fnmatch.h>
@@ -26,10 +27,10 @@ bool ph_read_line(char *line, size_t size, const char *path_format, ...) {
     return found;
 }
 
-long ph_read_number(long otherwise, const char *directory, const char *file) {
+long ph_read_number(long fallback, const char *directory, const char *file) {
     char line[32];
-    return ph_read_line(line, sizeof line, "%s/%s", directory, file) ? strtol(line, NULL, 0)
-                                                                     : otherwise;
+    bool found = ph_read_line(line, sizeof line, "%s/%s", directory, file);
+    return found ? strtol(line, NULL, 0) : fallback;
 }
 
 const char *ph_sysfs(void) {
@@ -38,12 +39,12 @@ const char *ph_sysfs(void) {
 }
 
 bool ph_sysfs_glob(glob_t *matches, const char *pattern_format, ...) {
-    char below[512], pattern[PATH_MAX];
+    char relative[512], pattern[PATH_MAX];
     va_list arguments;
     va_start(arguments, pattern_format);
-    vsnprintf(below, sizeof below, pattern_format, arguments);
+    vsnprintf(relative, sizeof relative, pattern_format, arguments);
     va_end(arguments);
-    snprintf(pattern, sizeof pattern, "%s/%s", ph_sysfs(), below);
+    snprintf(pattern, sizeof pattern, "%s/%s", ph_sysfs(), relative);
     return glob(pattern, 0, NULL, matches) == 0;
 }
 
@@ -105,7 +106,7 @@ static void identify_core(struct ph_cpu *cpu, int number) {
     cpu->counters = cores[index].counters;
     cpu->code_bits = cores[index].code_bits;
 #ifdef __aarch64__
-    // RDM came with Armv8.1, as did 16-bit event codes.
+    // Event codes have 10 bits before Armv8.1, which we detect by its RDM instructions.
     if (cpu->core == ARCH && !(getauxval(AT_HWCAP) & HWCAP_ASIMDRDM))
         cpu->code_bits = 10;
 #endif
@@ -126,7 +127,7 @@ static void identify_platform(struct ph_cpu *cpu) {
     }
 }
 
-static bool lists_cpu(const char *path, int number) {
+static bool file_lists_cpu(const char *path, int number) {
     char line[4096];
     ph_read_line(line, sizeof line, "%s", path);
     long first, last;
@@ -136,15 +137,15 @@ static bool lists_cpu(const char *path, int number) {
     return false;
 }
 
-// Core PMUs are those with a `cpus` file. Without one, the kernel routes PERF_TYPE_RAW.
+// Finds the PMU whose `cpus` file lists this CPU. If none does, PERF_TYPE_RAW lets the kernel pick.
 static void find_pmu(struct ph_cpu *cpu, int number) {
     glob_t files;
     if (!ph_sysfs_glob(&files, PH_PMUS "/*/cpus"))
         return;
-    cpu->mixed = files.gl_pathc > 1;
+    cpu->heterogeneous = files.gl_pathc > 1;
     for (size_t i = 0; i < files.gl_pathc; i++) {
         char *path = files.gl_pathv[i];
-        if (!lists_cpu(path, number))
+        if (!file_lists_cpu(path, number))
             continue;
         *strrchr(path, '/') = '\0';
         cpu->pmu_type = (uint32_t)ph_read_number(PERF_TYPE_RAW, path, "type");
@@ -153,20 +154,20 @@ static void find_pmu(struct ph_cpu *cpu, int number) {
     globfree(&files);
 }
 
-static enum ph_user_access why_no_user_reads(const struct ph_cpu *cpu) {
+static enum ph_user_access check_user_access(const struct ph_cpu *cpu) {
 #ifndef __aarch64__
     return PH_NOT_ARM;
 #endif
     const char *choice = getenv("PERF_READ");
     char line[32];
     if (choice && strcasecmp(choice, "syscall") == 0)
-        return PH_DECLINED;
+        return PH_SYSCALL_CHOSEN;
     if (!ph_read_line(line, sizeof line, "%s/" PH_PMUS "/%s/format/rdpmc", ph_sysfs(), cpu->pmu))
         return PH_OLD_KERNEL;
-    // Affinity can change under us, and a register that the new core lacks raises SIGILL.
-    if (cpu->mixed)
-        return PH_MIXED;
-    return ph_read_number(0, "/proc/sys/kernel", "perf_user_access") ? PH_ACCESS : PH_SWITCHED_OFF;
+    // A thread may move to a core with fewer counters, where reading ours would raise SIGILL.
+    if (cpu->heterogeneous)
+        return PH_HETEROGENEOUS;
+    return ph_read_number(0, "/proc/sys/kernel", "perf_user_access") ? PH_ALLOWED : PH_SYSCTL_OFF;
 }
 
 void ph_cpu_identify(struct ph_cpu *cpu) {
@@ -175,16 +176,17 @@ void ph_cpu_identify(struct ph_cpu *cpu) {
     identify_core(cpu, number);
     identify_platform(cpu);
     find_pmu(cpu, number);
-    cpu->no_user_reads = why_no_user_reads(cpu);
+    cpu->user_access = check_user_access(cpu);
 }
 
-static long number_in(const char *variable) {
+static long number_from_env(const char *variable) {
     const char *text = variable ? getenv(variable) : NULL;
     bool is_number = text && *text && strlen(text) < 10 && !text[strspn(text, "0123456789")];
     return is_number ? strtol(text, NULL, 10) : -1;
 }
 
-// Inner launchers come first: what a rank inherits from PMIx or Slurm may describe their daemon.
+// Each row has one launcher's rank, job size and rank on the host. MPI's own come first: under
+// mpirun in a Slurm job, the PMIx and Slurm variables may describe mpirun's daemon.
 struct ph_launch ph_launch(void) {
     static const char *const variables[][3] = {
         {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
@@ -198,14 +200,14 @@ struct ph_launch ph_launch(void) {
     for (size_t i = 0; i < PH_COUNT(variables); i++) {
         if (launch.rank < 0) {
             launch.rank_variable = variables[i][0];
-            launch.rank = number_in(launch.rank_variable);
-            launch.ranks = launch.rank < 0 ? -1 : number_in(variables[i][1]);
+            launch.rank = number_from_env(launch.rank_variable);
+            launch.ranks = launch.rank < 0 ? -1 : number_from_env(variables[i][1]);
         }
         if (launch.rank_on_host < 0)
-            launch.rank_on_host = number_in(variables[i][2]);
+            launch.rank_on_host = number_from_env(variables[i][2]);
     }
     // Under srun --mpi=pmix or cray_shasta, only Slurm gives the job's size.
-    if (launch.ranks < 0 && launch.rank >= 0 && launch.rank == number_in("SLURM_PROCID"))
-        launch.ranks = number_in("SLURM_STEP_NUM_TASKS");
+    if (launch.ranks < 0 && launch.rank >= 0 && launch.rank == number_from_env("SLURM_PROCID"))
+        launch.ranks = number_from_env("SLURM_STEP_NUM_TASKS");
     return launch;
 }

@@ -25,12 +25,12 @@ enum {
 #undef PART
 
 enum ph_user_access {
-    PH_ACCESS,
+    PH_ALLOWED,
     PH_NOT_ARM,
-    PH_DECLINED,
+    PH_SYSCALL_CHOSEN,
     PH_OLD_KERNEL,
-    PH_MIXED,
-    PH_SWITCHED_OFF
+    PH_HETEROGENEOUS,
+    PH_SYSCTL_OFF
 };
 
 struct ph_cpu {
@@ -38,20 +38,20 @@ struct ph_cpu {
     const char *core_name;
     unsigned core; // 0 if not Arm.
     uint32_t midr, pmu_type;
-    int counters; // Programmable, by design. A guest may get fewer.
+    int counters; // Programmable ones in the hardware. A virtual machine may get fewer.
     int code_bits, sve_bits;
-    char pmu[64];                      // Empty if sysfs shows none.
-    bool mixed;                        // Some cores belong to another PMU, as on big.LITTLE.
-    enum ph_user_access no_user_reads; // Why counters cannot be read from user space.
+    char pmu[64];                    // Empty if sysfs shows none.
+    bool heterogeneous;              // Some cores belong to another PMU, as on big.LITTLE.
+    enum ph_user_access user_access; // Whether user space may read the counters, or why not.
 };
 
 // Describes the core that the caller runs on.
 void ph_cpu_identify(struct ph_cpu *cpu);
 
-// A file, or its first line, cut to the buffer. A signal handler may call the first.
+// Read a file, or its first line, truncated to the buffer. ph_read_file is async-signal-safe.
 bool ph_read_file(char *text, size_t size, const char *path);
 bool ph_read_line(char *line, size_t size, const char *path_format, ...) PH_PRINTF(3);
-long ph_read_number(long otherwise, const char *directory, const char *file);
+long ph_read_number(long fallback, const char *directory, const char *file);
 const char *ph_sysfs(void); // "/sys", or the tree that PERF_SYSFS names.
 bool ph_sysfs_glob(glob_t *matches, const char *pattern_format, ...) PH_PRINTF(2);
 
@@ -71,10 +71,10 @@ bool ph_has_openmp(void);
 void ph_openmp_forget(void); // LLVM's runtime aborts if it is called while the process exits.
 
 // The caller's slot in its teams: its thread number in the outermost, plus 65,536 times that in the
-// next, and so on. `otherwise` outside parallel regions. This also finds a runtime that was loaded
+// next, and so on; `fallback` outside parallel regions. This also finds a runtime that was loaded
 // late, so it must not be called under the lock.
 enum { PH_NESTED_SLOTS = 1 << 16 };
-long ph_openmp_slot(long otherwise);
+long ph_openmp_slot(long fallback);
 
 // From serial code, runs `work` on every thread of the next team.
 bool ph_openmp_on_team(void (*work)(void *), void *data);

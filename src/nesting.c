@@ -3,7 +3,7 @@
 
 enum { LONGEST_PATH = 8 * PH_DEPTH };
 
-// Where a section called itself through others, the tree gives them its inner calls' time.
+// In recursion such as A, B, A, the inner A's time is also in B's. Neither then has a self time.
 static void mark_mutual_recursion(struct ph_path *reentry) {
     struct ph_path *first = reentry;
     bool mutual = false;
@@ -15,7 +15,7 @@ static void mark_mutual_recursion(struct ph_path *reentry) {
 }
 
 // An open call missed its stop if it was entered again, or outlived its thread or the call around
-// it. At an orderly end, a marked one also did if it holds a section that no completed call held.
+// it. At a normal exit, a marked call also did if it has a child that its earlier calls never had.
 void ph_find_missed_stops(const struct ph_thread *thread, int occasion) {
     for (struct ph_path *path = thread->paths; path; path = path->next)
         path->open = path->missed_stop = false;

@@ -53,7 +53,7 @@ static void find_runtime(void) {
         ph_in_parallel = FIND(omp_in_parallel);
 }
 
-long ph_openmp_slot(long otherwise) {
+long ph_openmp_slot(long fallback) {
     int saved = errno, teams = 0;
     if (!ph_has_openmp())
         find_runtime();
@@ -63,7 +63,7 @@ long ph_openmp_slot(long otherwise) {
     for (int level = 1; level <= levels && teams < 3; level++)
         if (get_team_size(level) > 1)
             slot += (long)get_ancestor(level) << 16 * teams++;
-    return teams ? slot : otherwise;
+    return teams ? slot : fallback;
 }
 
 bool ph_openmp_on_team(void (*work)(void *), void *data) {

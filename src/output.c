@@ -3,7 +3,7 @@
 
 #include <poll.h>
 
-enum { DYING_PATIENCE_MS = 2000 };
+enum { DYING_TIMEOUT_MS = 2000 };
 _Atomic long ph_own_bytes_written;
 
 // Expands PERF_OUTPUT now, before the program can change its directory.
@@ -40,14 +40,14 @@ void ph_output_locate(void) {
 }
 
 // Writes whole records, at most `limit` bytes at a time where it can. Returns 0 or an errno.
-static int write_records(int fd, const struct ph_text *block, size_t limit, int patience_ms) {
+static int write_records(int fd, const struct ph_text *block, size_t limit, int timeout_ms) {
     for (size_t done = 0; done < block->length;) {
         const char *text = block->data + done;
         size_t size = block->length - done;
         for (size_t cut = limit; size > limit && cut > 0; cut--)
             if (text[cut - 1] == '\n' && text[cut] == '#')
                 size = cut;
-        if (poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, patience_ms) == 0)
+        if (poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, timeout_ms) == 0)
             return ETIMEDOUT;
         ssize_t written = write(fd, text, size);
         if (written < 0 && errno != EAGAIN && errno != EINTR)
@@ -76,7 +76,7 @@ static int deliver(int occasion, int fd) {
     struct ph_text block = ph_log_block(occasion);
     // Up to PIPE_BUF bytes reach a pipe in one piece. A full pipe must not keep a job from dying.
     int error = fd < 0 ? ph_output_save(ph_phase.output, O_APPEND, &block)
-                       : write_records(fd, &block, PIPE_BUF, occasion ? DYING_PATIENCE_MS : -1);
+                       : write_records(fd, &block, PIPE_BUF, occasion ? DYING_TIMEOUT_MS : -1);
     ph_text_free(&block);
     return error;
 }

@@ -207,7 +207,7 @@ static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
         open->call.unrecorded++;
         return NULL;
     }
-    // If the call around its earlier ones has completed, those were recursion.
+    // If the enclosing call has completed since, the earlier re-entries were recursion: drop them.
     if (!ph_is_within_open_call(thread, path)) {
         memset(path->counts, 0, counts_bytes(thread));
         path->calls = path->ticks = path->longest = 0;
@@ -218,7 +218,7 @@ static struct ph_path *reenter(struct ph_thread *thread, struct ph_path *open) {
     return path;
 }
 
-// A probe compares the CPU time of the process with that of the threads that a call counts.
+// A probe finds uncounted threads: it compares the process's CPU time with the counted threads'.
 // The team calls read the process's clock themselves, once all their threads are inside.
 static void begin_probe(struct ph_thread *thread, struct ph_path *path) {
     path->call.probed = true;

@@ -13,7 +13,7 @@ struct ph_section {
     size_t length; // Of the name, if the id was made from it.
     struct ph_section *next, *next_in_bucket;
     struct ph_host_totals *host;
-    _Atomic uint64_t counted_cpu_ns; // What its threads used in a probed team call.
+    _Atomic uint64_t counted_cpu_ns; // Its threads' CPU time in a team call. See begin_probe.
     int id;
     enum ph_kind kind;
     bool time_only, renamed;
@@ -30,7 +30,7 @@ struct ph_section *ph_section(int id); // NULL for a bad id.
 struct ph_section *ph_section_named(enum ph_kind kind, const char *name, size_t length);
 int ph_bad_id(int id); // Gives the message, and returns -1.
 
-// What the rare cases know of an open call. If any of it is set, the stop takes the slow path.
+// Extra state of an open call, for rare cases. If any of it is set, the stop takes the slow path.
 struct ph_call {
     struct ph_path *origin;                // Where it began, if it has outlived the call around it.
     long unrecorded;                       // Re-entries that have no path, and await their stops.
@@ -40,7 +40,7 @@ struct ph_call {
     bool orphaned; // The thread that started it has ended.
 };
 
-// The atomic fields are those that the parent's thread uses too.
+// A node of the call tree. The atomic fields are also used by the thread that has its parent.
 struct ph_path {
     _Atomic long key;        // The section's id, unless start and stop must take the slow path.
     struct ph_path *outer;   // The thread's innermost open call when this one starts,
@@ -56,8 +56,8 @@ struct ph_path {
     struct ph_path *next, *next_sibling, *_Atomic first_child; // Children may be on any thread.
     uint64_t first;                                            // When this path first started.
     _Atomic uint64_t first_seen; // The same, but reset if its caller's call was abandoned.
-    atomic_int skip_levels;      // It was seen only in abandoned calls of so many callers.
-    uint64_t within;             // For a re-entry: when the call around its calls began.
+    atomic_int skip_levels;      // Ancestors to skip, as their calls never completed.
+    uint64_t within;             // For a re-entry: when the enclosing call began.
     uint64_t totals[PH_TOTALS], reentries, team_ticks, probed_ticks;
     int64_t other_cpu_ns;
     int depth, reentry_depth;
@@ -72,7 +72,7 @@ struct ph_path {
     uint64_t at_start[]; // The counters at the start of the open call.
 };
 
-// What is measured of one thread, and of those that replace it.
+// The counters and call tree of one thread. When it ends, a new thread may take them over.
 struct ph_thread {
     struct ph_path *innermost; // The root, if no call is open.
     struct ph_path **buckets;
@@ -102,8 +102,8 @@ struct ph_thread {
 // workers' sections are children of it. A background thread looks at ph_no_context instead.
 extern struct ph_path *_Atomic ph_serial, *_Atomic ph_no_context;
 
-// The calling thread's hold on its ph_thread. It sets `busy` and then loads `thread`. Another
-// thread that needs the ph_thread clears `thread`, and then waits for `busy` to clear.
+// Guards a thread's ph_thread without a lock. The owner sets `busy` and then loads `thread`.
+// Another thread that needs the ph_thread clears `thread`, and then waits for `busy` to clear.
 extern _Thread_local struct ph_owner {
     _Atomic(void *) busy;
     struct ph_thread *_Atomic thread;
@@ -129,19 +129,19 @@ struct ph_path *ph_open_call(struct ph_path *from, const struct ph_section *sect
 // Whether the call around a re-entry's calls has yet to stop.
 bool ph_is_within_open_call(const struct ph_thread *thread, const struct ph_path *reentry);
 
-// Whether the open call has called children that its earlier calls had too.
+// Whether the open call has entered a child path that existed before the call began.
 bool ph_has_reused_children(const struct ph_path *path);
 
 // The path of a section inside the thread's innermost call, made on first use. NULL past a limit.
 struct ph_path *ph_path_to(struct ph_thread *thread, struct ph_section *section);
 
-// The rare cases of start and stop, around the reading of the counters. Each gives the path of the
-// call, or NULL if there is nothing to measure, and then the result for the program.
+// The slow paths of start and stop, without the reading of the counters. They return the call's
+// path, or NULL if there is nothing to measure. `result` is then what the program gets.
 struct ph_path *ph_path_starting(struct ph_thread *thread, int id, bool by_team, int *result);
 struct ph_path *ph_path_stopping(struct ph_thread *thread, int id, int *result);
 void ph_path_stopped(struct ph_thread *thread, struct ph_path *path);
 
-// Reads the counters at a boundary of `path`, and withholds the counts of whatever lost some.
+// Reads the counters for a start or stop of `path`. If counts were lost, marks all open calls.
 void ph_read_slowly(struct ph_thread *thread, struct ph_path *path, uint64_t *values);
 
 static inline void ph_add_time(struct ph_path *path, uint64_t ticks) {
@@ -168,5 +168,5 @@ static inline void ph_add_call(struct ph_thread *thread, struct ph_path *path, u
 // Stops a call on behalf of a thread that will not do so itself.
 void ph_stop_for(struct ph_thread *thread, struct ph_path *path);
 
-// For a thread that ends or is replaced: completes its team calls, and gives up the others.
+// For a thread that ends or is replaced: stops its team calls, and abandons the others.
 void ph_paths_leave(struct ph_thread *thread);

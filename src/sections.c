@@ -69,7 +69,7 @@ struct ph_section *ph_section_named(enum ph_kind kind, const char *name, size_t 
     return section;
 }
 
-// A refused name has had its message, and its -1 needs no second.
+// perf_section_id returns -1 for a bad name, with a message. Using that -1 needs no second message.
 int ph_bad_id(int id) {
     return id == -1 && name_refused ? -1 : ph_say_later(PH_BAD_ID, id);
 }

@@ -204,7 +204,7 @@ int perf_initialize(void) {
 }
 
 void perf_finalize(void) {
-    // A rank that has marked nothing, such as a master, must not pass for one that was lost.
+    // A rank that has marked nothing, such as a master, still logs, or it would look lost.
     bool is_rank = ph_phase.process == ph_phase.first_process && ph_launch().rank >= 0;
     if (ph_phase.state == PH_UNUSED && is_rank)
         perf_initialize();

@@ -10,7 +10,7 @@ extern struct ph_phase {
     struct ph_events events;
     struct ph_thread *threads; // Those with OpenMP thread numbers first, in their order.
     struct ph_launch launch;
-    uint64_t process, first_process; // The second is the ancestor that loaded the library.
+    uint64_t process, first_process; // Ids. After fork, first_process is the first ancestor's.
     pid_t pid, first_pid;
     int number, team_size;
     uint64_t began_ticks, began_ns;
@@ -31,7 +31,7 @@ extern struct ph_phase {
 } ph_phase;
 
 // perf_helper.c: the slow paths of start and stop. Between ph_enter and ph_leave, the caller has
-// its ph_thread to itself. ph_enter gives NULL, and has left again, if there is none.
+// its ph_thread to itself. If ph_enter returns NULL, there is none, and ph_leave is not needed.
 struct ph_thread *ph_enter(bool starting);
 int ph_start_slowly(int id, bool by_team);
 int ph_stop_slowly(int id);
@@ -69,7 +69,7 @@ struct ph_usage ph_usage(void);
 long ph_observe_thread(struct ph_thread *thread);
 extern _Atomic long ph_own_bytes_written;
 
-// Why a block is written: one of these, or the number of the signal that ends the process.
+// The `occasion` for writing a block: one of these, or the number of a fatal signal.
 enum { PH_SNAPSHOT = -1, PH_ORDERLY_END = 0 };
 
 // nesting.c, log.c and output.c. They need the lock and paused threads, and change no total.

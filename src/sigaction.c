@@ -1,5 +1,5 @@
-// Stands in front of libc's sigaction and signal, so that a program that installs its handler only
-// over the default never sees ours. The libraries for other tools' markers are linked with it too.
+// Wraps libc's sigaction and signal to hide our handlers, since some programs install theirs only
+// if they find the default. The libraries for other tools' markers are linked with it too.
 #include "session.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's names.

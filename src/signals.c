@@ -5,7 +5,7 @@
 atomic_int ph_deferred_signal;
 static _Atomic uint32_t caught_signals; // A bit for each.
 
-// Start and stop cannot be read half done, so the signal is sent again when they have returned.
+// If the signal interrupted a start or stop, the totals are inconsistent. Resends it in 1 ms.
 static bool defer(int number) {
     struct sigevent again = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
     struct itimerspec soon = {.it_value.tv_nsec = 1000000};
@@ -43,7 +43,7 @@ static void on_fatal_signal(int number) {
 
 void ph_signals_catch(bool catching) {
     uint32_t fatal = 1 << SIGTERM | 1 << SIGINT | 1 << SIGHUP | 1 << SIGXCPU | 1 << SIGABRT;
-    // Handlers that the program can see need consent, and leave SIGABRT to Open MPI's backtrace.
+    // Visible handlers need PERF_SIGNALS=1. They skip SIGABRT, or Open MPI prints no backtrace.
     if (catching && !ph_can_hide_handlers())
         fatal &= strcmp(ph_setting("PERF_SIGNALS"), "1") == 0 ? ~(1U << SIGABRT) : 0;
     caught_signals = catching && getpid() != 1 ? fatal : 0; // Process 1 ignores them by default.

@@ -74,7 +74,7 @@ static uint64_t try_snapshot(uint64_t age_ns) {
     return (ph_phase.snapshot_ns + lines * snapshots.line_ns) * RUN_PER_COST;
 }
 
-// A young job gets snapshots more often, so that one setting serves short and long ones. A job of
+// Snapshots are more frequent early on, so that one setting suits short and long jobs. A job of
 // many ranks gets them less often. Pauses are shortened at random, so that ranks are out of step.
 static uint64_t next_pause(uint64_t age_ns, unsigned *seed) {
     struct ph_launch launch = ph_phase.launch;

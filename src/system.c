@@ -1,6 +1,6 @@
 #include "system.h"
 
-enum { CHUNK_BYTES = 16384, PATIENCE_SECONDS = 10 };
+enum { CHUNK_BYTES = 16384, LOCK_TIMEOUT_SECONDS = 10 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct holder {
@@ -20,7 +20,7 @@ void ph_lock(void) {
 }
 
 bool ph_lock_before_dying(void) {
-    struct timespec deadline = {.tv_sec = time(NULL) + PATIENCE_SECONDS};
+    struct timespec deadline = {.tv_sec = time(NULL) + LOCK_TIMEOUT_SECONDS};
     return pthread_mutex_timedlock(&mutex, &deadline) == 0;
 }
 

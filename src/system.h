@@ -99,6 +99,6 @@ void ph_say_as(const char *code, const char *format, ...);
     ph_say_as(ph_wording[message].code, ph_wording[message].text, __VA_ARGS__)
 #define ph_say(...) PH_SAY(__VA_ARGS__, 0)
 
-// For start and stop, which may neither lock nor print: keeps the first id, and returns -1.
+// For start and stop, which may neither lock nor print: queues a message, and returns -1.
 int ph_say_later(enum ph_message message, int id);
 extern _Atomic uint64_t ph_unsent_messages[PH_MESSAGES]; // 0, or bit 32 and that id.

@@ -6,7 +6,7 @@ static int live_threads, most_live_threads;
 
 // Takes the ph_thread from its owner, and waits until that has left start or stop. A signal handler
 // can keep it there for ever, and then the innermost call may be half added.
-static bool take(struct ph_thread *thread) {
+static bool take_from_owner(struct ph_thread *thread) {
     enum { NAP_NS = 50000, MOST_NAPS = 5000 };
     thread->owner->thread = NULL;
     for (int naps = 0; thread->owner->busy; naps++) {
@@ -23,7 +23,7 @@ bool ph_threads_pause(bool for_good) {
         if (thread->owner)
             thread->owner->thread = NULL;
     for (struct ph_thread *thread = ph_phase.threads; thread; thread = thread->next) {
-        if (!thread->owner || take(thread))
+        if (!thread->owner || take_from_owner(thread))
             continue;
         all_paused = false;
         if (for_good && !thread->innermost->gap)
@@ -64,7 +64,7 @@ static void on_thread_end(void *unused) {
 static bool take_over_slot(struct ph_thread *holder) {
     if (!holder->owner)
         return true;
-    bool idle = holder->slot > 0 && take(holder);
+    bool idle = holder->slot > 0 && take_from_owner(holder);
     for (struct ph_path *open = idle ? holder->innermost : NULL; open; open = open->outer)
         idle = idle && (open->call.by_team || !open->outer);
     holder->owner->thread = holder;
@@ -94,15 +94,15 @@ static struct ph_thread *find_predecessor(long *slot, long tid) {
     return found;
 }
 
-// Event sets go to the threads in turn. Each round starts one set further on, so that no pattern in
-// the work, the NUMA nodes or the ranks keeps meeting the same set.
+// Assigns event sets round-robin. Each round starts one set later, so that a regular pattern in the
+// work, the NUMA nodes or the ranks does not always fall on the same set.
 static int assign_set(long slot) {
     long sets = ph_phase.events.sets, rank = MAX(ph_phase.launch.rank, 0);
     long turn = slot >= 0 && slot < PH_NESTED_SLOTS ? slot : live_threads;
     long team_size = ph_has_openmp() ? ph_phase.team_size : 1;
     if (team_size >= sets)
         return (int)((turn + turn / sets + rank + rank / sets) % sets);
-    // Small teams share a round, and in each another thread takes the first turn.
+    // A round spans several small teams. Each rank starts with a different thread of its team.
     turn = rank * team_size + (turn < team_size ? (turn + rank) % team_size : turn);
     return (int)((turn + turn / sets) % sets);
 }

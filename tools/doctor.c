@@ -26,10 +26,10 @@ static const struct memory_event {
 
 static const char *const why_no_user_reads[] = {
     [PH_NOT_ARM] = "They are implemented for arm64 only.",
-    [PH_DECLINED] = "PERF_READ=syscall is set.",
+    [PH_SYSCALL_CHOSEN] = "PERF_READ=syscall is set.",
     [PH_OLD_KERNEL] = "This kernel does not offer them; Linux 5.17 and later do.",
-    [PH_MIXED] = "They are unsafe on a machine with several core types.",
-    [PH_SWITCHED_OFF] = "For cheaper calls, as root run `sysctl kernel.perf_user_access=1`.",
+    [PH_HETEROGENEOUS] = "They are unsafe on a machine with several core types.",
+    [PH_SYSCTL_OFF] = "For cheaper calls, as root run `sysctl kernel.perf_user_access=1`.",
 };
 
 static struct ph_cpu cpu;
@@ -129,9 +129,9 @@ static void show_counters(const struct trial *hardware) {
         show("Read path", "user-space registers");
     else
         show("Read path", "system call. User-space reads: %s",
-             cpu.no_user_reads      ? why_no_user_reads[cpu.no_user_reads]
-             : hardware->map_failed ? "No locked memory is left. Raise `ulimit -l`."
-                                    : "The kernel gave no register to read.");
+             cpu.user_access != PH_ALLOWED ? why_no_user_reads[cpu.user_access]
+             : hardware->map_failed        ? "No locked memory is left. Raise `ulimit -l`."
+                                           : "The kernel gave no register to read.");
 }
 
 // `option` is the letter by which ulimit sets this limit.
@@ -159,7 +159,7 @@ static void show_limits(int events_per_thread) {
     getrlimit(RLIMIT_NOFILE, &limit);
     show_limit("Descriptors", limit.rlim_max, 1, ph_descriptor_limit_for(counters, PROGRAM_FILES),
                'n', load);
-    if (!cpu.no_user_reads) {
+    if (cpu.user_access == PH_ALLOWED) {
         long pool = online * ph_read_number(0, "/proc/sys/kernel", "perf_event_mlock_kb");
         getrlimit(RLIMIT_MEMLOCK, &limit);
         show_limit("Locked KiB", limit.rlim_cur, 1024,
@@ -222,7 +222,7 @@ static void show_all(const struct trial *hardware) {
     if (cpu.sve_bits)
         show("SVE", "%d bits", cpu.sve_bits);
     show("PMU", "%s", *cpu.pmu ? cpu.pmu : hardware->counted ? "the kernel's default" : "none");
-    if (cpu.mixed)
+    if (cpu.heterogeneous)
         show("", "Other cores have another PMU. Bind jobs to one core type with `taskset`.");
     char paranoid[16];
     if (ph_read_line(paranoid, sizeof paranoid, "/proc/sys/kernel/perf_event_paranoid"))
@@ -263,7 +263,7 @@ int main(int argc, char **argv) {
     }
     // With several core types, stay on one CPU so that the description is of one type.
     ph_cpu_identify(&cpu);
-    if (cpu.mixed) {
+    if (cpu.heterogeneous) {
         cpu_set_t here;
         CPU_ZERO(&here);
         CPU_SET(sched_getcpu(), &here);

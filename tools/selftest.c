@@ -1,4 +1,4 @@
-// perf-helper-selftest: counts kernels with known answers through the public library, and prints
+// perf-helper-selftest: counts loops with known answers through the public library, and prints
 // a verdict for each event. See docs/install.md.
 #include "perf_helper.h"
 #include "selftest_kernels.h"

@@ -134,7 +134,7 @@ static void bind_import(struct ph_module *module, const struct ph_import *import
 }
 
 // Another MPI tool that comes before us takes the program's MPI_Send and calls PMPI_Send. We then
-// stand in front of that call.
+// intercept that call.
 static struct ph_binding *behind_other_tool(const struct ph_module *module, const char *name) {
     struct ph_binding *exported =
         *name == 'P' || *name == 'p' ? ph_exported_binding(name + 1) : NULL;

@@ -6,7 +6,7 @@
 
 PER_THREAD struct ph_binding *ph_called;
 
-// From a stub to the function that it stands for.
+// Routes a call from a stub to our wrapper or to the real function.
 
 // Returned in two registers. On AArch64 the dynamic linker's lazy binding expects the slot in x16.
 struct jump {
@@ -36,7 +36,7 @@ static struct jump to_wrapper(struct ph_binding *binding, const uintptr_t *argum
 static __attribute__((noinline)) struct jump
 route_slowly(struct ph_binding *binding, const uintptr_t *arguments, const void *return_address) {
     const struct ph_wrapper *wrapper = binding->wrapper;
-    // After a tail call the return address is in another function, but a body never is.
+    // A region's body identifies the caller even after a tail call, unlike the return address.
     int body = wrapper->body_argument;
     binding = ph_resolve(binding, body ? (const void *)arguments[body - 1] : return_address);
     struct jump to_linker;

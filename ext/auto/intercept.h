@@ -1,4 +1,4 @@
-// Standing in front of another library's functions.
+// Intercepts calls to another library's functions.
 //
 // Each intercepted name is exported as a stub of a few instructions. The stub finds the binding for
 // its caller, which holds the real function, and jumps to our wrapper with every argument in place.

@@ -72,7 +72,7 @@ const char *ph_mpi_spawned_world(void) {
 }
 
 // The table of calls. In each macro, `n` is the number of arguments in C, and the others are
-// places.
+// positions of arguments.
 #define SEND(n) .argument_count = (n), .count = 2, .destination = 4, .communicator = 6
 #define RECEIVE(n, from, comm) .argument_count = (n), .source = (from), .communicator = (comm)
 #define EXCHANGE(n, from, comm) RECEIVE(n, from, comm), .count = 2, .destination = 4

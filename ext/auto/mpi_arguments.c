@@ -1,4 +1,4 @@
-// How many bytes an MPI call gave, and which ranks took part in it.
+// How many bytes an MPI call sent, and which ranks took part in it.
 //
 // We ask the MPI library, through its PMPI names, and only about arguments that a successful call
 // has just used. Handles are pointers in Open MPI and ints in MPICH, and a word holds either.

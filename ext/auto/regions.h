@@ -11,7 +11,7 @@ extern PER_THREAD int ph_region_depth;
 extern PER_THREAD bool ph_opening_team;
 
 // Start and stop for the thread that opens a region. A section's time leaves out the reading of the
-// counters, which would pass for the caller's own time, so these record it as a row of its own.
+// counters, which would look like the caller's time, so these record it as a row of its own.
 bool ph_region_open(int id, uint64_t *began);
 void ph_region_close(int id, uint64_t ended);
 

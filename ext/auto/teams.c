@@ -1,6 +1,5 @@
 // Measures the regions of GCC's and Fujitsu's compilers, whose runtimes need have no tool
-// interface. We stand in front of the call that opens a region, and give the runtime a body of our
-// own.
+// interface. We intercept the call that opens a region, and give the runtime a body of our own.
 #include "intercept.h"
 #include "regions.h"
 #include "sites.h"
@@ -60,7 +59,7 @@ static const struct ph_runtime *find_runtime(const void *function) {
 
 // Regions.
 
-// The runtime's closing barrier is out of reach, so meet before it. This barrier runs the tasks
+// We cannot time the runtime's closing barrier, so we add one before it. Ours runs the tasks
 // that are left, and is the kind that lets threads through when the region is cancelled. From then
 // on no thread may enter it: libgomp hangs if a cancelled barrier counts a whole team.
 static void meet_team(struct member *self) {

@@ -28,7 +28,7 @@ def test_each_counter_variable_in_order(sweep):
     sets = {"COUNTER10": "c", "COUNTER2": '"b1, b2"', "COUNTER1": "a*", "COUNTER3": ""}
     done = sweep("app", 'echo "$PERF_EVENTS"', **sets)
     assert done.stdout.splitlines() == ["a*", "b1,b2", "c"]
-    assert "run 2 of 3: b1,b2" in done.stderr
+    assert "pass 2 of 3: b1,b2" in done.stderr
 
 
 @pytest.mark.parametrize("start", ["-- ./app", "app 1"])
