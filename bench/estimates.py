@@ -16,8 +16,7 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.analysis.analysis import Analysis, Settings
-from perf_helper.analysis.one_run import EstimatedTotals
-from perf_helper.analysis.one_run.extrapolate import kind_of
+from perf_helper.analysis.one_run import EstimatedTotals, kind_of
 from perf_helper.model.arrays import Floats, known
 from perf_helper.model.calltree import CallTree
 from perf_helper.model.catalog import load_catalog

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from perf_helper.collect.machine import described_machine
-from perf_helper.collect.planner import make_plan
+from perf_helper.collect.planner import described_machine, make_plan
 from perf_helper.model.cpus import GENERIC, Cpu, find_cpu
 from perf_helper.model.datafiles import macro_rows
 from perf_helper.model.events import event_table

@@ -34,7 +34,7 @@ def counts_of(profile):
     return {
         (event, *place): count
         for event in profile.events
-        for place, count in zip(places, profile.counts(event).tolist())
+        for place, count in zip(places, profile.rows[f"count:{event}"].tolist())
         if not math.isnan(count)
     }
 

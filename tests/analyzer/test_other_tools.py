@@ -20,7 +20,7 @@ def read(save):
 
 
 def counts_of(profile, prefix=COUNT):
-    columns = {event: profile.counts(event, prefix) for event in profile.events}
+    columns = {event: profile.rows.get(prefix + event, ()) for event in profile.events}
     known = {event: [each for each in own if each >= 0] for event, own in columns.items()}
     return {event: own for event, own in known.items() if own}
 
@@ -70,7 +70,7 @@ def test_fapp_folder(save, tmp_path):
     assert found == pytest.approx(expected, rel=0.003)
     profile = analysis.profile
     assert [each.ranks for each in profile.passes] == [(0, 1), (0, 1)]
-    names = [[profile.names[section][0] for section in path] for path in analysis.call_paths]
+    names = [[profile.names[section][0] for section in path] for path in profile.tree.paths]
     assert (names, profile.notices) == ([["all"], ["all", "solve 1"]], [])
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from perf_helper.collect.sweep import forward
+from perf_helper.collect.runner import forward
 from support import PERF_HELPER, ROOT, parse_blocks, require, shell
 
 LAUNCHERS = {

@@ -7,10 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from perf_helper.collect.assign_sets import SetAssigner, perf_events
 from perf_helper.collect.logs import Thread
-from perf_helper.collect.machine import Machine, described_machine
-from perf_helper.collect.planner import make_plan
+from perf_helper.collect.planner import (
+    Machine,
+    SetAssigner,
+    described_machine,
+    make_plan,
+    perf_events,
+)
 from perf_helper.model.cpus import find_cpu
 from perf_helper.model.events import event_table
 from support import ROOT, parse_blocks, shell

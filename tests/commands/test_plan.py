@@ -9,9 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perf_helper.collect.machine import Machine, described_machine
-from perf_helper.collect.packing import pack, size
-from perf_helper.collect.planner import make_plan
+from perf_helper.collect.planner import Machine, described_machine, make_plan, pack, size
 from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import cpu_names, find_cpu
 from perf_helper.model.events import event_table
@@ -130,7 +128,7 @@ def test_memory_events_are_planned_where_they_open():
 
 def test_the_trial_finds_which_memory_events_open(host, checkout, tmp_path):
     code = (
-        "from perf_helper.collect.machine import _refused_events, find_cpu; "
+        "from perf_helper.collect.planner import _refused_events, find_cpu; "
         "print(_refused_events(find_cpu('zen4')))"
     )
     refused = shell(

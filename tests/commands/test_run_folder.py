@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from perf_helper.collect.logs import PassLogs
-from perf_helper.collect.machine import find_machine
+from perf_helper.collect.planner import find_machine
 from support import PERF_HELPER, ROOT, parse_blocks, shell
 
 

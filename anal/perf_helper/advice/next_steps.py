@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 
 import numpy as np
 
@@ -13,20 +12,15 @@ from perf_helper.advice.rules import load_rules
 from perf_helper.analysis import Analysis
 from perf_helper.model.arrays import Mask
 from perf_helper.model.catalog import Metric
-from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.datafiles import data_table
 from perf_helper.model.events import Event
 from perf_helper.model.notices import some_of
 
 DEFAULT_GROUP = "summary"
 
 
-@cache
-def _tools() -> dict[str, dict[str, str]]:
-    return read_ini(DATA / "tools.ini")
-
-
 def _wording(analysis: Analysis, key: str) -> str:
-    return _tools()[analysis.profile.tool][key]
+    return data_table("tools.ini")[analysis.profile.tool][key]
 
 
 def explain_no_finding(figures: Figures, sections: list[int]) -> Iterator[tuple[int, str, str]]:
@@ -157,7 +151,7 @@ def _perf_spelling(event: Event) -> str:
 
 def _missing_sets(analysis: Analysis, metrics: list[Metric]) -> list[str]:
     """Those of the tool's fixed event sets that would give these metrics."""
-    sets = _tools().get(f"{analysis.profile.tool} sets", {})
+    sets = data_table("tools.ini").get(f"{analysis.profile.tool} sets", {})
     set_of = {event: name for name, events in sets.items() for event in events.split()}
     needed: set[str] = set()
     for metric in metrics:

@@ -15,7 +15,7 @@ from perf_helper.advice.figures import DERIVED, Figures
 from perf_helper.model import formula
 from perf_helper.model.arrays import Floats, Mask, known
 from perf_helper.model.cpus import Cpu
-from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.datafiles import data_table
 
 
 class Condition(NamedTuple):
@@ -120,7 +120,7 @@ class Rule:
 def load_rules(cpu: Cpu) -> list[Rule]:
     rules = []
     keys_of: dict[str, dict[str, str]] = {"": {"wins": ""}}
-    sections = {**read_ini(DATA / "job_findings.ini"), **read_ini(DATA / "findings.ini")}
+    sections = {**data_table("job_findings.ini"), **data_table("findings.ini")}
     for name, section in sections.items():
         keys = keys_of[name] = {**keys_of[section.get("like", "")], **cpu.keys_for_cpu(section)}
         if keys["when"]:

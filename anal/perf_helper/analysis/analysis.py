@@ -13,21 +13,11 @@ from typing import Any, NamedTuple, Union
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis import job, one_run, placement
+from perf_helper.analysis import job, one_run, placement, tables
 from perf_helper.analysis.engine import Engine
 from perf_helper.analysis.groups import LEVELS, Groups
 from perf_helper.analysis.notices import find_notices
 from perf_helper.analysis.reduce import ALL, RANK, STARTED, THREAD, reduce_rows, thread_rows
-from perf_helper.analysis.tables import (
-    categories,
-    path_labels,
-    section_label,
-    section_name,
-    section_table,
-    tidy,
-    transfer_shares,
-    tree_table,
-)
 from perf_helper.analysis.totals import Totals, disagreement
 from perf_helper.analysis.wall import wall_times
 from perf_helper.collect.runfolder import RunFolder
@@ -83,7 +73,8 @@ def load(
     paths = _paths(path)
     try:
         profile = read_profile(paths, cpu, progress, reduce_ranks, jobs, _paths(exe))
-        notes = (note for each in sorted(paths) for note in RunFolder(each).notes())
+        records = [RunFolder(each).notes_and_command() for each in sorted(paths)]
+        notes = (note for own, _ in records for note in own)
         profile.notices.extend(Notice("plan", note) for note in dict.fromkeys(notes))
         catalog = load_catalog(profile.cpu, _paths(formulas))
         found = [each / FILE_NAME for each in sorted(paths) if (each / FILE_NAME).is_file()]
@@ -91,7 +82,7 @@ def load(
         test = read_selftest(tests[0], profile.cpu) if tests else None
     except OSError as error:
         raise PerfHelperError(f"cannot read {error.filename}: {error.strerror}.") from None
-    command = next(filter(None, (RunFolder(each).command() for each in sorted(paths))), [])
+    command = next((words for _, words in records if words), ())
     settings = Settings(catalog, ghz, test, (peak_gflops, peak_gbs), command)
     return (cls or Analysis)(profile, settings, by)
 
@@ -141,7 +132,7 @@ class Analysis:
     def __init__(self, profile: Profile, settings: Settings, by: str = "section") -> None:
         self.profile, self.settings, self.by, self.cpu = profile, settings, by, profile.cpu
         self.catalog, _, self.selftest, self.given_peaks, self.command = settings
-        self.call_paths = profile.tree.paths
+        self.name_of, self.label = profile.name_of, profile.label
         self._levels = {by: self}
         self._metrics: dict[str, Values] = {}
 
@@ -180,8 +171,8 @@ class Analysis:
         sizes = self._tables["figures"].groupby("rank").size()
         for _, own in sizes.groupby(sizes.cumsum() // _ROWS_IN_CHUNK):
             first, last = own.index[[0, -1]]
-            tables = {n: t[t["rank"].between(first, last)] for n, t in self._tables.items()}
-            yield replace(self.profile, reduced=tables)
+            reduced = {n: t[t["rank"].between(first, last)] for n, t in self._tables.items()}
+            yield replace(self.profile, reduced=reduced)
 
     @cached_property
     def _tables(self) -> Tables:
@@ -200,7 +191,7 @@ class Analysis:
     @cached_property
     def engine(self) -> Engine:
         """For this package's own use."""
-        if self.by == "path" and len(self.call_paths) == len(self.by_section.places):
+        if self.by == "path" and len(self.profile.tree) == len(self.by_section.places):
             return self.by_section.engine  # Each section has one path.
         failed = self.selftest.failed if self.selftest else {}
         ghz = self.settings.ghz or self.cpu.constant("nominal_ghz")
@@ -223,9 +214,10 @@ class Analysis:
         """The columns that say, in every table, which group a row is about."""
         keys = self.places.copy()
         codes, sections = pd.factorize(keys["section"])
-        keys.insert(1, "name", categories([self.name_of(section) for section in sections])[codes])
+        keys.insert(1, "name", tables.categories(list(map(self.name_of, sections)))[codes])
         if self.by == "path":
-            keys["call_path"] = categories(path_labels(self.profile))[keys.pop("path").to_numpy()]
+            labels = tables.categories(tables.path_labels(self.profile))
+            keys["call_path"] = labels[keys.pop("path").to_numpy()]
         return keys
 
     @property
@@ -236,13 +228,6 @@ class Analysis:
     def groups_of(self, section: int) -> Ints:
         """The positions of a section's groups in `places`, `keys` and all `Values`."""
         return np.arange(*self.places["section"].searchsorted([section, section + 1]))
-
-    def name_of(self, section: int) -> str:
-        return section_name(self.profile, section)
-
-    def label(self, section: int) -> str:
-        """A section as people know it."""
-        return section_label(self.profile, section)
 
     def place(self, rank: int, thread: int | None = None) -> str:
         """A rank or thread in words, without the rank where there is no MPI."""
@@ -272,13 +257,13 @@ class Analysis:
         """Like `metrics`, for some metrics or groups. Much cheaper by thread on a large log."""
         columns = [self.metric(metric.name) for metric in self.catalog.select(wanted)]
         names = ("metric", "group", "unit", "value", *_AFTER_VALUE, *self.engine.metric_numbers)
-        return tidy(self.keys, columns, names)
+        return tables.tidy(self.keys, columns, names)
 
     @cached_property
     def counts(self) -> pd.DataFrame:
         """One row for each group and each event that was asked for."""
         names = ("event", "value", "self_value", *_AFTER_VALUE, *self.engine.count_numbers)
-        return tidy(self.keys, list(self.event_counts.values()), names)
+        return tables.tidy(self.keys, list(self.event_counts.values()), names)
 
     def wide(self, names: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Values and indexes into STATUSES, with a row for each group and a column for each name.
@@ -327,14 +312,14 @@ class Analysis:
     def tree(self) -> pd.DataFrame:
         """One row for each call path: depth first, and the longest of any siblings first."""
         by_path = self.regroup("path")
-        return tree_table(by_path.places, by_path.engine.flagger)
+        return tables.tree_table(by_path.places, by_path.engine.flagger)
 
     @cached_property
     def sections(self) -> pd.DataFrame:
         """One row for each section, parents before their children."""
         if self.by != "section":
             return self.by_section.sections
-        return section_table(self.tree, self.engine.flagger)
+        return tables.section_table(self.tree, self.engine.flagger)
 
     @cached_property
     def section_facts(self) -> pd.DataFrame:
@@ -345,7 +330,8 @@ class Analysis:
             running = totals.input("thread_seconds") / totals.input("seconds")
         nodes = groups.count_places("host", "node").max(axis=1)
         mpi = totals.mean("mpi_seconds")
-        shares = transfer_shares(self.regroup("path").places, self.regroup("path").engine.totals)
+        by_path = self.regroup("path")
+        shares = tables.transfer_shares(by_path.places, by_path.engine.totals)
         transfer = mpi * groups.keys["section"].map(shares).where(mpi > 0, 0)
         return groups.keys.assign(
             transfer_seconds=transfer,

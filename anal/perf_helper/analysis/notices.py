@@ -10,7 +10,6 @@ import numpy as np
 from perf_helper.analysis.engine import Engine
 from perf_helper.analysis.flagging import OVERHEAD_LIMIT, Flagger
 from perf_helper.analysis.groups import Groups
-from perf_helper.analysis.tables import section_label
 from perf_helper.analysis.totals import Totals
 from perf_helper.model.arrays import Mask, in_any_pass, known, mean_where
 from perf_helper.model.catalog import Catalog
@@ -87,13 +86,10 @@ def _stuck_ranks(groups: Groups) -> Iterator[Notice]:
     places = []
     # The call with the fewest ranks is the most telling.
     for section, own in sorted(rows.groupby("section"), key=lambda pair: len(pair[1])):
-        call, seconds = section_label(profile, section), own["open_seconds"].max()
+        call, seconds = profile.label(section), own["open_seconds"].max()
         places.append(f"{name_ranks(own['rank'])} in {call} for {seconds:.3g} s")
     others = sorted({max(rank, 0) for rank in profile.passes[number].ranks} - set(rows["rank"]))
-    if others:
-        yield notice("stuck others", some_of(places), name_ranks(others))
-    else:
-        yield notice("stuck", some_of(places))
+    yield notice("stuck others" if others else "stuck", some_of(places), name_ranks(others))
 
 
 def _about_sections(flagger: Flagger) -> Iterator[Candidate]:
@@ -115,30 +111,24 @@ def _about_sections(flagger: Flagger) -> Iterator[Candidate]:
     fastest = flagger.top_ghz[flagger.impossible_clock].max(initial=0)
     yield flagger.impossible_clock, "impossible-clock", f"{fastest:.3g}"
 
-    zero_events = defaultdict(list)
+    zero_events, wrapped = defaultdict(list), []
     for name, flagged in totals.unfit.items():
         for cells, flag in flagged:
             if flag.code == "impossible-zero":
                 zero_events[tuple(in_any_pass(cells))].append(name)
+            elif flag.code == "wrapped":
+                wrapped.append((in_any_pass(cells), "wrapped", name))
     for where, names in zero_events.items():
         yield np.array(where), "zero-event", some_of(names)
-    for name, flagged in totals.unfit.items():
-        yield from (
-            (in_any_pass(cells), "wrapped", name)
-            for cells, flag in flagged
-            if flag.code == "wrapped"
-        )
+    yield from wrapped
 
     team_key = "wait-policy team-spinning" if flagger.spinning else "wait-policy team"
     yield flagger.hidden_balance, team_key, ""
     if "active" in set(totals.profile.processes["wait"]):
         measured = in_any_pass(known(totals.input("wait_seconds")))
         yield flagger.threaded & ~flagger.team & ~measured, "wait-policy barrier", ""
-    yield (
-        groups.from_cycles,
-        "no-time" if groups.ghz else "no-time no-clock",
-        f"{groups.ghz or 0:g}",
-    )
+    time_key = "no-time" if groups.ghz else "no-time no-clock"
+    yield groups.from_cycles, time_key, f"{groups.ghz or 0:g}"
 
 
 def _disturbed(totals: Totals) -> Iterator[Candidate]:

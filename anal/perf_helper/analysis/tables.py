@@ -14,7 +14,7 @@ from perf_helper.analysis.totals import Totals
 from perf_helper.model.arrays import Floats, in_any_pass, known
 from perf_helper.model.fields import NONE
 from perf_helper.model.flags import STATUSES
-from perf_helper.model.profile import FIRST_NAMED_ID, Profile
+from perf_helper.model.profile import Profile
 from perf_helper.model.values import Values
 
 # Even if no rank is late, an MPI call takes somewhat longer than the shortest one.
@@ -23,21 +23,8 @@ _USUAL_OVER_SHORTEST, _JITTER_SECONDS = 1.25, 5e-6
 _WORST_LATENCY, _WORST_BYTES_PER_SECOND = 1e-3, 5e7
 
 
-def section_name(profile: Profile, section: int) -> str:
-    return next(iter(profile.names.get(section, ())), "")
-
-
-def section_label(profile: Profile, section: int) -> str:
-    """A section as people know it. The id of one that was made by name means nothing to them."""
-    name = section_name(profile, section)
-    if not name:
-        return str(section)
-    return name if section >= FIRST_NAMED_ID else f"{section} {name}"
-
-
 def path_labels(profile: Profile) -> list[str]:
-    paths = profile.tree.paths
-    return [" > ".join(section_label(profile, section) for section in path) for path in paths]
+    return [" > ".join(map(profile.label, path)) for path in profile.tree.paths]
 
 
 def tree_table(places: pd.DataFrame, flagger: Flagger) -> pd.DataFrame:
@@ -50,7 +37,7 @@ def tree_table(places: pd.DataFrame, flagger: Flagger) -> pd.DataFrame:
         orders.append((*(() if parent == NONE else orders[parent]), by_length[number]))
     table.insert(0, "path", pd.Series(profile.tree.paths, dtype=object))
     table.insert(1, "call_path", path_labels(profile))
-    table.insert(3, "name", [section_name(profile, section) for section in table["section"]])
+    table.insert(3, "name", [profile.name_of(section) for section in table["section"]])
     table.insert(4, "depth", [len(order) - 1 for order in orders])
     return table.iloc[sorted(range(len(orders)), key=orders.__getitem__)].rename_axis(None)
 
@@ -62,7 +49,7 @@ def section_table(tree: pd.DataFrame, flagger: Flagger) -> pd.DataFrame:
     callers = np.append(calls.section, NONE)[calls.parent[main.index]]
     nesting = _walk(dict(zip(main["section"], callers.tolist())))
     table = groups.keys.set_index("section")
-    table["name"] = [section_name(totals.profile, section) for section in table.index]
+    table["name"] = [totals.profile.name_of(section) for section in table.index]
     table["parent"] = pd.Series({key: value[0] for key, value in nesting.items()}, dtype="Int64")
     table["depth"] = pd.Series({key: value[1] for key, value in nesting.items()})
     ends = pd.Series([path[-2:] for path in tree["path"]]).groupby(tree["section"].to_numpy())
@@ -154,7 +141,7 @@ def transfer_shares(places: pd.DataFrame, totals: Totals) -> pd.Series[float]:
     per_call = _USUAL_OVER_SHORTEST * totals.mean("shortest_call_seconds") + _JITTER_SECONDS
     whole = ranks * totals.mean("mpi_seconds")
     transfer = np.minimum(ranks * totals.mean("mpi_calls") * per_call, whole)
-    names = pd.Series([section_name(profile, section) for section in places["section"]])
+    names = pd.Series([profile.name_of(section) for section in places["section"]])
     logged = pd.Series(ranks * totals.mean("mpi_bytes"))
     # Receives log no bytes, but cannot get more than all sends together.
     logged = logged.mask(names.str.match("MPI_(Recv|Wait|Probe)"), logged.sum(min_count=1))

@@ -28,9 +28,9 @@ _LEAST_EXCESS, _LEAST_DEVIATIONS = 0.1, 5
 # Nothing outside makes a pass shorter, so one of under this share of the median did other work.
 _SHORT_SHARE = 1 / 3
 _FEWEST_PASSES = 3  # of two, either may be the odd one
-# Below this share of a section's time, its busiest thread mostly slept, and CPU time says little.
 _LEAST_WRAP = 2**31  # a counter that wraps around adds more than this
 _MOST_CYCLES, _MOST_EVENTS = 50e9, 500e9  # a second on one thread, ten times what cores reach
+# Below this share of a section's time, its busiest thread mostly slept, and CPU time says little.
 _BUSY_SHARE = 0.25
 
 DISTURBED = Flag("only-disturbed")
@@ -158,10 +158,8 @@ class Totals:
         return is_large & (count > most_per_second * self.input("thread_seconds"))
 
     def _is_all_zero(self, event: str) -> bool:
-        is_all_zero = not any(
-            self.groups.add_up(each + event)[0].any() for each in (COUNT, PARTIAL)
-        )
-        return is_all_zero and self.profile.event(event).needs_counter
+        sums = (self.groups.add_up(prefix + event)[0] for prefix in (COUNT, PARTIAL))
+        return not any(map(np.any, sums)) and self.profile.event(event).needs_counter
 
     @cached_property
     def compares_cpu_time(self) -> Mask:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from perf_helper.collect.logs import PassLogs, find_all
-from perf_helper.collect.programs import output_of
+from perf_helper.collect.runner import output_of
 from perf_helper.errors import PerfHelperError
 from perf_helper.native import native_file
 from perf_helper.readers.auto.names import keep_from_logs

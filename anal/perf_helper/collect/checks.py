@@ -9,9 +9,8 @@ from pathlib import Path
 
 from perf_helper.collect import auto
 from perf_helper.collect.logs import PassLogs, find_all
-from perf_helper.collect.machine import cpu_from_keys
-from perf_helper.collect.planner import SOFTWARE_PASS
-from perf_helper.collect.programs import likely_faults
+from perf_helper.collect.planner import SOFTWARE_PASS, cpu_from_keys
+from perf_helper.collect.runner import likely_faults
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.cpus import Cpu
 

@@ -14,13 +14,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from perf_helper.collect import auto, checks, sweep
-from perf_helper.collect.assign_sets import EventSet, SetAssigner, perf_events
+from perf_helper.collect import auto, checks, runner
 from perf_helper.collect.logs import PassLogs
-from perf_helper.collect.planner import Planner
-from perf_helper.collect.programs import likely_faults
+from perf_helper.collect.planner import EventSet, Planner, SetAssigner, perf_events
 from perf_helper.collect.runfolder import HOST_FOLDERS_FORMAT, RunFolder, begin_pass, finish_pass
-from perf_helper.collect.runner import describe_end, execute, last_output, printable
+from perf_helper.collect.runner import describe_end, execute, last_output, likely_faults, printable
 from perf_helper.model.filenames import OUTPUT
 
 FLUSH_SECONDS = "60"
@@ -165,7 +163,7 @@ class Passes:
             "PERF_RUN": str(self._folder.record["run"]),
             "PERF_PASS": pass_id,
         }
-        command, forwarding = sweep.forward(list(variables), job.command, attempt)
+        command, forwarding = runner.forward(list(variables), job.command, attempt)
         if job.input_offset is not None:
             os.lseek(0, job.input_offset, os.SEEK_SET)
         environment = {**os.environ, **variables, **forwarding}

@@ -8,7 +8,10 @@ import os
 import re
 import secrets
 import shutil
+import socket
 import stat
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -17,9 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from perf_helper import __version__
-from perf_helper.collect.lock import LOCK_PREFIX, locked
-from perf_helper.collect.programs import named_programs
-from perf_helper.collect.sweep import TUNE_FILE
+from perf_helper.collect.runner import TUNE_FILE, named_programs
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import (
     OUTPUT,
@@ -37,6 +38,9 @@ Identity = dict[str, Any]
 _PASS = r"pass-\d+-repeat-\d+"
 _FILE_OF_A_PASS = rf".+-\d+\.log|{OUTPUT}|{TUNE_FILE}|.+{SNAPSHOT}(\.new)?"
 _DRAFT = "run.new"
+LOCK_PREFIX = ".running-"
+# Another host's processes cannot be seen, so a live lock is one that is still being touched.
+_TOUCH_SECONDS, _STALE_SECONDS = 10, 120
 
 
 def identify(command: Sequence[str], variables: Mapping[str, str], **settings: object) -> Identity:
@@ -113,18 +117,14 @@ class RunFolder:
         except (ValueError, KeyError, TypeError):
             raise PerfHelperError(f"{file} is damaged. Choose another folder.") from None
 
-    def notes(self) -> list[str]:
-        """What the plan left out, and why. The logs can be read without it."""
+    def notes_and_command(self) -> tuple[Sequence[str], Sequence[str]]:
+        """What the plan left out, and what was measured. The logs can be read without them."""
         with suppress(PerfHelperError):
-            return list(self.read().get("notes", ()))
-        return []
-
-    def command(self) -> list[str]:
-        """The command that was measured, if the folder tells."""
-        with suppress(PerfHelperError):
-            command = self.read().get("identity", {}).get("command")
-            return list(map(str, command)) if isinstance(command, list) else []
-        return []
+            record = self.read()
+            command = record.get("identity", {}).get("command")
+            words = map(str, command) if isinstance(command, list) else ()
+            return record.get("notes", ()), list(words)
+        return (), ()
 
     def start(self, identity: Identity, overwrite: bool) -> None:
         """Begins or resumes a run. Refuses a folder that holds anything else."""
@@ -208,3 +208,44 @@ def finish_pass(attempt: Path, path: Path) -> None:
     attempt.rename(path)
     for superseded in path.parent.glob(f"{path.name}.*{UNFINISHED}"):
         shutil.rmtree(superseded, ignore_errors=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps a second `run` out. flock will not do: on Lustre it often fails, or is local.
+
+    Each `run` makes an empty file that is named after its host and pid, and then looks for others.
+    """
+    our_lock = folder / f"{LOCK_PREFIX}{socket.gethostname()}-{os.getpid()}"
+    released = threading.Event()
+
+    def keep_touching() -> None:
+        while not released.wait(_TOUCH_SECONDS):
+            with suppress(OSError):
+                os.utime(our_lock)
+
+    our_lock.touch()
+    try:
+        for other in set(folder.glob(f"{LOCK_PREFIX}*")) - {our_lock}:
+            with suppress(FileNotFoundError):  # it has just been released
+                _remove_if_stale(other)
+        threading.Thread(target=keep_touching, daemon=True).start()
+        yield
+    finally:
+        released.set()
+        with suppress(OSError):  # the folder has turned read-only
+            our_lock.unlink()
+
+
+def _remove_if_stale(lock: Path) -> None:
+    host, _, pid = lock.name.removeprefix(LOCK_PREFIX).rpartition("-")
+    if host == socket.gethostname():
+        is_live = Path("/proc", pid).exists()
+    else:
+        is_live = time.time() - lock.stat().st_mtime < _STALE_SECONDS
+    if is_live:
+        raise PerfHelperError(
+            f"another perf-helper is running in {lock.parent}: process {pid} on {host}. "
+            f"If it has ended, remove {lock}."
+        )
+    lock.unlink()

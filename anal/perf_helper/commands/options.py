@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from perf_helper.collect.machine import find_machine
+from perf_helper.collect.planner import find_machine
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.cpus import GENERIC, Cpu, core_of_midr, find_cpu
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from perf_helper.collect.assign_sets import SetAssigner
-from perf_helper.collect.machine import find_machine
-from perf_helper.collect.planner import DEFAULT_METRICS, make_plan
+from perf_helper.collect.planner import DEFAULT_METRICS, SetAssigner, find_machine, make_plan
 from perf_helper.commands.options import add_formulas_option
 from perf_helper.errors import PerfHelperError
 

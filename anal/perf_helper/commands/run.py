@@ -13,13 +13,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from perf_helper.collect import auto
-from perf_helper.collect.assign_sets import SetAssigner
 from perf_helper.collect.logs import PassLogs
-from perf_helper.collect.machine import Machine
 from perf_helper.collect.passes import Job, Passes, PassFailed, say
-from perf_helper.collect.planner import DEFAULT_METRICS, Plan, Planner, make_plan
-from perf_helper.collect.programs import require_runnable
+from perf_helper.collect.planner import (
+    DEFAULT_METRICS,
+    Machine,
+    Plan,
+    Planner,
+    SetAssigner,
+    make_plan,
+)
 from perf_helper.collect.runfolder import Identity, RunFolder, digest, identify, open_run
+from perf_helper.collect.runner import require_runnable
 from perf_helper.commands import plan
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.catalog import split_names

@@ -7,13 +7,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cache
 from pathlib import Path
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model import formula
 from perf_helper.model.cpus import CONSTANTS, Cpu, cpu_names, find_cpu
-from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.datafiles import DATA, data_table, read_ini
 from perf_helper.model.events import event_table, is_known_anywhere, is_raw_code
 from perf_helper.model.formula import Expression
 
@@ -124,21 +123,11 @@ def split_names(text: str) -> list[str]:
 def load_catalog(cpu: Cpu, formula_files: Sequence[str | Path] = ()) -> Catalog:
     """The built-in metrics that `cpu` has, then those of the user's files."""
     builder = _Builder(cpu)
-    for path, sections in _built_in_files():
-        builder.add_file(path, sections, built_in=True)
+    for path in sorted((DATA / "metrics").glob("*.ini")):
+        builder.add_file(path, data_table(f"metrics/{path.name}"), built_in=True)
     for path in map(Path, formula_files):
         builder.add_file(path, read_ini(path), built_in=False)
     return builder.build()
-
-
-@cache
-def _built_in_files() -> list[tuple[Path, dict[str, _Keys]]]:
-    return [(path, read_ini(path)) for path in sorted((DATA / "metrics").glob("*.ini"))]
-
-
-@cache
-def _remark_table() -> dict[str, _Keys]:
-    return read_ini(DATA / "remarks.ini")
 
 
 def _remarks(cpu: Cpu, labels: list[str]) -> tuple[str, ...]:
@@ -147,7 +136,7 @@ def _remarks(cpu: Cpu, labels: list[str]) -> tuple[str, ...]:
 
     return tuple(
         keys["say"]
-        for keys in _remark_table().values()
+        for keys in data_table("remarks.ini").values()
         if has(keys["uses"])
         and not has(keys.get("lacks", ""))
         and cpu.matches(keys.get("cpus", ""))

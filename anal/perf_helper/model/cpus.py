@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.datafiles import DATA, macro_rows, read_ini
+from perf_helper.model.datafiles import data_table, macro_rows
 
 GENERIC = "generic"
 CONSTANTS = (
@@ -95,11 +95,6 @@ def _matches(tags: tuple[str, ...], selector: str) -> bool:
 
 
 @cache
-def _settings() -> dict[str, dict[str, str]]:
-    return read_ini(DATA / "cpus.ini")
-
-
-@cache
 def _core_symbols() -> dict[str, str | None]:
     symbols: dict[str, str | None] = {row[1]: row[0] for row in macro_rows("cores.def", "CORE")}
     symbols.update({row[0]: row[1] for row in macro_rows("platforms.def", "PLATFORM")})
@@ -116,9 +111,8 @@ def find_cpu(
     name: str, midr: int | None = None, sve_bits: int | None = None, *, arm: bool = False
 ) -> Cpu:
     """The CPU of that name or alias. `generic` is an Arm core if `midr` or `arm` says so."""
-    aliases = {
-        alias: cpu for cpu, keys in _settings().items() for alias in keys.get("aliases", "").split()
-    }
+    table = data_table("cpus.ini")
+    aliases = {each: cpu for cpu, keys in table.items() for each in keys.get("aliases", "").split()}
     typed = name.strip().lower()
     canonical = aliases.get(typed, typed)
     if canonical not in _core_symbols():
@@ -127,12 +121,12 @@ def find_cpu(
 
     symbol = _core_symbols()[canonical]
     if symbol is None or (canonical == GENERIC and midr is None and not arm):
-        return Cpu(canonical, None, None, None, None, _settings().get(canonical, {}))
+        return Cpu(canonical, None, None, None, None, table.get(canonical, {}))
 
     core, counters = next(row[1:3] for row in macro_rows("cores.def", "CORE") if row[0] == symbol)
-    settings = dict(_settings()["arm"])
+    settings = dict(table["arm"])
     if canonical != GENERIC:
-        settings.update({**_settings().get(core, {}), **_settings().get(canonical, {})})
+        settings.update({**table.get(core, {}), **table.get(canonical, {})})
     # Some names, such as cobalt100, also say which revision of the core it is.
     implied = dict(pair.split(":") for pair in settings.get("alias_midrs", "").split())
     if midr is None and typed in implied:

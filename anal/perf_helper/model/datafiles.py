@@ -21,6 +21,12 @@ def macro_rows(file_name: str, macro: str) -> list[list[str]]:
     return list(csv.reader(calls, skipinitialspace=True))
 
 
+@cache
+def data_table(file_name: str) -> dict[str, dict[str, str]]:
+    """An INI file of data/. It is read once, so callers must not change the result."""
+    return read_ini(DATA / file_name)
+
+
 def read_ini(path: Path) -> dict[str, dict[str, str]]:
     """Sections in file order, with each value's lines joined."""
     parser = configparser.ConfigParser(

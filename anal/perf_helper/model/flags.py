@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.datafiles import data_table
 
 STATUSES = ("ok", "estimate", "suspect", "missing")
 OK, ESTIMATE, SUSPECT, MISSING = range(len(STATUSES))
@@ -14,7 +14,7 @@ OK, ESTIMATE, SUSPECT, MISSING = range(len(STATUSES))
 @cache
 def _table() -> dict[str, dict[str, str]]:
     """For each flag, the section of the file that has it."""
-    return {key: section for section in read_ini(DATA / "flags.ini").values() for key in section}
+    return {key: section for section in data_table("flags.ini").values() for key in section}
 
 
 class Flag(NamedTuple):
@@ -37,7 +37,3 @@ class Flag(NamedTuple):
     @property
     def for_findings(self) -> bool:
         return _table()[self.key]["findings"] == "yes"
-
-    @property
-    def for_diff(self) -> bool:
-        return _table()[self.key]["diff"] == "yes"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.datafiles import data_table
 
 _LISTED = 6
 
@@ -27,7 +27,7 @@ class Notice:
 
 @cache
 def _wordings() -> dict[str, str]:
-    sections = read_ini(DATA / "notices.ini").values()
+    sections = data_table("notices.ini").values()
     return {key: text for section in sections for key, text in section.items()}
 
 

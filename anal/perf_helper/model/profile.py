@@ -7,10 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
-from perf_helper.model.arrays import Floats
 from perf_helper.model.calltree import CallPath, CallTree
 from perf_helper.model.cpus import Cpu
 from perf_helper.model.events import Event, event_table
@@ -121,16 +119,20 @@ class Profile:
         is_killed = all(each.ended_early and len(each.ranks) > 1 for each in self.passes)
         return is_killed and bool((self.processes["snapshot"] != NONE).any())
 
-    def counts(self, event: str, prefix: str = COUNT) -> Floats:
-        """For each row; NaN where there is none. The prefix may also be SELF_COUNT or COVERAGE."""
-        if prefix + event not in self.rows:
-            return np.full(len(self.rows), np.nan)
-        return self.rows[prefix + event].to_numpy()
-
     def event(self, name: str) -> Event:
         """The CPU's event of this name, or what the input says of one that it does not list."""
         scope = "host" if name in self.host_events else "thread"
         return event_table(self.cpu).events.get(name) or Event(name, "unlisted", scope=scope)
+
+    def name_of(self, section: int) -> str:
+        return next(iter(self.names.get(section, ())), "")
+
+    def label(self, section: int) -> str:
+        """A section as people know it. An id that was made from a name means nothing to them."""
+        name = self.name_of(section)
+        if not name:
+            return str(section)
+        return name if section >= FIRST_NAMED_ID else f"{section} {name}"
 
     def message_text(self, code: str) -> str:
         """What the library said under this code, or else the code."""

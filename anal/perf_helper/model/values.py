@@ -45,8 +45,8 @@ class Value(NamedTuple):
     status: str
     note: str
     value: float
-    samples: int
-    stdev: float
+    samples: int = 0
+    stdev: float = math.nan
     low: float = math.nan  # NaN unless it is estimated from some of the threads
     high: float = math.nan
     flags: tuple[Flag, ...] = ()
@@ -89,11 +89,6 @@ class Values:
         return ~self._any_flag(lambda flag: not flag.for_findings)
 
     @property
-    def for_diff(self) -> Mask:
-        """The groups whose value may be compared with another run's."""
-        return ~self._any_flag(lambda flag: not flag.for_diff)
-
-    @property
     def notes(self) -> list[Note]:
         """The distinct notes. A million threads share a handful."""
         return self._distinct_notes[1]
@@ -110,20 +105,10 @@ class Values:
 
     def at(self, position: int) -> Value:
         note = self.notes[self.note_codes[position]]
-        numbers = {key: array.item(position) for key, array in self.numbers.items()}
-        return Value(
-            metric=self.name,
-            group=self.group,
-            unit=self.unit,
-            status=STATUSES[note.status],
-            note=note.text,
-            value=numbers["value"],
-            samples=numbers.get("samples", 0),
-            stdev=numbers.get("stdev", math.nan),
-            low=numbers.get("low", math.nan),
-            high=numbers.get("high", math.nan),
-            flags=note.flags,
-        )
+        labels = self.name, self.group, self.unit, STATUSES[note.status], note.text
+        keys = self.numbers.keys() & Value._fields
+        numbers = {key: self.numbers[key].item(position) for key in keys}
+        return Value(*labels, **numbers, flags=note.flags)
 
     def _any_flag(self, test: Callable[[Flag], bool]) -> Mask:
         found = np.zeros(len(self.values), bool)
