@@ -599,7 +599,7 @@ def test_a_report_is_of_one_tool(save, tmp_path):
         ),
         (LIKWID_CSV.replace("800000", "8.01235E+11"), "spreadsheet"),
         (likwid() + "text" + likwid("io"), "without its `Group` heading"),
-        (labelled("node1 ", likwid()), "other text before each line"),
+        (labelled("node1 ", likwid()), "a prefix other than"),
         (LIKWID_CSV.replace("800000", '"800,000"'), "spreadsheet"),
         (LIKWID_TABLES[: LIKWID_TABLES.index("Region")], "must call the markers"),
     ],

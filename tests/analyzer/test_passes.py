@@ -74,7 +74,10 @@ def test_a_disturbed_pass_is_named_and_left_out(analyse):
     assert codes(analysis) == {"disturbed"}
     assert "(5.25 s), against the usual 3.5 s" in str(analysis.notices[0])
     assert metric(analysis, "exa_busy_percentage").status == "ok"
-    assert metric(analysis, "eagb_busy_percentage").note == "counted only in a disturbed pass"
+    assert (
+        metric(analysis, "eagb_busy_percentage").note
+        == "counted only in a pass that took an unusual time"
+    )
 
 
 def test_bounds_stay_tight_when_an_input_occurs_twice():

@@ -93,7 +93,7 @@ def test_impossible_clock(analyse):
     # From LIKWID's bug tracker.
     counts = {"CPU_CYCLES": 114714, "INST_RETIRED": 77278, "BUS_READ_TOTAL_MEM": 48}
     analysis = analyse(block(row(counts, seconds=4e-06), cpu="fugaku"))
-    assert "28.7 GHz. The timing cannot be trusted" in str(analysis.notices[0])
+    assert "28.7 GHz, which is impossible. The timing cannot be trusted" in str(analysis.notices[0])
     assert metric(analysis, "cmg_read_gbs").status == "suspect"
     assert metric(analysis, "ipc").status == "ok"
 

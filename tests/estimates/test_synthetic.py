@@ -112,7 +112,7 @@ def test_dynamic_scheduling_changes_the_calls_and_is_still_alike(analyse):
         (worker(1, calls=1000), "calls differ"),
         (worker(1, 100), "did far less than others"),
         (worker(0, rates={FLOPS: 0}), "those that counted disagree"),
-        (worker(1, common=["CPU_CYCLES"]), "not all have instructions and cycles"),
+        (worker(1, common=["CPU_CYCLES"]), "needs cycles and instructions from all"),
     ],
 )
 def test_one_unlike_thread_withholds_the_value(analyse, odd_one, words):
@@ -122,7 +122,7 @@ def test_one_unlike_thread_withholds_the_value(analyse, odd_one, words):
 
 def test_a_master_only_section_has_its_own_set_and_no_other(analyse):
     analysis = analyse(one_run(worker(1)))
-    assert_withheld(analysis, "too few threads ran this section")
+    assert_withheld(analysis, "this section ran on too few threads")
     assert (count(analysis, REFILLS).status, count(analysis, REFILLS).value) == ("ok", 4e7)
 
 
