@@ -145,3 +145,24 @@ def test_a_log_in_the_output_of_a_pass_replaces_its_snapshot(save, tmp_path):
     save(snapshot, "pass-01-repeat-1.partial/n1/n1-7.log.a.snapshot")
     save("step 1\n" + process(row(calls=5), process="a"), "pass-01-repeat-1.partial/output.txt")
     assert read_profile([tmp_path]).rows["calls"].tolist() == [5]
+
+
+def test_the_stored_log_of_format_2_has_the_page_faults_of_its_program(sample):
+    """format2.c says how many pages each section touches. The runtime adds a few."""
+    profile = read_profile([sample.with_name("format2.log")])
+    rows = profile.rows.query("kind in ('section', 'region')")
+    keys = [
+        (kind, len(profile.tree.paths[path]), thread, calls)
+        for kind, path, thread, calls in rows[["kind", "path", "thread", "calls"]].to_numpy()
+    ]
+    expected = {  # by kind, depth, thread and calls
+        ("section", 1, 0, 1): 500,
+        ("section", 1, 0, 2): 2 * (1000 + 2000),
+        ("section", 2, 0, 2): 2 * 1000,
+        ("region", 2, 0, 2): 2 * 2000,
+        ("region", 2, 1, 2): 2 * 4000,
+    }
+    assert dict(zip(keys, rows["count:page-faults"])) == pytest.approx(expected, rel=0.01)
+    assert ("time step",) in profile.names.values()
+    assert profile.threads["role"].tolist() == ["serial", "worker"]
+    assert not profile.passes[0].lost_rows
