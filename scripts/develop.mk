@@ -73,7 +73,7 @@ lint: dependencies
 	$(VENV)/bin/ruff check --quiet .
 	$(VENV)/bin/mypy
 
-BENCH ?= library auto sampling analyzer
+BENCH ?= library auto sampling advice analyzer
 bench: dependencies all
 	-scripts/install-dependencies.sh --second-kernel
 	for name in $(BENCH); do PYTHONPATH=anal:tests $(PY) bench/$$name.py || exit; done

@@ -44,7 +44,8 @@ def job_figures(analysis: Analysis) -> pd.DataFrame:
         "team_size": (sections["threads"] / sections["ranks"]).max(),
         "transfer_seconds": facts["transfer_seconds"].where(is_call),
         "late_seconds": facts["late_seconds"].where(is_call),
-        "faults_recur": ((longest_share < 0.5) | (faults_per_page >= 2)) * 1.0,
+        "faults_recur": ((longest_share < 0.5) | (faults_per_page >= 2) | (kind == "program"))
+        * 1.0,
         # These are known only for whole processes, and are means over the ranks.
         "system_seconds": job["system_seconds"] / ranks,
         "io_megabytes": (job["read_bytes"] + job["written_bytes"]) / 1e6 / ranks,
