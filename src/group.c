@@ -181,8 +181,8 @@ static int trial_run(struct ph_group group, const struct ph_events *events,
 }
 
 // Adds the event to the closed group if they run together, and otherwise finds out why not.
-static void try_to_add(struct ph_group *group, uint8_t index, const struct ph_events *events,
-                       const struct ph_cpu *cpu, struct ph_refusal *refusal) {
+static void try_add(struct ph_group *group, uint8_t index, const struct ph_events *events,
+                    const struct ph_cpu *cpu, struct ph_refusal *refusal) {
     if (group->count == PH_GROUP_EVENTS) {
         ph_refuse(refusal, PH_FULL_GROUP, PH_GROUP_EVENTS);
         return;
@@ -216,8 +216,7 @@ void ph_group_open(struct ph_group *group, struct ph_events *events, int set,
 
     *group = (struct ph_group){0};
     for (int i = 0; i < count; i++)
-        try_to_add(group, wanted[i], events, cpu,
-                   missing ? missing : &events->at[wanted[i]].refusal);
+        try_add(group, wanted[i], events, cpu, missing ? missing : &events->at[wanted[i]].refusal);
     int error = start(group, events, cpu);
     for (; error && group->count > 0; group->count--) { // Something changed since the trials.
         struct ph_event *event = &events->at[group->members[group->count - 1]];

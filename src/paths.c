@@ -10,13 +10,11 @@ enum { REENTRY_DEPTH = 4, REENTRY_PATHS = 1024 };
 struct ph_path *_Atomic ph_serial, *_Atomic ph_no_context;
 _Thread_local struct ph_owner ph_self = {.context = &ph_serial};
 
-static struct ph_path **bucket_of(const struct ph_thread *thread, const struct ph_path *path) {
-    return ph_bucket(thread, path->outer, path->context, path->section ? path->section->id : -1);
-}
-
 static void add_to_bucket(struct ph_thread *thread, struct ph_path *path) {
-    path->next_in_bucket = *bucket_of(thread, path);
-    *bucket_of(thread, path) = path;
+    long id = path->section ? path->section->id : -1;
+    struct ph_path **bucket = ph_bucket(thread, path->outer, path->context, id);
+    path->next_in_bucket = *bucket;
+    *bucket = path;
 }
 
 static bool make_buckets(struct ph_thread *thread, size_t count) {

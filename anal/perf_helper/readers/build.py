@@ -88,9 +88,8 @@ def _summarise(lines: pd.DataFrame, blocks: list[Block]) -> None:
     codes, threads = section_lines["code"].to_numpy(), section_lines["thread"].to_numpy()
     for key, positions in by_block.indices.items():
         block = blocks[cast(int, key)]
-        block.sections = shared(
-            frozenset(sections[code] for code in set(codes[positions].tolist()))
-        )
+        used_codes = set(codes[positions].tolist())
+        block.sections = shared(frozenset(sections[code] for code in used_codes))
         block.threads = len(set(threads[positions].tolist()))
 
 

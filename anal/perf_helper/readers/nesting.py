@@ -9,10 +9,6 @@ from perf_helper.model.calltree import CallPath
 from perf_helper.model.profile import Profile
 
 
-def lift_crossing(profile: Profile) -> Profile:
-    return lift(profile, crossing)
-
-
 def crossing(profile: Profile) -> set[CallPath]:
     """The paths of worker threads that have this fault.
 
@@ -32,7 +28,7 @@ def crossing(profile: Profile) -> set[CallPath]:
     }
 
 
-def lift(profile: Profile, find: Callable[[Profile], set[CallPath]]) -> Profile:
+def lift(profile: Profile, find: Callable[[Profile], set[CallPath]] = crossing) -> Profile:
     """Moves each path that `find` returns up one level, and repeats until there are none."""
 
     def without_parents(path: CallPath) -> CallPath:

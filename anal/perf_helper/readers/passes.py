@@ -128,8 +128,7 @@ def group_into_passes(all_blocks: list[Block], table: EventTable) -> list[Execut
             _add_block_without_begin(block, passes, events_of)
     executions = []
     for blocks in passes:
-        sections = set().union(*{block.sections for block in blocks})
-        if kinds := frozenset(section.kind for section in sections):
+        if kinds := frozenset(section.kind for section in _sections(blocks)):
             _number_spawned_ranks(blocks)
             events = _events(blocks, events_of)
             executions.append(Execution(blocks, events, _early_end(blocks), kinds))

@@ -30,10 +30,10 @@ from perf_helper.readers.released import format1
 from perf_helper.samples import step as samples
 
 # What is done to the rows once they are read. Each step returns a new profile.
-STEPS = (
+STEPS: Sequence[Callable[[Profile], Profile]] = (
     auto.separate_concurrent_regions,
     format1.lift_outlasting,
-    nesting.lift_crossing,
+    nesting.lift,
     auto.add_times,
 )
 

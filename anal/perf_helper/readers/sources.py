@@ -35,13 +35,11 @@ def find_files(paths: Sequence[Path], notices: list[Notice]) -> list[Path]:
             snapshots[log_of_snapshot(snapshot)].append(snapshot)
     for path in paths:
         if path != STDIN and path.is_dir():
-            found = list(_walk(path, notices))
+            for real_name, file in _walk(path, notices):
+                files.setdefault(real_name, file)
         else:
-            found = [
-                (os.path.realpath(each), each) for each in _with_snapshots(path, snapshots[path])
-            ]
-        for real_name, file in found:
-            files.setdefault(real_name, file)
+            for file in _with_snapshots(path, snapshots[path]):
+                files.setdefault(os.path.realpath(file), file)
     return [files[name] for name in sorted(files)]
 
 
