@@ -87,4 +87,4 @@ const uint64_t *ph_read_outermost(const struct ph_thread *wanted, bool *has_gap)
 const struct ph_extension perf_extension_2 = {
     ph_finalize, before_exit, expect_exit, ph_after_sigaction, attach, ph_log_line, message,
     is_recording, ph_section_id, perf_start_section, perf_stop_section, add_call, add_total,
-    is_background, set_background, ph_count_whole_thread, ph_leave_out_counts};
+    is_background, set_background, ph_count_whole_thread, ph_leave_out_counts, ph_openmp_find};

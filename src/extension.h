@@ -47,6 +47,9 @@ struct ph_extension {
     void (*set_background)(bool background);
     // A row for the caller's counts outside all sections, and a bracket that keeps MPI out of it.
     void (*count_whole_thread)(void), (*leave_out_counts)(bool leaving_out);
+    // For the opener of a region. In a library's constructor, a worker that had to look the runtime
+    // up would wait for ever for the dynamic linker's lock.
+    void (*find_openmp)(void);
 };
 
 // --auto may meet the static library of another release, so the name changes with the layout.
@@ -74,6 +77,8 @@ const uint64_t *ph_read_outermost(const struct ph_thread *wanted, bool *has_gap)
 // Returns whether the caller now has a ph_thread. Only if `starting` does it get a new one, or
 // begin the first phase; otherwise this just waits for a snapshot to finish.
 bool ph_attach(bool starting);
+// Calls no OpenMP function: LLVM's runtime would start, and miss the variables that main sets.
+void ph_attach_new_thread(void);
 int ph_real_sigaction(int number, const struct sigaction *action, struct sigaction *previous);
 // Moves a descriptor up, to where the program's own files are unlikely to follow if it closes it.
 int ph_descriptor_move_up(int fd);

@@ -68,6 +68,7 @@ struct ph_launch ph_launch(void);
 // The rest is in openmp.c, and works without a runtime too.
 extern int (*_Atomic ph_in_parallel)(void);
 bool ph_has_openmp(void);
+void ph_openmp_find(void);   // Not under the lock.
 void ph_openmp_forget(void); // LLVM's runtime aborts if it is called while the process exits.
 
 // The caller's slot in its teams: its thread number in the outermost, plus 65,536 times that in the

@@ -22,8 +22,12 @@ static int (*_Atomic get_level)(void), (*_Atomic get_team_size)(int), (*_Atomic 
 static parallel_function *_Atomic parallel;
 static void (*_Atomic barrier)(void);
 
-bool ph_has_openmp(void) {
+static bool is_found(void) {
     return ph_in_parallel != never;
+}
+
+bool ph_has_openmp(void) {
+    return omp_in_parallel || is_found();
 }
 
 void ph_openmp_forget(void) {
@@ -38,7 +42,9 @@ static int is_runtime(struct dl_phdr_info *library, size_t size, void *path) {
 }
 
 // A runtime that was loaded after us, as under a Python driver, is looked up by name.
-static void find_runtime(void) {
+void ph_openmp_find(void) {
+    if (is_found())
+        return;
     const char *path;
     void *loaded = NULL;
     if (!omp_in_parallel && dlopen && dl_iterate_phdr(is_runtime, (void *)&path))
@@ -55,9 +61,8 @@ static void find_runtime(void) {
 
 long ph_openmp_slot(long fallback) {
     int saved = errno, teams = 0;
-    if (!ph_has_openmp())
-        find_runtime();
-    int levels = ph_has_openmp() ? get_level() : 0;
+    ph_openmp_find();
+    int levels = is_found() ? get_level() : 0;
     errno = saved; // That call may have started the runtime.
     long slot = 0;
     for (int level = 1; level <= levels && teams < 3; level++)
@@ -68,7 +73,7 @@ long ph_openmp_slot(long fallback) {
 
 bool ph_openmp_on_team(void (*work)(void *), void *data) {
     bool is_serial = ph_openmp_slot(-1) < 0;
-    if (!ph_has_openmp())
+    if (!is_found())
         work(data);
     else if (parallel && is_serial)
         parallel(work, data, 0, 0);
@@ -78,6 +83,6 @@ bool ph_openmp_on_team(void (*work)(void *), void *data) {
 }
 
 void ph_openmp_barrier(void) {
-    if (ph_has_openmp() && barrier)
+    if (is_found() && barrier)
         barrier();
 }

@@ -191,6 +191,17 @@ bool ph_attach(bool starting) {
     return attached;
 }
 
+void ph_attach_new_thread(void) {
+    ph_prepare();
+    long slot = syscall(SYS_gettid) == getpid() ? 0 : -1;
+    ph_lock();
+    if (ph_phase.state == PH_UNUSED)
+        begin_phase(slot);
+    else if (ph_phase.state == PH_RUNNING && !ph_self.thread)
+        ph_thread_join(slot);
+    ph_unlock();
+}
+
 int perf_initialize(void) {
     ph_prepare();
     long slot = ph_openmp_slot(0);

@@ -46,7 +46,12 @@ void ph_worker_stop(int id) {
 }
 
 bool ph_region_open(int id, uint64_t *began) {
+    static atomic_bool has_opened_any;
     uint64_t before = ph_ticks();
+    if (!has_opened_any) {
+        ph_core->find_openmp();
+        has_opened_any = true;
+    }
     bool started = ph_auto_start(id);
     *began = ph_ticks();
     unrecorded_measuring_ticks += *began - before;

@@ -27,7 +27,7 @@ static _Thread_local bool is_joining __attribute__((tls_model("initial-exec")));
 
 void ph_count_whole_thread(void) {
     is_joining = true;
-    ph_attach(true);
+    ph_attach_new_thread();
     is_joining = false;
 }
 

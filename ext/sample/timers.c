@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 
 // SIGURG is ignored by default, so a program that resets its signals survives it.
 enum { SAMPLE_SIGNAL = SIGURG, HIGHEST_RATE = 10000, MOST_TIMERS = 4096 };
@@ -22,6 +23,8 @@ static struct timer {
     clockid_t cpu_clock;
     uint64_t id; // The kernel's, to notice a number that the program reused.
     uint64_t cpu_began;
+    void *signal_stack;
+    long stack_owner; // The thread that uses it, perhaps after its timer is closed.
 } timers[MOST_TIMERS];
 static int timer_count;
 
@@ -56,7 +59,8 @@ static void on_sample(int number, siginfo_t *signal, void *context) {
 
 // Installs the handler over the default. False if the program has its own, or ignores the signal.
 static bool claim_signal(void) {
-    struct sigaction found, ours = {.sa_sigaction = on_sample, .sa_flags = SA_SIGINFO | SA_RESTART};
+    struct sigaction found,
+        ours = {.sa_sigaction = on_sample, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     sigfillset(&ours.sa_mask);
     ph_real_sigaction(SAMPLE_SIGNAL, NULL, &found);
     if (found.sa_handler == SIG_DFL)
@@ -132,6 +136,21 @@ static struct ph_stack find_stack(void) {
     return (struct ph_stack){size ? (uintptr_t)low : UINTPTR_MAX, (uintptr_t)low + size};
 }
 
+// The stack of a thread or fiber may be too small for a signal's frame, so the handler gets its
+// own.
+static bool give_signal_stack(struct timer *timer, long tid) {
+    enum { BYTES = 256 * 1024 }; // The program's own handlers may ask for this stack too.
+    stack_t stack;
+    if (sigaltstack(NULL, &stack) == 0 && !(stack.ss_flags & SS_DISABLE))
+        return true;
+    if (!timer->stack_owner || syscall(SYS_tgkill, getpid(), timer->stack_owner, 0) == 0)
+        timer->signal_stack =
+            mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    timer->stack_owner = timer->signal_stack == MAP_FAILED ? 0 : tid;
+    stack = (stack_t){.ss_sp = timer->signal_stack, .ss_size = BYTES};
+    return timer->stack_owner && sigaltstack(&stack, NULL) == 0;
+}
+
 static struct timer *find_timer(long tid) {
     for (int i = 0; i < timer_count; i++)
         if (timers[i].tid == tid)
@@ -146,7 +165,7 @@ void ph_sampler_add_thread(const struct ph_thread *thread, long tid) {
     if (!rate || !claim_signal())
         return;
     struct timer *timer = find_timer(0);
-    if (!timer) {
+    if (!timer || !give_signal_stack(timer, tid)) {
         problem = "resources";
         return;
     }
@@ -203,8 +222,11 @@ void ph_sampler_end(bool forked) {
     ph_outside_end();
     if (!atomic_exchange(&rate, 0))
         return;
-    while (timer_count > 0)
+    while (timer_count > 0) {
         close_timer(&timers[--timer_count]);
+        if (forked) // The child keeps the signal stack of a thread that it does not have.
+            timers[timer_count].stack_owner = 0;
+    }
     ph_real_sigaction(SAMPLE_SIGNAL, NULL, &found);
     if (found.sa_sigaction == on_sample)
         ph_real_sigaction(SAMPLE_SIGNAL, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
