@@ -252,3 +252,11 @@ def test_ranks_are_not_compared_by_snapshots_of_different_ages(analyse, end, is_
     assert statuses.iloc[0] == ("estimate" if is_compared else "suspect")
     assert analysis.slow_hosts.empty != is_compared
     assert math.isnan(analysis.job["mpi_load_balance"]) != is_compared
+
+
+def test_a_job_with_unseen_regions_has_no_account(analyse):
+    rows = call(REGION, 1), call(REGION, 1, 1)
+    assert analyse(auto(*rows)).job["serial_idle"] > 0
+    analysis = analyse(auto(*rows, lines=["note=auto-runtime text=unseen"]))
+    assert math.isnan(analysis.job["serial_idle"])
+    assert math.isnan(analysis.job["parallel_efficiency"])

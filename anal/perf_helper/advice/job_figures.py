@@ -26,6 +26,7 @@ def job_figures(analysis: Analysis) -> pd.DataFrame:
     seconds, kind = sections["seconds"], facts["kind"]
     # If --auto missed threads or MPI calls, their time is in the serial row.
     is_blind = any(notice.code in ("other-threads", "mpi-unseen") for notice in analysis.notices)
+    is_blind |= analysis.profile.has_unseen_regions
     serial = seconds.where((kind == "serial") & (not is_blind))
     is_call = (kind == "mpi") & ~sections["name"].str.startswith(("MPI_Init", "MPI_Finalize"))
     pages = (job["peak_rss_bytes"] or np.nan) / _SMALLEST_PAGE

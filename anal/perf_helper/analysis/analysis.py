@@ -458,7 +458,8 @@ class Analysis:
     @cached_property
     def job(self) -> dict[str, float]:
         """How all threads' time divides, the efficiencies, and the resources used."""
-        ranks = self._rank_totals[:0] if self.profile.has_staggered_ranks else self._rank_totals
+        is_unknown = self.profile.has_unseen_regions or self.profile.has_staggered_ranks
+        ranks = self._rank_totals[:0] if is_unknown else self._rank_totals
         return job.describe_job(ranks, self._in_usual_passes(self.profile.processes))
 
     @property

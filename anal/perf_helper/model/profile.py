@@ -114,6 +114,11 @@ class Profile:
         return frozenset(name for name, keys in scopes if keys.get("scope") == "host")
 
     @property
+    def has_unseen_regions(self) -> bool:
+        """Whether --auto could not see the regions of an OpenMP runtime."""
+        return any(each.code == "auto-runtime" for each in self.messages)
+
+    @property
     def has_staggered_ranks(self) -> bool:
         """Whether the job was killed and left snapshots, which ranks take at different times."""
         is_killed = all(each.ended_early and len(each.ranks) > 1 for each in self.passes)
