@@ -88,7 +88,9 @@ def coverage(folder: Path) -> None:
         shell(f"OMP_WAIT_POLICY=passive {ours(folder, 1000)} ./shares 100 >log", folder)
         rows = perf_helper.load(folder / "log").hot
         rows = rows[rows["function"].isin(SHARES)]  # Without -g, each has one row.
-        held += list(rows["function"].map(SHARES).between(rows["low"], rows["high"]))
+        # The rest of the region's samples are in reading the clock.
+        expected = rows["function"].map(SHARES) * rows["share"].sum() / 100
+        held += list(expected.between(rows["low"], rows["high"]))
     print(f"\nThe 95% bounds held {sum(held)} of {len(held)} known shares, in a resonating loop.")
 
 

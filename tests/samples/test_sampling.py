@@ -132,6 +132,15 @@ def test_a_forked_child_has_only_its_own_samples(sample):
     assert set(samples.index) == {1, 2} and 0.6 < samples[1] / samples[2] < 1.6
 
 
+def test_a_log_lists_at_most_4000_addresses_and_counts_the_rest(sample, tmp_path):
+    _, run = sample("./hazards many_addresses", PERF_SAMPLE=10000)
+    log = (tmp_path / "log").read_text()
+    listed = [int(count) for count in re.findall(r"(?:at=|;)(\d+):", log)]
+    unlisted = sum(map(int, re.findall(r"samples=1 .*unlisted=(\d+)", log)))
+    assert len(listed) <= 4000 and unlisted > 0 and len(log) < 75_000
+    assert "rare places" in [each.place for each in hot.lines(run)]
+
+
 def test_sleep_is_a_remainder_and_not_a_line(sample):
     _, run = sample("./hazards asleep")
     rest = re.search(r"off the CPU, about (\d+)%", hot.listing(run).caption)

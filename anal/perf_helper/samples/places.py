@@ -81,6 +81,8 @@ def _lines(program: Path, offsets: list[int]) -> dict[int, tuple[str, str, int]]
     lines = {}
     for offset, frames in inlined_frames(program, offsets).items():
         symbol, source = next((f for f in frames if not _SYSTEM_HEADER.search(f[1])), frames[-1])
+        if symbol == "operator()":  # An inlined lambda has no name of its own.
+            symbol = frames[-1][0]
         if match := re.match(r"([^?].*):([1-9]\d*)", source):
             lines[offset] = (symbol.strip("?"), match[1], int(match[2]))
     if lines and not any(file.endswith("<artificial>") for _, file, _ in lines.values()):

@@ -74,6 +74,8 @@ def finish(
     records = []
     for (section, address, caller), count in counts.items():
         module, own = modules.get(address[0], ""), found.get(address, Location())
+        if own.file and not own.function:  # Clang's region bodies do not say whose they are.
+            own = own._replace(function=profile.names.get(section, ("",))[0].partition(" (")[0])
         is_mpi = profile.kinds[section] == "mpi"
         activity = "mpi" if is_mpi else _activity(module, own.function)
         call = Location() if activity in ("mpi", "measuring") else found.get(caller, Location())

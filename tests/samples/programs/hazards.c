@@ -90,6 +90,11 @@ __attribute__((noinline)) static void use_libm(void) {
             signals += tgamma(i * 0.01 + 0.5) < 0; // calls libm
 }
 
+static void many_addresses(void) {
+    for (double end = cpu_ms() + 1000; cpu_ms() < end;)
+        __asm__ volatile(".rept 400000\n\tnop\n\t.endr");
+}
+
 static void *library_thread(void *unused) {
     burn(60);
     return unused;
@@ -109,7 +114,7 @@ int main(int count, char **words) {
         burn(40);
     perf_start_section(1);
     CASE(sleep_often), CASE(own_handler), CASE(own_timer), CASE(block_signals), CASE(in_child);
-    CASE(plugins), CASE(use_libm), CASE(start_threads);
+    CASE(plugins), CASE(use_libm), CASE(start_threads), CASE(many_addresses);
     if (strcmp(words[1], "asleep") == 0)
         burn(50), usleep(200000);
     while (strcmp(words[1], "killed") == 0)
