@@ -104,7 +104,7 @@ def agreement(folder: Path, command: list[str]) -> None:
         name = plain_name(symbol.partition("@")[0])
         theirs[name] = theirs.get(name, 0) + float(percent)
     hot = perf_helper.load(folder / "log").hot
-    own = 100 * hot.groupby("function")["samples"].sum() / hot["samples"].sum()
+    own = 100 * hot.groupby("symbol")["samples"].sum() / hot["samples"].sum()
     top = sorted(theirs, key=theirs.__getitem__, reverse=True)[:5]
     rows = [[name, f"{theirs[name]:.1f}", f"{own.get(name, 0):.1f}"] for name in top]
     print_table("Percent of all samples.", ["Function", "perf record", "perf-helper"], rows)

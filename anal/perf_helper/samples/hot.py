@@ -15,7 +15,7 @@ from perf_helper.samples.compiler import patterns
 ENOUGH_SAMPLES = 20
 _LINE = ["function", "file", "line", "module"]
 _COLUMNS = ["section", "name", *_LINE, "samples", "share", "low", "high"]
-_DETAILS = ["caller", "activity", "code", "source"]
+_DETAILS = ["symbol", "caller", "activity", "code", "source"]
 _USER_LINE = ["user_function", "user_file", "user_line", "user_source"]
 _LISTED = 10
 _Z = 1.96  # standard deviations, for bounds of 95%
@@ -69,7 +69,8 @@ def table(analysis: Analysis) -> pd.DataFrame:
         return pd.DataFrame(columns=[*_COLUMNS, *_DETAILS])
     calls = zip(samples["is_called"], *(samples[column] for column in _USER_LINE[:3]))
     callers = [_place(*place) if is_called else "" for is_called, *place in calls]
-    rows = _by(samples.assign(caller=callers), ["section", *_LINE, "caller", "activity", "source"])
+    keys = ["section", *_LINE, "symbol", "caller", "activity", "source"]
+    rows = _by(samples.assign(caller=callers), keys)
     totals = rows.groupby("section")["samples"].transform("sum")
     rows["share"] = 100 * rows["samples"] / totals
     rows["low"], rows["high"] = _bounds(rows["samples"], totals)

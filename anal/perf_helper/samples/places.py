@@ -31,6 +31,7 @@ class Location(NamedTuple):
     line: int = 0
     source: str = ""  # the text of that line
     traits: str = ""  # names from data/samples.ini
+    symbol: str = ""  # the function that it was inlined into, or else the same
 
 
 def look_up(
@@ -68,11 +69,12 @@ def _locate(
 
     lines, locations = _lines(program, offsets), {}
     for offset in offsets:
-        symbol, file, line = lines.get(offset, ("", "", 0))
-        function_name = place_of(symbol or names.get(offset, ""), f"{file}:{line}").function
+        inlined, file, line = lines.get(offset, ("", "", 0))
+        symbol = place_of(names.get(offset, inlined), f"{file}:{line}").function
+        name = place_of(inlined, f"{file}:{line}").function or symbol
         built_with = next((own for code, own in flags if offset in code), [])
         words = " ".join([*built_with, *traits.get(offset, [])])
-        locations[offset] = Location(function_name, file, line, _source(program, file, line), words)
+        locations[offset] = Location(name, file, line, _source(program, file, line), words, symbol)
     return locations
 
 
