@@ -18,11 +18,10 @@ import pandas as pd
 from perf_helper.analysis.analysis import Analysis, Settings
 from perf_helper.analysis.one_run import EstimatedTotals, kind_of
 from perf_helper.model.arrays import Floats, known
-from perf_helper.model.calltree import CallTree
 from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import find_cpu
 from perf_helper.model.fields import COUNT, PROCESS_FIELDS, ROW_FIELDS, THREAD_FIELDS, make_frame
-from perf_helper.model.profile import Pass, Profile, section_ids
+from perf_helper.model.profile import CallTree, Pass, Profile, section_ids
 from perf_helper.readers.read import read_profile
 
 SETS = (3, 4, 5, 12)

@@ -8,9 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from perf_helper.collect.planner import described_machine, make_plan
-from perf_helper.model.cpus import GENERIC, Cpu, find_cpu
+from perf_helper.model.cpus import GENERIC, Cpu, event_table, find_cpu
 from perf_helper.model.datafiles import macro_rows
-from perf_helper.model.events import event_table
 
 SWEEP = Path(__file__).with_name("sweep.sh")
 

@@ -8,25 +8,25 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 from perf_helper import __version__
+from perf_helper.commands import installation, listings, reports, run
 from perf_helper.errors import PerfHelperError
 
-# Modules of perf_helper.commands. Each has add_arguments(parser) and run(args), and its
-# docstring is its help. All are imported at start-up, so pandas belongs inside run.
-COMMANDS = (
-    "report",
-    "diff",
-    "scaling",
-    "events",
-    "metrics",
-    "plan",
-    "run",
-    "doctor",
-    "selftest",
-    "flags",
-)
+# Each command's function, and the one that adds its arguments. The first gives the command its
+# name, and its docstring is the help. These modules load at start-up, so they import pandas late.
+COMMANDS = {
+    reports.report: reports.report_arguments,
+    reports.diff: reports.diff_arguments,
+    reports.scaling: reports.scaling_arguments,
+    listings.events: listings.events_arguments,
+    listings.metrics: listings.metrics_arguments,
+    run.plan: run.plan_arguments,
+    run.run: run.run_arguments,
+    installation.doctor: None,
+    installation.selftest: None,
+    installation.flags: installation.flags_arguments,
+}
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -36,12 +36,13 @@ def build_parser() -> argparse.ArgumentParser:
     version = f"perf-helper {__version__}"
     parser.add_argument("--version", action="version", version=version)
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name in COMMANDS:
-        module = import_module(f"perf_helper.commands.{name}")
-        subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
+    for command, add_arguments in COMMANDS.items():
+        summary = command.__doc__
+        subparser = subparsers.add_parser(command.__name__, help=summary, description=summary)
         subparser.add_argument("--version", action="version", version=version)
-        module.add_arguments(subparser)
-        subparser.set_defaults(handler=module.run)
+        subparser.set_defaults(handler=command)
+        if add_arguments:
+            add_arguments(subparser)
     return parser
 
 

@@ -102,14 +102,9 @@ class Diff(Comparison):
             (self.after, self.added, "after"),
         ):
             seconds = run.sections.set_index("section")["seconds"]
-            rows += [
-                {
-                    **_key(run, section),
-                    f"{side}_seconds": seconds[section],
-                    "verdict": f"only {side}",
-                }
-                for section in sections
-            ]
+            for section in sections:
+                time = {f"{side}_seconds": seconds[section], "verdict": f"only {side}"}
+                rows.append({**_key(run, section), **time})
         return pd.DataFrame(rows).fillna({"note": ""})
 
     @cached_property
@@ -180,22 +175,13 @@ def load(
     programs = _listed([exe], _PATH, "exe takes the path of a program or library, or several")
     _check(cpu, (str, type(None)), 'cpu takes a name, such as "a64fx"')
     _check(selftest, (*_PATH, type(None)), "selftest takes the path of the self-test's output")
-    for name, number in (("ghz", ghz), ("peak_gflops", peak_gflops), ("peak_gbs", peak_gbs)):
+    numbers: dict[str, Any] = {"ghz": ghz, "peak_gflops": peak_gflops, "peak_gbs": peak_gbs}
+    for name, number in numbers.items():
         _check(number, (Real, type(None)), f"{name} takes a number")
+    inputs: dict[str, Any] = {"formulas": files, "selftest": selftest, "exe": programs}
     with _in_python_terms():
         run: Run = analysis.load(
-            paths,
-            cpu=cpu,
-            by=by,
-            ghz=ghz,
-            formulas=files,
-            selftest=selftest,
-            peak_gflops=peak_gflops,
-            peak_gbs=peak_gbs,
-            progress=progress,
-            jobs=jobs,
-            exe=programs,
-            cls=Run,
+            paths, cpu=cpu, by=by, progress=progress, jobs=jobs, cls=Run, **numbers, **inputs
         )
     run.source = ", ".join(map(str, paths))
     return run

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from arm import emulator
-from perf_helper.model.cpus import find_cpu
-from perf_helper.model.events import event_table
+from perf_helper.model.cpus import event_table, find_cpu
 
 PMUS = {
     "a64fx": "arm_a64fx",

@@ -7,8 +7,7 @@ import pytest
 from analyzer import worked_values as worked
 from analyzer.synthetic import block, metric, process, row
 from perf_helper.model.catalog import load_catalog
-from perf_helper.model.cpus import cpu_names, find_cpu
-from perf_helper.model.events import event_table
+from perf_helper.model.cpus import cpu_names, event_table, find_cpu
 from perf_helper.reference import COMMAND, reference_page
 from sysfs_trees import grace_tree
 

@@ -9,6 +9,7 @@ import pytest
 
 from analyzer.synthetic import metric, process, row
 from perf_helper.analysis import load
+from perf_helper.analysis.job import slow_hosts, straddling_ranks
 from perf_helper.readers import batches
 
 REGION = "1000:app+0x10"
@@ -112,7 +113,7 @@ def test_a_host_is_slow_only_if_all_its_ranks_are(analyse, slow, hosts):
         rows = call(REGION, work), call("MPI_Barrier", 9 - work)
         return auto(*rows, rank=number, host=f"n{number // 2}", wall_seconds=9)
 
-    assert dict(analyse("".join(map(rank, range(6)))).slow_hosts["ratio"]) == hosts
+    assert dict(slow_hosts(analyse("".join(map(rank, range(6)))).ranks)["ratio"]) == hosts
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,8 @@ def test_threads_that_compete_for_cpus(analyse, cpus, cpu_seconds, switches, sha
 @pytest.mark.parametrize(("threads", "ranks"), [(12, [0]), (13, [])])
 def test_a_team_that_would_fit_in_one_cmg(analyse, threads, ranks):
     rows = (row(thread=n, node=4 + n % 2) for n in range(threads))
-    assert analyse(process(*rows, cpu="a64fx")).straddling_ranks == ranks
+    analysis = analyse(process(*rows, cpu="a64fx"))
+    assert straddling_ranks(analysis.ranks, analysis.cpu) == ranks
 
 
 def two_passes(ranks, lose=lambda text: ""):

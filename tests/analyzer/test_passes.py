@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from analyzer.synthetic import block, codes, metric, process, row
 from perf_helper.analysis.totals import disturbed_passes
-from perf_helper.model.bounds import Bounded, compute, compute_bounded
 from perf_helper.model.formula import parse
+from perf_helper.model.values import Bounded, compute, compute_bounded
 
 
 def a64fx(cycles=1e9, seconds=0.5, **counts):

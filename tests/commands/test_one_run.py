@@ -15,8 +15,7 @@ from perf_helper.collect.planner import (
     make_plan,
     perf_events,
 )
-from perf_helper.model.cpus import find_cpu
-from perf_helper.model.events import event_table
+from perf_helper.model.cpus import event_table, find_cpu
 from support import ROOT, parse_blocks, shell
 
 A64FX = find_cpu("a64fx")

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from perf_helper.collect.planner import Machine, described_machine, make_plan, pack, size
 from perf_helper.model.catalog import load_catalog
-from perf_helper.model.cpus import cpu_names, find_cpu
-from perf_helper.model.events import event_table
+from perf_helper.model.cpus import cpu_names, event_table, find_cpu
 from support import shell
 from sysfs_trees import zen4_tree
 

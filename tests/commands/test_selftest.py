@@ -3,8 +3,7 @@ import re
 import pytest
 
 from perf_helper.model.catalog import load_catalog
-from perf_helper.model.cpus import cpu_names, find_cpu
-from perf_helper.model.events import event_table
+from perf_helper.model.cpus import cpu_names, event_table, find_cpu
 from support import ROOT, report
 
 

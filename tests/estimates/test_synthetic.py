@@ -7,8 +7,7 @@ import math
 import pytest
 
 from analyzer.synthetic import codes, count, metric, path, process, row
-from perf_helper.advice.changes import FindingChanges
-from perf_helper.advice.findings import find_findings
+from perf_helper.advice.findings import FindingChanges, find_findings
 from perf_helper.analysis.compare import Comparison
 
 FLOPS, REFILLS, ENERGY = "FP_SCALE_OPS_SPEC", "L2D_CACHE_REFILL", "EA_MEMORY"

@@ -6,7 +6,7 @@ import pytest
 
 from analyzer.synthetic import process, row
 from perf_helper import load
-from perf_helper.analysis.matching import match_sections, pair_names
+from perf_helper.analysis.compare import match_sections, pair_names
 from perf_helper.cli import main
 from perf_helper.collect import auto
 from perf_helper.errors import PerfHelperError

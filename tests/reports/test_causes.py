@@ -13,7 +13,7 @@ import pytest
 from analyzer.synthetic import block, process, row
 from analyzer.test_other_tools import fapp, likwid, perf
 from analyzer.worked_values import table
-from perf_helper.advice.changes import FindingChanges
+from perf_helper.advice.findings import FindingChanges
 from perf_helper.analysis.breakdowns import choose_breakdown
 from reports.test_findings import findings, found, streaming
 

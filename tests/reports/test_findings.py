@@ -5,9 +5,8 @@ from collections import Counter
 import pytest
 
 from analyzer.synthetic import block, metric, path, process, row
-from perf_helper.advice.figures import Figures
 from perf_helper.advice.findings import find_findings, hot_sections
-from perf_helper.advice.rules import load_rules
+from perf_helper.advice.rules import DERIVED, Figures, load_rules
 from perf_helper.analysis.peaks import Limit, find_roofs
 from perf_helper.model.cpus import cpu_names
 from perf_helper.model.datafiles import DATA, read_ini
@@ -238,7 +237,7 @@ def test_every_rule_is_whole_and_can_speak_on_some_cpu(analyse):
     for cpu in cpu_names():
         analysis = analyse(block(*threads([1, 2], node=0), cpu=cpu), peak_gbs=1, peak_gflops=1)
         figures = Figures(analysis)
-        known = {*analysis.catalog.metrics, *figures.other_names}
+        known = {*analysis.catalog.metrics, *figures.facts, *DERIVED}
         known_anywhere |= known | set(analysis.catalog.groups)
         for rule in load_rules(analysis.cpu):
             assert rule.keys["topic"] and rule.keys["title"] and rule.keys["next"]

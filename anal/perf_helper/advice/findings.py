@@ -1,4 +1,4 @@
-"""What to fix in each section, and how much time that could win."""
+"""What to fix in each section, how much time that could win, and what changed in a later run."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from perf_helper.advice.figures import Figures
 from perf_helper.advice.next_steps import explain_no_finding, look_deeper
-from perf_helper.advice.placement import placement_findings, placement_rules
-from perf_helper.advice.rules import load_rules
+from perf_helper.advice.placement import PLACEMENT_RULES, placement_findings
+from perf_helper.advice.rules import Figures, load_rules
 from perf_helper.analysis import Analysis
+from perf_helper.model import formula
 from perf_helper.model.arrays import Floats, Mask, known
 from perf_helper.samples import hot
 
@@ -39,10 +39,9 @@ class Finding:
 
 def hot_sections(analysis: Analysis) -> list[int]:
     """The section with most self time, and all others with a real share. The hottest first."""
-    sections = analysis.sections.set_index("section")
-    own = _own_seconds(sections).dropna().sort_values(ascending=False, kind="stable")
+    own = analysis.own_seconds.dropna().sort_values(ascending=False, kind="stable")
     if own.empty:
-        return list(sections.index[sections["passes"] > 0])
+        return list(analysis.sections.query("passes > 0")["section"])
     marked_seconds = analysis.marked_seconds
     # Another tool's row for the whole program is not marked code. Its own time is what is left.
     is_program = analysis.section_facts["kind"].reindex(own.index) == "program"
@@ -91,13 +90,13 @@ def by_rule(analysis: Analysis, findings: Iterable[Finding]) -> list[tuple[float
 
 
 def is_about_job(finding: Finding) -> bool:
-    return finding.rule in placement_rules()
+    return finding.rule in PLACEMENT_RULES
 
 
 def all_findings(figures: Figures) -> tuple[list[Finding], dict[int, list[Finding]]]:
     """The findings on the whole job, and those of each section. No loss is told twice."""
     analysis, hottest = figures.analysis, hot_sections(figures.analysis)
-    keys = {**placement_rules(), **{rule.name: rule.keys for rule in load_rules(analysis.cpu)}}
+    keys = {**PLACEMENT_RULES, **{rule.name: rule.keys for rule in load_rules(analysis.cpu)}}
     findings = [
         Finding(hottest[0], rule, text, step, keys[rule]["title"], seconds)
         for rule, text, step, seconds in (placement_findings(analysis) if hottest else ())
@@ -149,17 +148,13 @@ def _urgency(finding: Finding) -> tuple[bool, float]:
     return not is_about_job(finding), seconds
 
 
-def _own_seconds(sections: pd.DataFrame) -> pd.Series[float]:
-    return sections["self_seconds"].fillna(sections["seconds"])
-
-
 class _Nesting:
     """A section's metrics include its nested sections. This takes their part of a cause off."""
 
     def __init__(self, figures: Figures) -> None:
         sections, tree = figures.sections, figures.analysis.tree
         self.seconds = sections["seconds"].to_numpy(float)
-        self.own_seconds = _own_seconds(sections).to_numpy(float)
+        self.own_seconds = figures.analysis.own_seconds.sort_index().to_numpy(float)
         self.nested_seconds = self.seconds - sections["self_seconds"].to_numpy(float)
         calls = [
             (figures.places[path[-2]], figures.places[path[-1]], seconds)
@@ -173,9 +168,8 @@ class _Nesting:
         """The seconds to win in each section's own code, and where only callees have the cause."""
         size = len(share)
         nested_share = share[self.callees]
-        in_callees = np.bincount(
-            self.callers, np.nan_to_num(nested_share) * self.call_seconds, size
-        )
+        nested_gains = np.nan_to_num(nested_share) * self.call_seconds
+        in_callees = np.bincount(self.callers, nested_gains, size)
         # A callee whose share is unknown takes the caller's, for no more than the nested time.
         unknown_seconds = np.bincount(self.callers, ~known(nested_share) * self.call_seconds, size)
         whole = share * self.seconds
@@ -191,3 +185,90 @@ def _scattered(analysis: Analysis, cold: Iterable[list[Finding]]) -> Iterator[Fi
     for gain, findings in by_rule(analysis, (each for own in cold for each in own[:MOST_FINDINGS])):
         if gain > SCATTERED_SHARE * analysis.marked_seconds:
             yield from findings
+
+
+class FindingChange(NamedTuple):
+    rule: str
+    state: str  # gone, new, remains, unclear, or unmeasured if one run cannot judge the rule
+    text: str
+
+
+class _Verdict(NamedTuple):
+    """One rule in one section of one run. Its figure is that of the rule's first condition."""
+
+    holds: bool
+    is_past_limit: bool  # the figure alone
+    is_undecided: bool  # the figure's bounds lie on both sides of the limit
+    figure: str
+    meaning: str
+
+
+class _Verdicts:
+    """All rules in all sections of one run."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.figures = figures = Figures(analysis)
+        self.of_job, self.findings = all_findings(figures)
+        self._rules = {
+            rule.name: (rule, rule.can_judge(figures), rule.holds(figures))
+            for rule in load_rules(analysis.cpu)
+        }
+
+    def of(self, section: int, name: str) -> _Verdict | None:
+        """None if this run lacks what the rule needs."""
+        figures, place = self.figures, self.figures.places[section]
+        if name not in self._rules or not self._rules[name][1][place]:
+            return None
+        rule, _, holds = self._rules[name]
+        condition = rule.conditions[0]
+        value, low, high = (each[place] for each in figures.compute(condition.left))
+        names = formula.names(condition.left)
+        is_estimate = any(figures.is_extrapolated(name)[place] for name in names)
+        pattern, _, meaning = rule.keys["measure"].partition(" ")
+        return _Verdict(
+            holds[place],
+            bool(condition.is_met(value)),
+            is_estimate and condition.is_met(low) != condition.is_met(high),
+            "~" * is_estimate + pattern.format(value),
+            meaning,
+        )
+
+
+class FindingChanges:
+    def __init__(self, before: Analysis, after: Analysis) -> None:
+        self._before, self._after = _Verdicts(before), _Verdicts(after)
+
+    def of_job(self) -> list[str]:
+        """The findings on placement in either run."""
+        old, new = ({each.rule: each for each in run.of_job} for run in (self._before, self._after))
+        sides = {(True, True): "in both runs", (True, False): "before", (False, True): "after"}
+        return [
+            f"{finding.title}, {sides[rule in old, rule in new]}: {finding.text}"
+            for rule, finding in {**old, **new}.items()
+        ]
+
+    def of(self, old: int, new: int) -> list[FindingChange]:
+        """For a section with these ids in the two runs. The earlier run's findings come first."""
+        findings = [*self._before.findings.get(old, []), *self._after.findings.get(new, [])]
+        titles, changes = {each.rule: each.title for each in findings}, []
+        for rule, title in titles.items():
+            state, text = _compare(self._before.of(old, rule), self._after.of(new, rule))
+            changes.append(FindingChange(rule, state, f"{title}: {text}."))
+        return changes
+
+
+def _compare(before: _Verdict | None, after: _Verdict | None) -> tuple[str, str]:
+    if before and not after:
+        return "unmeasured", f"{before.figure} {before.meaning} before, and not measured after"
+    assert after, "a finding holds in one of the runs"
+    if not before:
+        return "unmeasured", f"{after.figure} {after.meaning} after, and not measured before"
+    change = f"from {before.figure} to {after.figure} {after.meaning}"
+    if before.holds == after.holds:
+        return "remains", f"remains, {change}"
+    state, reported = ("gone", "No longer reported") if before.holds else ("new", "Now reported")
+    if before.is_undecided or after.is_undecided:
+        return "unclear", f"{change}. {reported}, but the estimate is too rough to be sure"
+    if before.is_past_limit == after.is_past_limit or before.figure == after.figure:
+        return "unclear", f"{change}. {reported}, because another condition of the rule changed"
+    return state, f"{state}, {change}"

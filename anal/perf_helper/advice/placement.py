@@ -5,20 +5,15 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
-from perf_helper.analysis import Analysis
-from perf_helper.model.datafiles import DATA, read_ini
-from perf_helper.model.notices import some_of
+from perf_helper.analysis import Analysis, job
+from perf_helper.model.datafiles import data_table
+from perf_helper.model.notices import name_ranks, some_of
 
+PLACEMENT_RULES = data_table("placement.ini")
 _LEAST_SHARE = 0.02  # of the run: a smaller loss gets no finding
 _SWITCHES_PER_SECOND, _ASLEEP_PERCENT, _BUSY_PERCENT = 20, 10, 75
-
-
-@cache
-def placement_rules() -> dict[str, dict[str, str]]:
-    return read_ini(DATA / "placement.ini")
 
 
 def placement_findings(analysis: Analysis) -> Iterator[tuple[str, str, str, float]]:
@@ -27,7 +22,7 @@ def placement_findings(analysis: Analysis) -> Iterator[tuple[str, str, str, floa
     for rule, check in {**checks, "split_team": _split_team, "slow_host": _slow_host}.items():
         figures = check(analysis)
         if figures and not figures["seconds"] < _LEAST_SHARE * analysis.total_seconds:
-            keys = placement_rules()[rule]
+            keys = PLACEMENT_RULES[rule]
             step = f"{keys['next']} {_cure(analysis, keys)}".strip()
             figures["team"] = analysis.size.threads_per_rank
             yield rule, keys["say"].format(**figures), step.format(**figures), figures["seconds"]
@@ -68,7 +63,7 @@ def _shared_core(analysis: Analysis) -> dict[str, Any] | None:
         spinning = " A waiting thread spins, and takes the CPU from a working one."
     return {
         "threads": worst["threads"],
-        "of_ranks": f" of {_ranks(ranks)}" if analysis.has_ranks else "",
+        "of_ranks": f" of {name_ranks(ranks)}" if analysis.has_ranks else "",
         "cpus": f"{'CPUs' if worst['cpu_count'] > 1 else 'CPU'} {worst['cpus']}",
         "cpu_count": worst["cpu_count"],
         "on_host": f" on {worst['host']}" if analysis.placement["host"].nunique() > 1 else "",
@@ -81,7 +76,7 @@ def _shared_core(analysis: Analysis) -> dict[str, Any] | None:
 def _sharing_cost(analysis: Analysis, cpus_per_thread: float, between_ranks: bool) -> float:
     """At best, the waits vanish and the work runs as many times faster as threads share a CPU."""
     sections = analysis.sections.set_index("section").sort_index()
-    own = sections["self_seconds"].fillna(sections["seconds"]).fillna(0)
+    own = analysis.own_seconds.sort_index().fillna(0)
     waits = analysis.wide(["wait_seconds", "mpi_seconds"])[0].sum(axis=1).to_numpy()
     work = (1 - waits / sections["seconds"]).clip(lower=0).fillna(0)
     is_start_up = sections["name"].str.startswith(("MPI_Init", "MPI_Finalize"))
@@ -108,24 +103,20 @@ def _busy_host(analysis: Analysis) -> dict[str, Any] | None:
 
 
 def _split_team(analysis: Analysis) -> dict[str, Any] | None:
-    ranks = analysis.straddling_ranks
-    of_ranks = f" of {_ranks(ranks)}" if analysis.has_ranks else ""
+    ranks = job.straddling_ranks(analysis.ranks, analysis.cpu)
+    of_ranks = f" of {name_ranks(ranks)}" if analysis.has_ranks else ""
     return {"of_ranks": of_ranks, "seconds": math.nan} if ranks else None
 
 
 def _slow_host(analysis: Analysis) -> dict[str, Any] | None:
-    hosts = analysis.slow_hosts
+    hosts = job.slow_hosts(analysis.ranks)
     if hosts.empty:
         return None
     worst, others = hosts.iloc[0], some_of(hosts.index[1:])
     return {
         "host": hosts.index[0],
         "ratio": worst["ratio"],
-        "ranks": _ranks(worst["ranks"]),
+        "ranks": name_ranks(worst["ranks"]),
         "others": others and f" Also slow: {others}.",
         "seconds": worst["seconds"],
     }
-
-
-def _ranks(ranks: Any) -> str:
-    return f"rank{'s' * (len(ranks) > 1)} {some_of(ranks)}"

@@ -13,24 +13,22 @@ from typing import Any, NamedTuple, Union
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis import job, one_run, placement, tables
+from perf_helper.analysis import job, one_run, tables
 from perf_helper.analysis.engine import Engine
 from perf_helper.analysis.groups import LEVELS, Groups
+from perf_helper.analysis.job import wall_times
 from perf_helper.analysis.notices import find_notices
 from perf_helper.analysis.reduce import ALL, RANK, STARTED, THREAD, reduce_rows, thread_rows
 from perf_helper.analysis.totals import Totals, disagreement
-from perf_helper.analysis.wall import wall_times
 from perf_helper.collect.runfolder import RunFolder
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import Floats, Ints, known, mean_where
 from perf_helper.model.catalog import Catalog, load_catalog
-from perf_helper.model.cpus import find_cpu
-from perf_helper.model.events import event_table
+from perf_helper.model.cpus import event_table, find_cpu
 from perf_helper.model.fields import NONE, concat
-from perf_helper.model.flags import MISSING
 from perf_helper.model.notices import Notice
 from perf_helper.model.profile import Profile, Tables
-from perf_helper.model.values import Values
+from perf_helper.model.values import MISSING, Values
 from perf_helper.readers.executors import Jobs
 from perf_helper.readers.read import read_profile
 from perf_helper.readers.selftest import FILE_NAME, SelfTest, read_selftest
@@ -321,6 +319,12 @@ class Analysis:
             return self.by_section.sections
         return tables.section_table(self.tree, self.engine.flagger)
 
+    @property
+    def own_seconds(self) -> pd.Series[float]:
+        """Each section's self time, or its whole time where that is not known."""
+        sections = self.sections.set_index("section")
+        return sections["self_seconds"].fillna(sections["seconds"])
+
     @cached_property
     def section_facts(self) -> pd.DataFrame:
         """What findings need to know of each section, beside `sections`."""
@@ -374,8 +378,7 @@ class Analysis:
 
         Better balance shortens the slow threads, but lengthens the others.
         """
-        sections = self.sections.set_index("section")
-        own = sections["self_seconds"].fillna(sections["seconds"])
+        own = self.own_seconds
         # In so long a run, all threads may have waited for the slowest of each section.
         if len(seconds) < 2 or own.sum() <= self.total_seconds:
             return sum(seconds.values())
@@ -475,22 +478,13 @@ class Analysis:
         return job.describe_ranks(self._in_usual_passes(self.by_section._tables["ranks"]))
 
     @cached_property
-    def slow_hosts(self) -> pd.DataFrame:
-        return job.slow_hosts(self.ranks[:0] if self.profile.has_staggered_ranks else self.ranks)
-
-    @cached_property
     def placement(self) -> pd.DataFrame:
         """The CPUs that each thread may run on."""
-        return placement.placed_threads(self.profile)[["host", "rank", "thread", "cpus"]]
+        return job.placed_threads(self.profile)[["host", "rank", "thread", "cpus"]]
 
     @cached_property
     def shared_cores(self) -> pd.DataFrame:
-        return placement.shared_cores(placement.placed_threads(self.profile))
-
-    @property
-    def straddling_ranks(self) -> list[int]:
-        """Those whose threads ran on several NUMA nodes, though one has enough cores for them."""
-        return placement.straddling_ranks(self.ranks, self.cpu)
+        return job.shared_cores(job.placed_threads(self.profile))
 
     @property
     def wall_seconds(self) -> float:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from perf_helper.analysis.analysis import Analysis
 from perf_helper.model import formula
-from perf_helper.model.datafiles import DATA, read_ini
-from perf_helper.model.flags import MISSING, OK
+from perf_helper.model.datafiles import data_table
+from perf_helper.model.values import MISSING, OK
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart.
 COLOURS = (
@@ -23,32 +24,23 @@ LEAST_TOLERANCE, MOST_TOLERANCE = 5, 20
 SLIGHT = 1  # the flags of a part below this percentage are ignored
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     symbol: str
     label: str
     colour: str
 
 
-@dataclass(frozen=True)
-class Breakdown:
+class Breakdown(NamedTuple):
     title: str
     parts: tuple[Part, ...]
     expressions: tuple[formula.Expression, ...]  # of each part
 
-    @property
-    def metrics(self) -> list[str]:
-        return sorted({name for each in self.expressions for name in formula.names(each)})
-
     def shares(self, analysis: Analysis) -> tuple[pd.DataFrame, pd.Series[int]]:
         """Each group's percentages, and their worst status. All NaN unless they add up."""
-        values, statuses = analysis.wide(self.metrics)
-        shares = pd.DataFrame(
-            {
-                part.label: formula.evaluate(expression, lambda term: values.get(term, term))
-                for part, expression in zip(self.parts, self.expressions)
-            }
-        )
+        metrics = {name for each in self.expressions for name in formula.names(each)}
+        values, statuses = analysis.wide(sorted(metrics))
+        parts = (formula.evaluate(e, lambda term: values.get(term, term)) for e in self.expressions)
+        shares = pd.DataFrame(dict(zip((part.label for part in self.parts), parts)))
         tolerance = LEAST_TOLERANCE + 100 * np.nan_to_num(analysis.cycle_disagreement)
         error = (shares.clip(lower=0).sum(axis=1, skipna=False) - 100).abs()
         whole = error <= np.minimum(tolerance, MOST_TOLERANCE)
@@ -57,15 +49,12 @@ class Breakdown:
 
 
 def choose_breakdown(analysis: Analysis) -> Breakdown | None:
-    for title, keys in read_ini(DATA / "breakdowns.ini").items():
-        parts = (_part(number, key) for number, key in enumerate(keys))
+    for title, keys in data_table("breakdowns.ini").items():
+        parts = []
+        for key, colour in zip(keys, cycle(COLOURS)):
+            symbol, label = key.split(maxsplit=1)
+            parts.append(Part(symbol, label, GREY if symbol == "." else colour))
         breakdown = Breakdown(title, tuple(parts), tuple(map(formula.parse, keys.values())))
         if (breakdown.shares(analysis.by_section)[1] != MISSING).any():
             return breakdown
     return None
-
-
-def _part(number: int, key: str) -> Part:
-    symbol, label = key.split(maxsplit=1)
-    colour = GREY if symbol == "." else COLOURS[number]
-    return Part(symbol, label, colour)

@@ -17,14 +17,12 @@ import pandas as pd
 from perf_helper.analysis.flagging import Flagger
 from perf_helper.analysis.totals import TIME_VARIABLES, Totals, disagreement
 from perf_helper.model.arrays import Floats, Mask, in_any_pass, known, mean_where
-from perf_helper.model.bounds import Bounded, compute, compute_bounded
 from perf_helper.model.catalog import Catalog, Formula, Metric
-from perf_helper.model.events import is_raw_code
+from perf_helper.model.cpus import is_raw_code
 from perf_helper.model.fields import SELF_COUNT
-from perf_helper.model.flags import Flag
 from perf_helper.model.formula import names
 from perf_helper.model.notices import Notice
-from perf_helper.model.values import Flagged, Values
+from perf_helper.model.values import Bounded, Flag, Flagged, Values, compute, compute_bounded
 
 # Even passes of equal length differ a little, and so do the moments at which counters are read.
 _LEAST_NOISE = 0.001
@@ -110,11 +108,9 @@ class Engine:
                 groups = groups & ~holds
             bounded = derivation.result.where(groups, bounded)
             samples = np.where(groups[:, None], derivation.samples, samples)
-            flags = self.flagger.of_formula(
-                derivation.formula, derivation.passes, derivation.is_combined
-            )
+            basis = derivation.formula, derivation.passes, derivation.is_combined
+            flags = [*self.flagger.of_formula(*basis), *_check_range(metric, derivation)]
             flagged += [(groups & holds, flag) for holds, flag in flags]
-            flagged += [(groups & holds, flag) for holds, flag in _check_range(metric, derivation)]
         processes = self.totals.profile.processes
         if not metric.events and processes["later_group"].any():
             # Groups of events that took turns in one execution do not repeat its times.

@@ -11,11 +11,10 @@ from perf_helper.analysis.groups import Groups
 from perf_helper.analysis.reduce import ALL
 from perf_helper.analysis.totals import ELAPSED_VARIABLES, TIME_VARIABLES, Totals, disagreement
 from perf_helper.model.arrays import Floats, Mask, in_any_pass, known, mean_where
-from perf_helper.model.bounds import compute
 from perf_helper.model.catalog import Formula
 from perf_helper.model.fields import COVERAGE
-from perf_helper.model.flags import Flag
 from perf_helper.model.formula import names
+from perf_helper.model.values import Flag, compute
 
 PASS_TOLERANCE = 0.05
 OVERHEAD_LIMIT = 0.02
@@ -128,18 +127,14 @@ class Flagger:
         for name in events:
             if (column := COVERAGE + name) in groups.event_columns:
                 least = min(each[column].min() for each in groups.tables.values() if column in each)
-                yield (
-                    in_any_pass(groups.has_reading(column)),
-                    Flag("multiplexed", f"{least:.0%}", name),
-                )
+                multiplexed = in_any_pass(groups.has_reading(column))
+                yield multiplexed, Flag("multiplexed", f"{least:.0%}", name)
         for flag, flawed in totals.flaws.items():
             key = f"lacks-rank{variant}" if flag.code == "lacks-rank" else flag.key
             yield in_any_pass(passes & flawed), flag._replace(key=key)
         if self._lost:
-            yield (
-                groups.everywhere,
-                self._lost if is_sum else Flag("lost-ranks ratio", self._lost.detail),
-            )
+            lost = self._lost if is_sum else Flag("lost-ranks ratio", self._lost.detail)
+            yield groups.everywhere, lost
         yield self.cut_off, Flag("cut-off")
         yield self.left_open, Flag("open")
         yield self.missed_stop, Flag("missed-stop")

@@ -22,15 +22,13 @@ from perf_helper.analysis.engine import Derivation, Engine
 from perf_helper.analysis.groups import Groups
 from perf_helper.analysis.totals import Totals
 from perf_helper.model.arrays import Floats, Ints, Mask, combine, in_any_pass, known, mean_where
-from perf_helper.model.bounds import Bounded
 from perf_helper.model.catalog import Catalog, Metric
+from perf_helper.model.cpus import event_table
 from perf_helper.model.datafiles import data_table
-from perf_helper.model.events import event_table
 from perf_helper.model.fields import COUNT, NONE, ROW_KEYS
-from perf_helper.model.flags import Flag
 from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.profile import Tables
-from perf_helper.model.values import Flagged, Values
+from perf_helper.model.values import Bounded, Flag, Flagged, Values
 
 _TABLE = "one-run"
 _INSTRUCTIONS = ("INST_RETIRED", "EFFECTIVE_INST_SPEC", "INST_SPEC")

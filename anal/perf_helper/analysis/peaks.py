@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from perf_helper.analysis.analysis import Analysis
-from perf_helper.model.flags import OK
+from perf_helper.model.values import OK
 
 GIVEN, MEASURED, PUBLISHED = "your figure", "self-test", "CPU data"
 
@@ -25,14 +25,13 @@ def find_roofs(analysis: Analysis) -> dict[int, Roof]:
     """By section: the user's peaks, else the self-test's, else the CPU's published ones."""
     ghz = _peak_clock(analysis)
     sections = analysis.sections.join(analysis.section_facts[["hosts", "nodes"]], on="section")
+    sizes = sections[["section", "threads", "hosts", "nodes"]].itertuples(index=False)
     return {
         section: Roof(
             _flop_limit(analysis, threads, hosts, ghz),
             _memory_limit(analysis, threads, hosts, nodes),
         )
-        for section, threads, hosts, nodes in zip(
-            sections["section"], sections["threads"], sections["hosts"], sections["nodes"]
-        )
+        for section, threads, hosts, nodes in sizes
     }
 
 

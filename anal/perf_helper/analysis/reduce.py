@@ -9,7 +9,7 @@ Everything but `--by thread` is computed from the result, which is a dict of fra
     shared NAME  for each such place, one reading of a count that the threads there share
     ranks        one row for each pass and rank, over all sections, which job.py needs
     threads      each thread's times; only for a job that was small enough to be read whole
-    marked       for each pass, the time that the busiest rank spent in sections; see wall.py
+    marked       for each pass, the time that the busiest rank spent in sections; see job.py
 
 Where a rank reached a section by one call path, one row stands for the path and the section.
 Otherwise each path has a row, and the section has one whose `path` is NONE. `is_section` is set
@@ -23,13 +23,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from perf_helper.analysis.job import rank_totals
-from perf_helper.analysis.wall import marked_times
+from perf_helper.analysis.job import marked_times, rank_totals
 from perf_helper.model.arrays import Floats, Ints, combine, group_numbers, known
-from perf_helper.model.calltree import CallTree
-from perf_helper.model.events import event_table
+from perf_helper.model.cpus import event_table
 from perf_helper.model.fields import COUNT, COVERAGE, NONE, SELF_COUNT, is_section_column
-from perf_helper.model.profile import SECTION_KEYS, TIME_ONLY, Profile, Tables
+from perf_helper.model.profile import SECTION_KEYS, TIME_ONLY, CallTree, Profile, Tables
 
 # More prefixes of an event's columns. They are NaN unless they apply.
 PARTIAL = "partial:"  # the sum of the threads that have the count, if others lack it

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perf_helper.analysis.analysis import Analysis
-from perf_helper.analysis.compare import RunValues
-from perf_helper.analysis.matching import match_sections
+from perf_helper.analysis.compare import RunValues, match_sections
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import RECORD
 from perf_helper.model.profile import FIRST_NAMED_ID

@@ -13,9 +13,8 @@ from perf_helper.analysis.reduce import STARTED
 from perf_helper.analysis.totals import Totals
 from perf_helper.model.arrays import Floats, in_any_pass, known
 from perf_helper.model.fields import NONE
-from perf_helper.model.flags import STATUSES
 from perf_helper.model.profile import Profile
-from perf_helper.model.values import Values
+from perf_helper.model.values import STATUSES, Values
 
 # Even if no rank is late, an MPI call takes somewhat longer than the shortest one.
 _USUAL_OVER_SHORTEST, _JITTER_SECONDS = 1.25, 5e-6

@@ -16,11 +16,10 @@ from perf_helper.analysis.groups import Groups
 from perf_helper.analysis.reduce import PARTIAL, STARTED, ZERO
 from perf_helper.model.arrays import Floats, Mask, in_any_pass, known, mean_where
 from perf_helper.model.catalog import VARIABLES
-from perf_helper.model.events import event_table
+from perf_helper.model.cpus import event_table
 from perf_helper.model.fields import COUNT, NONE
-from perf_helper.model.flags import Flag
 from perf_helper.model.profile import TIME_ONLY
-from perf_helper.model.values import Flagged
+from perf_helper.model.values import Flag, Flagged
 
 # A disturbed pass is longer than the median by this share of it, and by this many times the
 # passes' median deviation, which is 3.4 standard deviations of normal noise.

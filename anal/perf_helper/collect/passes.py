@@ -1,4 +1,4 @@
-"""Runs the passes of one run that have not finished yet."""
+"""Runs the unfinished passes of one run, and checks whether each is worth keeping."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import shlex
 import socket
 import stat
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,16 +15,29 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from perf_helper.collect import auto, checks, runner
-from perf_helper.collect.logs import PassLogs
-from perf_helper.collect.planner import EventSet, Planner, SetAssigner, perf_events
+from perf_helper.collect import auto, runner
+from perf_helper.collect.logs import PassLogs, find_all
+from perf_helper.collect.planner import (
+    SOFTWARE_PASS,
+    EventSet,
+    Planner,
+    SetAssigner,
+    cpu_from_keys,
+    perf_events,
+)
 from perf_helper.collect.runfolder import HOST_FOLDERS_FORMAT, RunFolder, begin_pass, finish_pass
 from perf_helper.collect.runner import describe_end, execute, last_output, likely_faults, printable
+from perf_helper.errors import PerfHelperError
+from perf_helper.model.cpus import Cpu
 from perf_helper.model.filenames import OUTPUT
 
 FLUSH_SECONDS = "60"
 _NODE_COUNTS = ("SLURM_JOB_NUM_NODES", "PJM_NODE", "PBS_NUM_NODES")
 _MAX_MESSAGES_PER_CODE = 3  # each of 10,000 ranks may word a message differently
+
+# The library's codes for a machine where no other choice of events would do better.
+_CANNOT_COUNT = {"filtered", "paranoid", "refused", "no-pmu"}
+_TOLERATED_LOSS = 0.01  # the share of logs that may be cut off; the report names them
 
 
 def say(message: str) -> None:
@@ -68,7 +82,7 @@ class Passes:
             self._attempt(1, 1, schedule[0], len(schedule))
 
         schedule = self._schedule()
-        if reason := checks.why_one_pass_is_enough(PassLogs(first), self._job.auto):
+        if reason := _why_one_pass_is_enough(PassLogs(first), self._job.auto):
             say(f"{reason}, so only times and calls are measured, in one pass.")
             schedule = schedule[:1]
         elif self._job.one_run:
@@ -127,21 +141,21 @@ class Passes:
         plan_changed = position == 1 and self._plan_again(logs, sets)
         if plan_changed and not status:
             return
-        if not status and self._uses_host_folders() and checks.has_old_library(logs):
+        if not status and self._uses_host_folders() and _has_old_library(logs):
             say("The program's library is too old to make a folder for each host. Running again.")
             self._library_makes_folders = False
             return
 
         self._show_messages(logs)
-        disk_problem = checks.disk_problem(attempt, logs)
+        disk_problem = _disk_problem(attempt, logs)
         if "PERF_SAMPLE" in self._job.variables and not disk_problem:  # as under --auto
             auto.keep_names(self._folder.path, logs)
         if status or disk_problem:
             self._explain_failure(name, status, disk_problem, logs)
             raise PassFailed(status or 1)
-        checks.require_results(logs, self._job.command, self._job.auto)
+        _require_results(logs, self._job.command, self._job.auto)
         if position == 1:
-            checks.require_counts(logs, self._planner.machine.cpu)
+            _require_counts(logs, self._planner.machine.cpu)
         self._sort_into_host_folders(attempt, logs)
         finish_pass(attempt, path)
         self.seconds.append(time.monotonic() - began)
@@ -205,7 +219,85 @@ class Passes:
         say(f"{name} {ending}. Its output is in {logs.output}.")
         for cause in [disk_problem] if disk_problem else likely_faults(self._job.command):
             say(cause)
-        if self._folder.finished_passes() or logs.has_sections() or checks.printed_results(logs):
+        if self._folder.finished_passes() or logs.has_sections() or _printed_results(logs):
             report = shlex.join(["perf-helper", "report", str(self._folder.path)])
             say(f"To see what was measured until then, run `{report}`.")
         say("Finished passes are kept: run the same command again to go on.")
+
+
+def _disk_problem(folder: Path, logs: PassLogs) -> str:
+    """On a full disk the library's message is lost too, so a trial write finds the cause."""
+    cut = logs.cut_off()
+    size = 1 << 20 if cut else 4096
+    try:
+        with tempfile.NamedTemporaryFile(dir=folder, prefix=".") as file:
+            file.write(os.urandom(size))  # which no file system can compress
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        return f"Cannot write in {folder}: {error.strerror}."
+    if len(cut) > _TOLERATED_LOSS * len(logs.sizes):
+        return f"{len(cut)} log(s) are cut off, such as {cut[0]}. Was the disk or quota full?"
+    return ""
+
+
+def _printed_results(logs: PassLogs) -> bool:
+    """A process prints its results if it has no file to write them to."""
+    return any(find_all("# perf_helper begin ", logs.output))
+
+
+def _has_old_library(logs: PassLogs) -> bool:
+    """Whether a library of log format 1, which cannot create host folders, fell back to stdout."""
+    return any(find_all("# perf_helper begin format=1 ", logs.output))
+
+
+def _require_results(logs: PassLogs, command: Sequence[str], is_auto: bool) -> None:
+    if _printed_results(logs):
+        raise PerfHelperError(
+            f"some processes wrote their results to {logs.output}, not to their own logs. Use a "
+            "folder that every node can write, and have the launcher pass on PERF_EVENTS, "
+            "PERF_OUTPUT, PERF_RUN, PERF_PASS and PERF_FLUSH (in Slurm: srun --export=ALL)."
+        )
+    if logs.has_sections():
+        return
+    problem = (
+        auto.why_nothing(command, logs.output)
+        if is_auto
+        else "the program wrote no sections. Add --auto to measure its OpenMP regions and MPI "
+        "calls as it is, or link it with -lperf_helper and call perf_start_section and "
+        f"perf_stop_section. Its output is in {logs.output}."
+    )
+    raise PerfHelperError(" ".join([problem, *likely_faults(command)]))
+
+
+def _refusals(logs: PassLogs) -> set[str]:
+    """The library's message codes, if no event was counted. Looks at hardware events, if any."""
+    statuses = logs.event_statuses()
+    names = statuses.keys() - set(SOFTWARE_PASS) or statuses.keys()
+    codes = {statuses[name] for name in names}
+    return set() if "counted" in codes else codes
+
+
+def _require_counts(logs: PassLogs, planned_cpu: Cpu) -> None:
+    """Stops a run that counts nothing for a reason that the user can remove."""
+    codes, header = _refusals(logs), logs.header()
+    if not codes or not any(logs.threads()):
+        return
+    if not cpu_from_keys(header).agrees_with(planned_cpu):
+        cause = f"The plan is for {planned_cpu.name}, but {header['host']} is {header['cpu']}."
+    elif not codes & _CANNOT_COUNT:
+        cause = "See the message above."
+    else:
+        return
+    raise PerfHelperError(
+        f"the first pass counted none of its events. {cause} "
+        f"Times and calls are kept: `perf-helper report {logs.output.parent}`."
+    )
+
+
+def _why_one_pass_is_enough(logs: PassLogs, is_auto: bool) -> str:
+    if is_auto and not any(logs.threads()):
+        return "No parallel region ran"
+    if _refusals(logs) & _CANNOT_COUNT:
+        return f"The job cannot count these events on {logs.header().get('host')}"
+    return ""

@@ -17,8 +17,7 @@ from perf_helper.collect.logs import PassLogs, Thread
 from perf_helper.collect.runner import output_of
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.catalog import Metric, load_catalog, split_names
-from perf_helper.model.cpus import Cpu, find_cpu
-from perf_helper.model.events import Event, event_table
+from perf_helper.model.cpus import Cpu, Event, event_table, find_cpu
 from perf_helper.native import native_file
 
 _FEWEST_X86_COUNTERS = 4

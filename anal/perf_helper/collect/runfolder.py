@@ -22,14 +22,8 @@ from typing import Any
 from perf_helper import __version__
 from perf_helper.collect.runner import TUNE_FILE, named_programs
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.filenames import (
-    OUTPUT,
-    RECORD,
-    REGION_NAMES,
-    SAMPLE_PLACES,
-    SNAPSHOT,
-    UNFINISHED,
-)
+from perf_helper.model import filenames
+from perf_helper.model.filenames import OUTPUT, RECORD, SNAPSHOT, UNFINISHED
 
 FLAT_FORMAT, HOST_FOLDERS_FORMAT = 1, 2
 DEFAULT_PREFIX = "perf-helper-run-"
@@ -178,8 +172,8 @@ class RunFolder:
         for path in passes:
             shutil.rmtree(path)
         for run in (*series, self):
-            (run.path / REGION_NAMES).unlink(missing_ok=True)
-            (run.path / SAMPLE_PLACES).unlink(missing_ok=True)
+            (run.path / filenames.REGION_NAMES).unlink(missing_ok=True)
+            (run.path / filenames.SAMPLE_PLACES).unlink(missing_ok=True)
             (run.path / RECORD).unlink()
             with suppress(OSError):  # it holds our lock, or files of the user's
                 run.path.rmdir()

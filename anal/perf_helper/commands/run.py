@@ -1,4 +1,4 @@
-"""Plan the passes, run a command once for each, and report."""
+"""The commands that collect: `plan` and `run`."""
 
 from __future__ import annotations
 
@@ -6,30 +6,63 @@ import argparse
 import os
 import shlex
 import stat
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from perf_helper.collect import auto
+from perf_helper.collect import auto, planner
 from perf_helper.collect.logs import PassLogs
 from perf_helper.collect.passes import Job, Passes, PassFailed, say
-from perf_helper.collect.planner import (
-    DEFAULT_METRICS,
-    Machine,
-    Plan,
-    Planner,
-    SetAssigner,
-    make_plan,
-)
+from perf_helper.collect.planner import DEFAULT_METRICS, Machine, Plan, Planner, make_plan
 from perf_helper.collect.runfolder import Identity, RunFolder, digest, identify, open_run
 from perf_helper.collect.runner import require_runnable
-from perf_helper.commands import plan
+from perf_helper.commands import add_formulas_option, positive
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.catalog import split_names
 
 _AUTO_RATE, _HIGHEST_RATE = 100, 10000
+
+
+def plan_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cpu", help="plan for this CPU, as on a login node (default: this one)")
+    parser.add_argument(
+        "--counters",
+        metavar="N",
+        type=positive,
+        help="programmable counters, beside the cycle counter (default: found by trial)",
+    )
+    parser.add_argument(
+        "--metrics",
+        metavar="LIST",
+        default=DEFAULT_METRICS,
+        help="metrics or groups with commas between, or all (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--one-run",
+        action="store_true",
+        help="give each thread and rank one of the sets, for estimates from a single run",
+    )
+    add_formulas_option(parser)
+
+
+def plan(args: argparse.Namespace) -> int:
+    """Print the fewest counter sets that give the wanted metrics, for sweep.sh."""
+    machine = planner.find_machine(args.cpu, args.counters)
+    planned = make_plan(machine, args.metrics, args.formulas, one_run=args.one_run)
+    assigner = planner.SetAssigner(machine.cpu, planned.passes)
+    sets = assigner.next_sets() if args.one_run else planned.passes
+    if set(sets) != set(planned.passes):
+        raise PerfHelperError(
+            "these metrics cannot share one run. Ask for fewer, or use `perf-helper run --one-run`."
+        )
+    for number, events in enumerate(sets, 1):
+        print(f'COUNTER{number}="{",".join(events)}"')
+    for note in planned.notes:
+        print(f"perf-helper: {note}", file=sys.stderr)
+    return 0
 
 
 def sample_rate(text: str) -> str:
@@ -39,13 +72,13 @@ def sample_rate(text: str) -> str:
 
 
 def thread_counts(text: str) -> list[int]:
-    counts = sorted({plan.positive(word) for word in split_names(text)})
+    counts = sorted({positive(word) for word in split_names(text)})
     if len(counts) < 2:
         raise argparse.ArgumentTypeError("give two counts or more, as in 1,2,4")
     return counts
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def run_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", metavar="DIR", help="the run folder (default: perf-helper-run-N)")
     add(
@@ -60,8 +93,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="find the hot lines, by so many samples a second on each thread (default: "
         f"{_AUTO_RATE} with --auto, else 0)",
     )
-    plan.add_arguments(parser)
-    add("--repeat", metavar="N", type=plan.positive, default=1, help="run every pass N times")
+    plan_arguments(parser)
+    add("--repeat", metavar="N", type=positive, default=1, help="run every pass N times")
     add(
         "--threads",
         metavar="LIST",
@@ -75,6 +108,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Plan the passes, run a command once for each, and report."""
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     require_runnable(command)
     variables = auto.environment() if args.auto else {}
@@ -160,7 +194,7 @@ class _Runs:
             return
         with suppress(PerfHelperError):  # too few counters
             sets = make_plan(machine, self._args.metrics, self._args.formulas, one_run=True).passes
-            if SetAssigner(machine.cpu, sets).fits_one_pass(threads):
+            if planner.SetAssigner(machine.cpu, sets).fits_one_pass(threads):
                 say(f"With --one-run, one pass instead of {passes} would estimate these metrics.")
 
 

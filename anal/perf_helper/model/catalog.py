@@ -11,9 +11,16 @@ from pathlib import Path
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model import formula
-from perf_helper.model.cpus import CONSTANTS, Cpu, cpu_names, find_cpu
+from perf_helper.model.cpus import (
+    CONSTANTS,
+    Cpu,
+    cpu_names,
+    event_table,
+    find_cpu,
+    is_known_anywhere,
+    is_raw_code,
+)
 from perf_helper.model.datafiles import DATA, data_table, read_ini
-from perf_helper.model.events import event_table, is_known_anywhere, is_raw_code
 from perf_helper.model.formula import Expression
 
 # What a log gives beside counts. docs/export.md defines them.

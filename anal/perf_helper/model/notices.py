@@ -8,8 +8,6 @@ from functools import cache
 
 from perf_helper.model.datafiles import data_table
 
-_LISTED = 6
-
 
 @dataclass(frozen=True)
 class Notice:
@@ -35,11 +33,11 @@ def notice(key: str, *details: object, sections: tuple[int, ...] = ()) -> Notice
     return Notice(key.split()[0], _wordings()[key].format(*details), sections)
 
 
-def some_of(items: Iterable[object]) -> str:
+def some_of(items: Iterable[object], most: int = 6) -> str:
     """The first few items, as in `a, b, c and 4 more`."""
     words = [str(item) for item in items]
-    more = len(words) - _LISTED
-    return ", ".join(words[:_LISTED]) + (f" and {more} more" if more > 0 else "")
+    more = len(words) - most
+    return ", ".join(words[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def name_ranks(ranks: Iterable[int]) -> str:

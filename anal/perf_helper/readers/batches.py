@@ -16,11 +16,10 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.model.arrays import Ints
-from perf_helper.model.calltree import CallPath, CallTree
 from perf_helper.model.cpus import Cpu
 from perf_helper.model.fields import NONE, find_rows
 from perf_helper.model.notices import Notice
-from perf_helper.model.profile import Profile, Tables
+from perf_helper.model.profile import CallPath, CallTree, Profile, Tables
 from perf_helper.readers.passes import Execution
 from perf_helper.readers.raw_input import Block, RawInput, grouped
 

@@ -13,8 +13,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from perf_helper.model.cpus import Cpu
-from perf_helper.model.events import EventTable, event_table
+from perf_helper.model.cpus import Cpu, EventTable, event_table
 from perf_helper.model.fields import COUNT, NONE, PROCESS_FIELDS, add_up, make_frame
 from perf_helper.model.profile import FIRST_NAMED_ID, Message, Pass, Profile, section_ids
 from perf_helper.readers import rows

@@ -7,8 +7,7 @@ from itertools import combinations
 
 from perf_helper.errors import OtherCpuError, PerfHelperError
 from perf_helper.model.catalog import load_catalog
-from perf_helper.model.cpus import GENERIC, Cpu, core_of_midr, find_cpu
-from perf_helper.model.events import is_arm_event, is_raw_code
+from perf_helper.model.cpus import GENERIC, Cpu, core_of_midr, find_cpu, is_arm_event, is_raw_code
 from perf_helper.model.notices import Notice, notice
 from perf_helper.readers.raw_input import Block, whole_number
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from perf_helper.model.calltree import CallPath
-from perf_helper.model.profile import Profile
+from perf_helper.model.profile import CallPath, Profile
 
 
 def crossing(profile: Profile) -> set[CallPath]:

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.events import EventTable
+from perf_helper.model.cpus import EventTable
 from perf_helper.model.fields import NONE
 from perf_helper.model.notices import Notice, name_ranks, notice, some_of
 from perf_helper.model.profile import Pass

@@ -13,12 +13,10 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.calltree import CallTree
-from perf_helper.model.cpus import Cpu
-from perf_helper.model.events import event_table
+from perf_helper.model.cpus import Cpu, event_table
 from perf_helper.model.filenames import SNAPSHOT
 from perf_helper.model.notices import Notice, some_of
-from perf_helper.model.profile import OWN_TOOL, Profile
+from perf_helper.model.profile import OWN_TOOL, CallTree, Profile
 from perf_helper.readers import batches, build, executors, nesting, other_tools, passes, sources
 from perf_helper.readers.auto import step as auto
 from perf_helper.readers.batches import Batch, Part

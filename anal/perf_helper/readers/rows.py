@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.model.arrays import Floats, Ints
-from perf_helper.model.calltree import CallTree
 from perf_helper.model.fields import (
     COUNT,
     NONE,
@@ -27,7 +26,7 @@ from perf_helper.model.fields import (
     make_frame,
     row_rule,
 )
-from perf_helper.model.profile import SECTION_KEYS
+from perf_helper.model.profile import SECTION_KEYS, CallTree
 from perf_helper.readers.passes import Execution, processes_of
 from perf_helper.readers.raw_input import Block, RawInput, grouped
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perf_helper.errors import PerfHelperError
-from perf_helper.model.cpus import Cpu
-from perf_helper.model.events import event_table
+from perf_helper.model.cpus import Cpu, event_table
 from perf_helper.readers.cpu_choice import cpu_of_header, describe
 
 FILE_NAME = "selftest.txt"

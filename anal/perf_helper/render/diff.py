@@ -9,30 +9,14 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from perf_helper.advice.changes import FindingChanges
-from perf_helper.analysis.compare import (
-    LEAST_CHANGE_UNREPEATED,
-    Comparison,
-    SectionChange,
-    TimeChange,
-)
-from perf_helper.model.values import Value
-from perf_helper.render.account import efficiency_table
-from perf_helper.render.formatting import (
-    Row,
-    Table,
-    bounds,
-    explain_marks,
-    in_unit,
-    marked,
-    printable,
-    short,
-    spread,
-)
+from perf_helper.advice.findings import FindingChanges
+from perf_helper.analysis import compare
+from perf_helper.analysis.compare import Comparison, SectionChange, TimeChange
+from perf_helper.render import formatting, summary
+from perf_helper.render.formatting import Row, Table, explain_marks, figure, marked, short
 from perf_helper.render.html import MOST_PAGE_ROWS, write_page
-from perf_helper.render.summary import MOST_ROWS, default_row_count, describe_run, tree_rows
-from perf_helper.render.terminal import Terminal
-from perf_helper.render.text import brief_notice
+from perf_helper.render.summary import MOST_ROWS, describe_run, efficiency_table, tree_rows
+from perf_helper.render.text import Terminal, brief_notice
 from perf_helper.samples import hot
 
 DEFAULT_DETAILS, _MOST_PAGE_DETAILS = 3, 60
@@ -41,7 +25,8 @@ _LARGE_SHARE = 0.01  # of the run: a change that deserves a row even within the 
 _STYLES = {"faster": "bold green", "slower": "bold magenta"}
 _ONE_SAMPLE = (
     "One sample: without repeats, noise is unknown, and a busy machine alone can cause a change. "
-    f"Up to {LEAST_CHANGE_UNREPEATED:.0%} counts as the same. Use `perf-helper run --repeat 3`."
+    f"Up to {compare.LEAST_CHANGE_UNREPEATED:.0%} counts as the same. "
+    "Use `perf-helper run --repeat 3`."
 )
 _WITHIN_NOISE = "Within spread: the change is within noise, as the samples of a run vary as much."
 
@@ -123,7 +108,7 @@ def write_html(comparison: Comparison, out: TextIO) -> None:
 def _whole_run(comparison: Comparison) -> str:
     time = comparison.whole_run
     if time.verdict != "n/a":
-        times = f"from {_figure(time.before)} to {_figure(time.after)} s"
+        times = f"from {figure(time.before)} to {figure(time.after)} s"
         return f"Whole run: {_verdict(time).text}, {times}, a speed-up of {_speedup(time)}."
     if "missing" in (time.before.status, time.after.status):
         return "Whole run: n/a, as a log has no wall time."
@@ -138,7 +123,7 @@ def _greatest(comparison: Comparison, changes: Changes, most: int, fill: bool = 
     large = _LARGE_SHARE * comparison.before.total_seconds
     weights = {number: _weight(change.time, large) for number, change in changes.items()}
     notable = sum(is_notable for is_notable, _ in weights.values())
-    limit = most if fill else min(notable + default_row_count(comparison.before), most)
+    limit = most if fill else min(notable + summary.default_row_count(comparison.before), most)
     kept = set(sorted(weights, key=lambda number: weights[number], reverse=True)[:limit])
     return {number: change for number, change in changes.items() if number in kept}
 
@@ -165,8 +150,8 @@ def _table(
         for row in tree_rows(before, before.tree.loc[list(changes)])
     ]
     columns = {
-        "Before, s": [_figure(each.time.before) for each in changes.values()],
-        "After, s": [_figure(each.time.after) for each in changes.values()],
+        "Before, s": [figure(each.time.before) for each in changes.values()],
+        "After, s": [figure(each.time.after) for each in changes.values()],
         "Instructions": list(map(_instructions, changes.values())),
         "Speed-up": [_speedup(each.time) for each in changes.values()],
     }
@@ -201,14 +186,14 @@ def _details(
         findings = finding_changes.of(change.section, comparison.pairs[change.section])
         if change.moved or any(each.state in ("gone", "new") for each in findings):
             columns = {
-                "Before": [_figure(each.before) for each in change.moved],
-                "After": [_figure(each.after) for each in change.moved],
+                "Before": [figure(each.before) for each in change.moved],
+                "After": [figure(each.after) for each in change.moved],
             }
             yield SectionDetail(
                 f"Section {comparison.before.label(change.section)}",
                 [each.text for each in findings],
                 Table("  Metric", [Row(each.before.metric, 1) for each in change.moved], columns),
-                [printable(each.before.unit) for each in change.moved],
+                [formatting.printable(each.before.unit) for each in change.moved],
             )
 
 
@@ -220,13 +205,6 @@ def _verdict(time: TimeChange) -> Verdict:
     is_unrepeated = time.verdict in _STYLES and time.samples == 1
     text = f"{time.verdict} (one sample)" if is_unrepeated else time.verdict
     return Verdict(time.verdict, text, 0 if math.isnan(time.speedup) else math.log2(time.speedup))
-
-
-def _figure(value: Value) -> str:
-    number = in_unit(value.value, value.unit) if abs(value.value) < 1e6 else short(value.value)
-    between = bounds(value.low, value.high)
-    doubt = f"({between})" if between else spread(value.value, value.stdev)
-    return f"{marked(number, value.status)} {doubt}".rstrip()
 
 
 def _instructions(change: SectionChange) -> str:

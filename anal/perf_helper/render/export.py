@@ -21,9 +21,8 @@ from perf_helper.analysis import Analysis
 from perf_helper.model.arrays import Floats, Mask, known
 from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import CONSTANTS, GENERIC, Cpu
-from perf_helper.model.datafiles import DATA, read_ini
-from perf_helper.model.flags import STATUSES, Flag
-from perf_helper.model.values import Note, Values
+from perf_helper.model.datafiles import data_table
+from perf_helper.model.values import STATUSES, Flag, Note, Values
 from perf_helper.render.details import Listed, raw_counts
 from perf_helper.render.formatting import bounds, printable
 from perf_helper.render.summary import Options
@@ -99,7 +98,7 @@ def write_noheader(analysis: Analysis, out: TextIO, options: Options) -> None:
 def fixed_rows(cpu: Cpu) -> list[str]:
     rows = {
         name: keys["rows"].split()
-        for names, keys in read_ini(DATA / "noheader.ini").items()
+        for names, keys in data_table("noheader.ini").items()
         for name in names.split()
     }
     name = "generic-arm" if cpu.name == GENERIC and cpu.core else cpu.name

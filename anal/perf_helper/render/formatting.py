@@ -10,8 +10,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from itertools import accumulate
 from typing import NamedTuple
 
-from perf_helper.model.flags import ESTIMATE, STATUSES
-from perf_helper.model.values import Note
+from perf_helper.model.values import ESTIMATE, STATUSES, Note, Value
 
 MARKS = {"estimate": "~", "suspect": "?"}  # by status
 _MARK_MEANINGS = {
@@ -125,6 +124,14 @@ def bounds(low: float, high: float) -> str:
     least = float(Context(3, ROUND_FLOOR).create_decimal(repr(low)))
     most = float(Context(3, ROUND_CEILING).create_decimal(repr(high)))
     return f"{'0' if 0 <= 20 * least <= most else short(least)}..{short(most)}"
+
+
+def figure(value: Value) -> str:
+    """A value with its mark, and with its bounds or spread."""
+    number = in_unit(value.value, value.unit) if abs(value.value) < 1e6 else short(value.value)
+    between = bounds(value.low, value.high)
+    uncertainty = f"({between})" if between else spread(value.value, value.stdev)
+    return f"{marked(number, value.status)} {uncertainty}".rstrip()
 
 
 def spread(value: float, stdev: float) -> str:

@@ -12,16 +12,14 @@ from typing import TextIO
 
 import numpy as np
 
-from perf_helper.advice.placement import placement_findings, placement_rules
+from perf_helper.advice.placement import PLACEMENT_RULES, placement_findings
 from perf_helper.analysis.scaling import NEGLIGIBLE_SHARE, Curve, Limit, Point, Scaling
 from perf_helper.analysis.series import SizedRun
-from perf_helper.render.account import efficiency_table
 from perf_helper.render.export import JSON_HEADER, as_text, records
-from perf_helper.render.formatting import Row, Table, explain_marks, marked, share, short, spread
+from perf_helper.render.formatting import Row, Table, explain_marks, figure, marked, share, short
 from perf_helper.render.html import MOST_PAGE_ROWS, write_page
-from perf_helper.render.summary import Advice
-from perf_helper.render.terminal import SCREEN_LINES, Terminal
-from perf_helper.render.text import advice_lines, brief_notice, fit_blocks
+from perf_helper.render.summary import Advice, efficiency_table
+from perf_helper.render.text import SCREEN_LINES, Terminal, advice_lines, brief_notice, fit_blocks
 
 _WARNING_LINES, _SECTION_LINES = 10, 11  # of the screen: the most for one, the least for the other
 _MOST_COLUMNS = 4  # of efficiencies in a terminal
@@ -115,10 +113,7 @@ def _run_table(scaling: Scaling) -> Table:
     columns = {
         "Ranks": [f"{run.size.ranks:,}" for run in runs],
         "Threads": [f"{run.size.threads:,}" for run in runs],
-        "Seconds" if scaling.has_wall else "Marked, s": [
-            f"{_seconds(point)} {spread(point.time.value, point.time.stdev)}".rstrip()
-            for point in points
-        ],
+        "Seconds" if scaling.has_wall else "Marked, s": [figure(each.time) for each in points],
         "Speed-up": list(map(_speedup, points)),
         "Efficiency": list(map(_efficiency, points)),
     }
@@ -196,7 +191,7 @@ def _limits_title(scaling: Scaling) -> str:
 def _advice(scaling: Scaling) -> list[Advice]:
     """The largest run's placement, and then one for each cause, by the time that it loses."""
     advice = [
-        Advice(placement_rules()[rule]["title"], text, step)
+        Advice(PLACEMENT_RULES[rule]["title"], text, step)
         for rule, text, step, _ in placement_findings(scaling.last.analysis)
     ]
     by_cause = defaultdict(list)

@@ -1,9 +1,9 @@
-"""What the terminal report and the page both open with: the table of sections and the findings."""
+"""What the terminal report and the page both open with: the job's time, sections and findings."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,35 +12,29 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.advice.findings import Finding, by_rule, find_findings, is_about_job
-from perf_helper.advice.unavailable import absent_metrics
+from perf_helper.advice.next_steps import absent_metrics
 from perf_helper.analysis import OVERHEAD_LIMIT, Analysis
-from perf_helper.analysis.breakdowns import choose_breakdown
-from perf_helper.analysis.matching import find_sections
+from perf_helper.analysis.breakdowns import Part, choose_breakdown
+from perf_helper.analysis.compare import find_sections
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import Ints
-from perf_helper.model.datafiles import DATA, read_ini
-from perf_helper.model.flags import STATUSES
+from perf_helper.model.datafiles import data_table
 from perf_helper.model.notices import some_of
 from perf_helper.model.profile import OWN_TOOL
-from perf_helper.render.formatting import (
-    MARKS,
-    Bar,
-    Row,
-    Table,
-    byte_size,
-    explain_marks,
-    mark_of,
-    share,
-    short,
-)
+from perf_helper.model.values import STATUSES
+from perf_helper.render import formatting
+from perf_helper.render.formatting import MARKS, Bar, Row, Table, byte_size, share, short
 
 MOST_ROWS, _LEAST_ROWS = 20, 5
 _HOT_SHARE, _COLD_SHARE = 0.05, 0.01  # of the run's time
 _NOTABLE_SUM = 1.02  # of the wall time
 _CLOCK_TICK = 1e-9  # seconds; less is the rounding of a subtraction
 _SORT_WORDS = {"time": "seconds", "self": "self_seconds", "overhead": "overhead_percentage"}
-_COLUMNS = read_ini(DATA / "columns.ini")
+_COLUMNS = data_table("columns.ini")
 TITLES = {metric: keys["title"] for metric, keys in _COLUMNS.items()}
+
+_JOB_WORDS = data_table("account.ini")
+_GOOD_FACTOR = 0.95
 
 
 @dataclass(frozen=True)
@@ -74,11 +68,37 @@ class Summary:
     def __init__(self, analysis: Analysis, options: Options) -> None:
         self.analysis = analysis = analysis.by_section
         self.breakdown = choose_breakdown(analysis)
+        self.row_count = default_row_count(analysis)
         self.chosen = find_sections(analysis, options.sections)
         self.sort = _sort_metric(analysis, options.sort) if options.sort else None
         sorted_by = [self.sort] if self.sort and self.sort != "name" else []
         self.metrics, self.absent = _choose_metrics(analysis, sorted_by)
         self.sections: dict[Any, Any] = {row.section: row for row in analysis.sections.itertuples()}
+
+    def time_parts(self) -> list[tuple[Part, str, float]]:
+        """The parts of all threads' time, with labels and percentages. Empty if not logged."""
+        job, parts = self.analysis.job, []
+        for key, text in _JOB_WORDS["parts"].items():
+            symbol, colour, name = text.split(maxsplit=2)
+            label = f"{name} {share(job[key], 100)}{'' if math.isnan(job[key]) else '%'}"
+            parts.append((Part(symbol, name, f"#{colour}"), label, job[key]))
+        return [] if math.isnan(job["compute"]) else parts
+
+    def job_sentences(self) -> list[str]:
+        """The parallel efficiency, and then the resources that the job used."""
+        analysis, job = self.analysis, self.analysis.job
+        if analysis.profile.tool != OWN_TOOL:
+            return []
+        resources = {
+            "peak memory {}": byte_size(job["peak_rss_bytes"]),
+            "system time {} s": short(job["system_seconds"]),
+            "read {}": byte_size(job["read_bytes"]),
+            "written {}": byte_size(job["written_bytes"]),
+        }
+        if set(resources.values()) == {"n/a"}:
+            return [f"{_efficiency(analysis)} Memory and I/O: n/a."]
+        used = ", ".join(text.format(figure) for text, figure in resources.items())
+        return [_efficiency(analysis), f"P{used[1:]}."]
 
     def table(self, limit: int | None) -> Table:
         """At most `limit` paths or sections, and then rows for the time that they leave out."""
@@ -167,7 +187,7 @@ class Summary:
                 sentences.append(
                     f"Each row shows its slowest {slowest}, so they add up to over 100%."
                 )
-        return " ".join([*sentences, explain_marks(table.marks())]).strip()
+        return " ".join([*sentences, formatting.explain_marks(table.marks())]).strip()
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -302,7 +322,7 @@ def _cells(analysis: Analysis, metric: str, groups: Ints) -> list[str]:
         texts = [_self_time(value, analysis.total_seconds) for value in values]
     else:
         texts = list(map(short, values))
-    marks = [mark_of(note) for note in column.notes]
+    marks = [formatting.mark_of(note) for note in column.notes]
     codes = column.note_codes[groups].tolist()
     return [text and marks[code] + text for code, text in zip(codes, texts)]
 
@@ -331,3 +351,35 @@ def _self_time(seconds: float, total: float) -> str:
     """Self time is a difference, so its digits are noise below about a thousandth of the run."""
     least = 10.0 ** (math.floor(math.log10(total)) - 3) if total > 0 else 0
     return f"<{least:g}" if seconds < least else short(seconds)
+
+
+def _efficiency(analysis: Analysis) -> str:
+    job = analysis.job
+    if math.isnan(job["parallel_efficiency"]):
+        is_auto = analysis.profile.processes["auto"].any()
+        reason = "some waits were not measured" if is_auto else "it needs `run --auto`"
+        return f"Parallel efficiency: n/a, as {reason}."
+    factors = {
+        key: job[key] for key in _JOB_WORDS["weakest"] if not math.isnan(job.get(key, math.nan))
+    }
+    if "openmp_load_balance" not in factors and "openmp_serialization" in factors:
+        factors["waiting"] = job["openmp_parallel_efficiency"] / job["openmp_serialization"]
+    text = f"Parallel efficiency {job['parallel_efficiency']:.0%}."
+    weakest = min(factors, key=lambda key: factors[key], default=None)
+    if weakest is None or factors[weakest] >= _GOOD_FACTOR:
+        return text
+    return f"{text} Weakest is {_JOB_WORDS['weakest'][weakest].format(factors[weakest])}."
+
+
+def efficiency_table(runs: Mapping[str, Analysis]) -> Table | None:
+    """A column for each run, by its title. None if no run has any efficiency."""
+    table = Table("Efficiency", [], {title: [] for title in runs})
+    for key, text in _JOB_WORDS["efficiencies"].items():
+        values = [run.job[key] for run in runs.values()]
+        applies = not key.startswith("mpi_") or any(run.has_ranks for run in runs.values())
+        if applies and not all(map(math.isnan, values)):
+            depth, label = text.split(maxsplit=1)
+            table.rows.append(Row(label, int(depth)))
+            for cells, value in zip(table.columns.values(), values):
+                cells.append("n/a" if math.isnan(value) else f"{value:.0%}")
+    return table if table.rows else None

@@ -1,29 +1,31 @@
-"""The terminal report: one screen of summary and findings, and on request every value."""
+"""The terminal report: one screen of summary and findings, and on request every value.
+
+`Terminal` lays out lines for the terminal's width, in colour only on a terminal.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import accumulate, chain
 from typing import Any, TextIO
 
 from rich.cells import cell_len, set_cell_size
+from rich.console import COLOR_SYSTEMS, Console
+from rich.style import Style
+from rich.text import Text
 
-from perf_helper.advice.unavailable import brief_gaps
+from perf_helper.advice.next_steps import brief_gaps
 from perf_helper.analysis import Analysis
+from perf_helper.analysis.breakdowns import Part
 from perf_helper.model.notices import Notice
-from perf_helper.render import account
 from perf_helper.render.details import Details, Entry
 from perf_helper.render.formatting import Table, fit_list, printable
-from perf_helper.render.summary import (
-    TITLES,
-    Advice,
-    Options,
-    Summary,
-    default_row_count,
-    describe_run,
-)
-from perf_helper.render.terminal import SCREEN_LINES, Terminal, column_widths, row_names
+from perf_helper.render.summary import TITLES, Advice, Options, Summary, describe_run
 from perf_helper.samples import hot
 
 MOST_FINDINGS = 5
@@ -43,6 +45,12 @@ _GENERAL_NOTICES = ("cpu-limits", "unmarked-estimate")
 
 Blocks = list[list[str]]  # the lines of each item of a list
 
+SCREEN_LINES = 60
+_PLAIN_WIDTH, _LEAST_WIDTH, _WIDEST_PROSE = 80, 60, 100
+_LEAST_NAME = 12
+_DEEPEST_INDENT = 6
+_STYLE = re.compile(r"\x1b\[[\d;]*m")
+
 
 def write(analysis: Analysis, out: TextIO, options: Options) -> None:
     terminal, summary = Terminal(out), Summary(analysis, options)
@@ -50,7 +58,7 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
     stuck = [str(notice) for notice in analysis.notices if notice.code == "stuck"]
     opening += terminal.paragraph(" ".join(stuck), "  ! ", style="bold")
     if not (options.sections or options.metrics):
-        opening += _account(terminal, summary.analysis)
+        opening += _account(terminal, summary)
     findings = [advice_lines(terminal, a, f"{n:>2}. ") for n, a in enumerate(summary.advice(), 1)]
     findings += [
         terminal.paragraph(text, "  ") + terminal.instruction(step, "  ")
@@ -87,18 +95,16 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
     terminal.write(chain(opening, lines, shown_notes, by_rank, closing))
 
 
-def _account(terminal: Terminal, analysis: Analysis) -> list[str]:
-    lines = []
-    if time_parts := account.time_parts(analysis):
-        parts, percents = zip(*time_parts)
+def _account(terminal: Terminal, summary: Summary) -> Iterator[str]:
+    if time_parts := summary.time_parts():
+        parts, _, percents = zip(*time_parts)
         title = "All threads' time: "
-        lines = ["", title + terminal.bar(parts, percents, min(terminal.width, 100) - len(title))]
-        present = [(part, percent) for part, percent in time_parts if percent != 0]
-        labels = [account.part_label(*each) for each in present]
-        lines += terminal.bar_legend("", [part for part, _ in present], labels)
-    return lines + [
-        line for text in account.sentences(analysis) for line in terminal.paragraph(text)
-    ]
+        yield ""
+        yield title + terminal.bar(parts, percents, min(terminal.width, 100) - len(title))
+        present = [(part, label) for part, label, percent in time_parts if percent != 0]
+        yield from terminal.bar_legend("", present)
+    for text in summary.job_sentences():
+        yield from terminal.paragraph(text)
 
 
 def _hot_lines(terminal: Terminal, hottest: list[hot.HotLine]) -> Iterator[str]:
@@ -155,7 +161,7 @@ def _fitted_summary(
     terminal: Terminal, summary: Summary, options: Options, room: int
 ) -> tuple[Table, list[str]]:
     """The table with as many rows as fit in `room` lines, and those lines."""
-    count = options.top or min(default_row_count(summary.analysis), len(summary.analysis.tree))
+    count = options.top or min(summary.row_count, len(summary.analysis.tree))
     while True:
         table = summary.table(count)
         lines = _summary_lines(terminal, summary, table, options)
@@ -169,8 +175,8 @@ def _summary_lines(
 ) -> list[str]:
     lines = ["", *_table_lines(terminal, summary, table)]
     if breakdown := summary.breakdown:
-        labels = (part.label for part in breakdown.parts)
-        lines += terminal.bar_legend(f"{breakdown.title}:", breakdown.parts, labels)
+        labelled = ((part, part.label) for part in breakdown.parts)
+        lines += terminal.bar_legend(f"{breakdown.title}:", labelled)
     lines += terminal.paragraph(summary.legend(table))
     if not options.in_full:  # which ends with a list of the gaps
         lines += terminal.paragraph(brief_gaps(summary.analysis, summary.absent), "n/a: ")
@@ -265,3 +271,110 @@ def _entries(terminal: Terminal, entries: list[Entry], spread_width: int) -> lis
     for note, number in footnotes.items():
         lines += terminal.paragraph(note, f"  [{number}] ")
     return lines
+
+
+class Terminal:
+    """Its methods return lines, so that a report can count them before it writes them."""
+
+    def __init__(self, out: TextIO) -> None:
+        self.out = out
+        sized = out.isatty() or "COLUMNS" in os.environ
+        self.width = (
+            max(shutil.get_terminal_size().columns, _LEAST_WIDTH) if sized else _PLAIN_WIDTH
+        )
+        styled = out.isatty() and not os.environ.get("NO_COLOR")
+        self._console = Console(file=out, color_system="auto" if styled else None)
+        self._wrapped = lru_cache(self._wrap)  # every thread's values have the same few notes
+
+    def write(self, lines: Iterable[str]) -> None:
+        self.out.writelines(f"{line}\n" for line in lines)
+
+    def styled(self, text: str, style: str) -> str:
+        if not (style and self._console.color_system):
+            return text
+        colours = COLOR_SYSTEMS[self._console.color_system]
+        return Style.parse(style).render(text, color_system=colours)
+
+    def heading(self, text: str) -> list[str]:
+        return ["", *self.paragraph(text, style="bold")]
+
+    def paragraph(self, text: str, lead: str = "", style: str = "") -> list[str]:
+        """Wrapped text, indented by the length of `lead`, which starts its first line."""
+        lines = self._wrapped(text, min(self.width, _WIDEST_PROSE) - len(lead))
+        return [
+            (" " * len(lead) if number else lead) + self.styled(line, style)
+            for number, line in enumerate(lines)
+        ]
+
+    def instruction(self, text: str, lead: str) -> list[str]:
+        """Like `paragraph`, but a long command at its end is not wrapped, so it can be pasted."""
+        if found := re.fullmatch(r"(.*) `([^`]{40,})`\.", text):
+            return [
+                *self.paragraph(f"{found[1].removesuffix(':')}:", lead),
+                f"      {printable(found[2])}",
+            ]
+        return self.paragraph(text, lead)
+
+    def _wrap(self, text: str, width: int) -> list[str]:
+        text = printable(text)
+        if cell_len(text) <= width:
+            return [text] if text else []
+        return [line.plain.rstrip() for line in Text(text).wrap(self._console, width)]
+
+    def bar(self, parts: Sequence[Part], percents: Sequence[float], length: int) -> str:
+        # Rounding the running total keeps every bar the same length.
+        totals = list(accumulate(percent if percent > 0 else 0 for percent in percents))
+        ends = [round(length * total / totals[-1]) for total in totals]
+        return "".join(
+            self._swatch(p, end - start) for p, start, end in zip(parts, [0, *ends], ends)
+        )
+
+    def bar_legend(self, title: str, labelled: Iterable[tuple[Part, str]]) -> list[str]:
+        lines, used = [title], len(title)
+        for part, label in labelled:
+            if used + 4 + len(label) > self.width:
+                lines, used = [*lines, ""], 0
+            lines[-1] += f"  {self._swatch(part, 1)} {label}"
+            used += 4 + len(label)
+        return lines
+
+    def _swatch(self, part: Part, length: int) -> str:
+        is_dark = sum(bytes.fromhex(part.colour[1:])) < 384
+        style = f"{'white' if is_dark else 'black'} on {part.colour}"
+        return self.styled(part.symbol * length, style)
+
+    def table(self, table: Table, last: Sequence[str] = ()) -> list[str]:
+        """`last` is one more column, title first. It is aligned left, and may be styled.
+
+        A name that leaves no room for its figures gets a line of its own.
+        """
+        names = row_names(table)
+        columns = [
+            [cell.rjust(width) for cell in (title, *table.columns[title])]
+            for title, width in column_widths(table).items()
+        ]
+        taken = sum(len(column[0]) for column in columns)
+        if last:
+            columns.append([f" {cell}" for cell in last])
+            taken += 1 + max(cell_len(_STYLE.sub("", cell)) for cell in last)
+        room = max(self.width - taken, _LEAST_NAME)
+        room = max(length for length in map(cell_len, names) if length <= room)
+        lines = []
+        for name, *cells in zip(names, *columns):
+            if cell_len(name) > room:
+                label = name.lstrip()
+                lines += self.paragraph(label, name.removesuffix(label))
+                name = ""
+            lines.append((set_cell_size(name, room) + "".join(cells)).rstrip())
+        return [self.styled(lines[0], "bold"), *lines[1:]]
+
+
+def row_names(table: Table) -> list[str]:
+    """The first column: its title, and the labels indented by their depth."""
+    names = ("  " * min(row.depth, _DEEPEST_INDENT) + printable(row.label) for row in table.rows)
+    return [table.title, *names]
+
+
+def column_widths(table: Table) -> dict[str, int]:
+    """By title, with the space before each column."""
+    return {title: 1 + max(map(len, [title, *cells])) for title, cells in table.columns.items()}

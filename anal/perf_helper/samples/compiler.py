@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.datafiles import data_table
 from perf_helper.readers.auto.symbols import ask
 
 _INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\s+(.+)", re.MULTILINE)
@@ -23,7 +23,7 @@ _RANGES = re.compile(r"Offset into \.debug_info: +(\w+)(.*?)(?=Length:|\Z)", re.
 @cache
 def patterns(kind: str) -> dict[str, dict[str, str]]:
     """The activities or the traits, by name."""
-    sections = read_ini(DATA / "samples.ini").items()
+    sections = data_table("samples.ini").items()
     return {name.split()[1]: keys for name, keys in sections if name.startswith(f"{kind} ")}
 
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import pandas as pd
 
-from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.datafiles import data_table
 from perf_helper.model.fields import NONE, ROW_KEYS, find_rows
 from perf_helper.model.notices import Notice
 from perf_helper.model.profile import Profile
@@ -53,7 +53,7 @@ def finish(
 ) -> Profile:
     """Names the addresses, and says why samples are missing. See `Profile.samples`."""
     statuses = set(profile.processes["sample_status"])
-    reasons = read_ini(DATA / "samples.ini")["problems"] if statuses != {""} else {}
+    reasons = data_table("samples.ini")["problems"] if statuses != {""} else {}
     notices = [Notice("sampling", text) for status, text in reasons.items() if status in statuses]
     profile = replace(profile, notices=[*profile.notices, *notices])
     counts = {key: count for key, count in tally.counts.items() if key[0] in profile.kinds}

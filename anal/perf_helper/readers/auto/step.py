@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from perf_helper.model.calltree import CallPath, CallTree
 from perf_helper.model.fields import COUNT, NONE, ROW_FIELDS, ROW_KEYS, concat, make_frame
 from perf_helper.model.filenames import REGION_NAMES
 from perf_helper.model.notices import Notice, notice, some_of
-from perf_helper.model.profile import TIME_ONLY, Profile, section_ids
+from perf_helper.model.profile import TIME_ONLY, CallPath, CallTree, Profile, section_ids
 from perf_helper.readers import nesting
 from perf_helper.readers.auto import names
 from perf_helper.readers.auto.waits import WAIT_COLUMNS, add_waits

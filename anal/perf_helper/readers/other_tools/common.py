@@ -7,12 +7,12 @@ from collections import defaultdict
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.cpus import GENERIC, cpu_names, find_cpu
-from perf_helper.model.datafiles import DATA, read_ini
+from perf_helper.model.datafiles import data_table
 from perf_helper.model.fields import NONE
 from perf_helper.model.notices import Notice
 from perf_helper.readers.raw_input import RawInput
 
-MESSAGES = read_ini(DATA / "tool_messages.ini")
+MESSAGES = data_table("tool_messages.ini")
 _RANK_LABEL = re.compile(
     r"\[(?:[^\s,\]]+,)?(\d{1,9})\](?:\[[^\s\]]+\])?<std...>:?"  # Open MPI
     r"| *(\d{1,9}): "  # Slurm

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perf_helper.model.events import is_memory_event
+from perf_helper.model.cpus import is_memory_event
 from perf_helper.model.fields import NONE
 from perf_helper.readers.other_tools.common import add_notice, cpu_named_in, error, lines_by_rank
 from perf_helper.readers.raw_input import WHOLE_PROGRAM, Block, RawInput, Row, grouped

@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from perf_helper.model.cpus import GENERIC, find_cpu
-from perf_helper.model.events import event_table, is_memory_event
+from perf_helper.model.cpus import GENERIC, event_table, find_cpu, is_memory_event
 
 # name, name:modifiers, pmu/name/ or pmu/name/modifiers
 _SPELLING = re.compile(

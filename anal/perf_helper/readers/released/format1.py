@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from perf_helper.model.arrays import Floats, Mask
-from perf_helper.model.calltree import CallPath
 from perf_helper.model.fields import NONE, find_rows
-from perf_helper.model.profile import TIME_ONLY, Profile
+from perf_helper.model.profile import TIME_ONLY, CallPath, Profile
 from perf_helper.readers import nesting
 from perf_helper.readers.raw_input import RawInput, sections_of
 

@@ -1,8 +1,9 @@
-"""Print the compiler flags that build a C or Fortran program against this installation."""
+"""The commands about the installed C library: `doctor`, `selftest` and `flags`."""
 
 from __future__ import annotations
 
 import argparse
+import subprocess
 
 from perf_helper.native import native_file
 
@@ -13,7 +14,17 @@ _MARKERS = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def doctor(args: argparse.Namespace) -> int:
+    """Show what this machine can count, and how to fix what it cannot."""
+    return subprocess.call([native_file("perf-helper-doctor")])
+
+
+def selftest(args: argparse.Namespace) -> int:
+    """Check the counters against kernels whose counts are known."""
+    return subprocess.call([native_file("perf-helper-selftest")])
+
+
+def flags_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cflags", action="store_true", help="only the flags for compiling")
     parser.add_argument("--libs", action="store_true", help="only the flags for linking")
     for tool, markers in _MARKERS.items():
@@ -22,7 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
 
 
-def run(args: argparse.Namespace) -> int:
+def flags(args: argparse.Namespace) -> int:
+    """Print the compiler flags that build a C or Fortran program against this installation."""
     tools = [tool for tool in _MARKERS if getattr(args, tool)]
     names = [f"extensions/{tool}/libperf_helper_{tool}.so" for tool in tools]
     cflags = ["-DLIKWID_PERFMON"] if args.likwid else []
