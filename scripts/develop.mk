@@ -4,12 +4,10 @@ VENV := .venv
 PY := $(VENV)/bin/python
 PIP_INSTALL = pip install --quiet --disable-pip-version-check $(INSTALL_FLAGS)
 FUZZ_SECONDS ?= 300
-C_FILES = $(wildcard *.[ch] src/*.[ch] tools/*.[ch] examples/*.c bench/*.c tests/*/*.[ch] \
-    ext/*.h ext/*/*.[ch] ext/*/*/*.h tests/ext/programs/*.[ch])
+find = $(shell find bench examples ext scripts src tests tools -name '$(1)')
+C_FILES = $(wildcard *.[ch]) $(call find,*.[ch])
 C_SOURCES = $(filter %.c,$(C_FILES))
-LINT_FLAGS = $(SOURCE_FLAGS) $(EXT_INCLUDES) -Werror $(shell pkg-config --cflags mpich)
-# The tests' programs misbehave on purpose, so only the compiler checks them.
-TIDY_SOURCES = $(filter-out tests/% bench/%,$(C_SOURCES))
+LINT_FLAGS = $(SOURCE_FLAGS) $(EXT_INCLUDES) -Werror -DWITH_MPI $(shell pkg-config --cflags mpich)
 ARM_SOURCES = perf_helper.c $(wildcard src/*.c tools/*.c ext/sample/*.c)
 # The files whose own code differs on arm64, with the headers that they bring in.
 ARM_SPECIFIC = perf_helper.c $(shell grep -l __aarch64__ src/*.c tools/*.c ext/sample/*.c)
@@ -58,17 +56,17 @@ test-oldest: build/oldest/installed
 	    tests/analyzer tests/released tests/reports
 
 lint: dependencies
-	clang-format --dry-run -Werror $(C_FILES) $(wildcard tests/*/*.cpp)
+	clang-format --dry-run -Werror $(C_FILES) $(call find,*.cpp)
 	$(CC) $(LINT_FLAGS) -fopenmp -fsyntax-only $(C_SOURCES)
 	aarch64-linux-gnu-gcc $(LINT_FLAGS) -fopenmp -fsyntax-only $(ARM_SOURCES)
 	@mkdir -p build/lint
 	gfortran -std=f2008 -Wall -Wextra -Werror -fopenmp -fsyntax-only -Jbuild/lint \
 	    perf_helper_mod.f90 $(wildcard bench/*.f90 examples/*.f90 tests/*/*.f90) \
-	    ext/likwid/likwid.f90 tests/ext/programs/known.f90
-	echo $(TIDY_SOURCES) | xargs -P 2 -n 8 sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) -fopenmp' -
+	    ext/likwid/likwid.f90 tests/ext/programs/known.f90 tests/samples/programs/shares.f90
+	echo $(C_SOURCES) | xargs -P 2 -n 8 sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) -fopenmp' -
 	echo $(ARM_SPECIFIC) | xargs -P 2 -n 2 \
 	    sh -c 'clang-tidy --quiet "$$@" -- $(LINT_FLAGS) --target=aarch64-linux-gnu' -
-	shellcheck .ci/run scripts/*.sh examples/*.sh
+	shellcheck .ci/run $(call find,*.sh)
 	$(VENV)/bin/ruff format --check --quiet .
 	$(VENV)/bin/ruff check --quiet .
 	$(VENV)/bin/mypy

@@ -2,6 +2,7 @@
 #include "planted.h"
 
 static void run(bool cured) {
+    (void)cured;
     for (int step = 0; step < 50; step++) {
 #pragma omp parallel for
         for (int i = 0; i < 64; i++)

@@ -4,6 +4,7 @@
 int values[4096];
 
 static void run(bool cured) {
+    (void)cured;
 #pragma omp parallel
     for (int step = 0; step < 60000; step++) {
 #pragma omp for nowait

@@ -18,7 +18,7 @@ static volatile sig_atomic_t signals;
 static double cpu_ms(void) {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
 __attribute__((noinline)) void burn(double ms) {
