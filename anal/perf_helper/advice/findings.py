@@ -34,7 +34,7 @@ class Finding:
     text: str
     next_step: str
     title: str  # without figures, so that it can stand for many sections
-    seconds: float  # the most that a cure could win, or NaN. Those of one section overlap.
+    seconds: float  # the most that a fix could win, or NaN. Those of one section overlap.
 
 
 def hot_sections(analysis: Analysis) -> list[int]:
@@ -94,7 +94,7 @@ def is_about_job(finding: Finding) -> bool:
 
 
 def all_findings(figures: Figures) -> tuple[list[Finding], dict[int, list[Finding]]]:
-    """The findings on the whole job, and those of each section. No loss is told twice."""
+    """The findings on the whole job, and those of each section. No loss is reported twice."""
     analysis, hottest = figures.analysis, hot_sections(figures.analysis)
     keys = {**PLACEMENT_RULES, **{rule.name: rule.keys for rule in load_rules(analysis.cpu)}}
     findings = [
@@ -149,7 +149,7 @@ def _urgency(finding: Finding) -> tuple[bool, float]:
 
 
 class _Nesting:
-    """A section's metrics include its nested sections. This takes their part of a cause off."""
+    """A section's metrics include its nested sections. This subtracts their part of a cause."""
 
     def __init__(self, figures: Figures) -> None:
         sections, tree = figures.sections, figures.analysis.tree

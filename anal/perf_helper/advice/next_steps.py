@@ -95,7 +95,7 @@ def look_deeper(analysis: Analysis, wanted: Sequence[str], known: Iterable[str] 
     # `run` has a notice where it left out events that the machine refuses.
     if not lacking or any(notice.code == "plan" for notice in analysis.notices):
         return ""
-    # Where each event costs the user work, those that findings rest on are enough.
+    # Where each event costs the user work, those that findings use are enough.
     in_rules = {name for rule in load_rules(analysis.cpu) for name in rule.metrics}
     metrics = [metric for own in lacking.values() for metric in own]
     metrics = [metric for metric in metrics if metric.name in in_rules] or metrics

@@ -1,4 +1,4 @@
-"""Findings about where a job ran. data/placement.ini has their wording and each launcher's cure."""
+"""Findings about where a job ran. data/placement.ini has their wording and each launcher's fix."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def placement_findings(analysis: Analysis) -> Iterator[tuple[str, str, str, floa
 
 
 def binding_hints(analysis: Analysis) -> dict[str, str]:
-    """Sentences that end other rules' advice. Each is empty if the run shows it to be needless."""
+    """Hints about pinning, appended to other rules' advice. Empty if the run is pinned well."""
     placement = analysis.placement
     is_known = not placement.empty
     threads_bound = is_known and not placement.duplicated(["host", "cpus"]).any()

@@ -74,7 +74,7 @@ class Rule:
 
     @property
     def needs(self) -> list[str]:
-        """The figures that its conditions and its text rest on."""
+        """The figures that its conditions and its text use."""
         tested = (name for each in self.conditions for name in formula.names(each.left))
         return list(dict.fromkeys([*tested, *_cited(self.keys["say"])]))
 
@@ -131,7 +131,7 @@ class Rule:
             yield place, text, self.keys["next"].format_map(values)
 
     def share(self, figures: Figures) -> Floats:
-        """The part of each section's time, from 0 to 1, that a cure could win at most."""
+        """The part of each section's time, from 0 to 1, that a fix could win at most."""
         percent = np.full(figures.size, np.nan)
         wins = self.keys["wins"]
         for alternative in formula.expand(formula.parse(wins), lambda name: [name]) if wins else ():
@@ -209,7 +209,7 @@ class Figures:
         return self._in_any_part(name, lambda column: column.has_flag("extrapolated"))
 
     def near_equivalents(self, place: int, names: Iterable[str]) -> list[str]:
-        """The events that stood in for others in these metrics."""
+        """The near-equivalent events that these metrics used."""
         metrics = [name for name in names if name in self.analysis.catalog.metrics]
         flags = [flag for name in metrics for flag in self.analysis.metric(name).at(place).flags]
         return sorted({flag.detail for flag in flags if flag.code == "near-equivalent"})

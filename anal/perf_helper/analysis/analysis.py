@@ -37,7 +37,7 @@ PathLike = Union[str, "os.PathLike[str]"]
 Seconds = Mapping[int, float]  # by section, or by path in an analysis by path
 _AFTER_VALUE = ("status", "note", "samples", "min", "max", "stdev")
 _ROWS_IN_CHUNK = 12_000  # of reduced rows
-_SEVERAL_CPUS = 1.2  # a process's CPU time over its wall time
+_SEVERAL_CPUS = 1.2  # a process's CPU time divided by its wall time
 
 
 def load(
@@ -280,13 +280,13 @@ class Analysis:
         return self.by_section.engine.totals.events.union(self.profile.event_keys)
 
     def events_unused_by(self, metrics: Iterable[str]) -> frozenset[str]:
-        """The events of the log that no value of these metrics rests on."""
+        """The events of the log that none of these metrics uses."""
         used: set[str] = set()
         for name in metrics:
             formulas = self.catalog.metrics[name].formulas
             counted = [each.events for each in formulas if each.events <= self.engine.totals.events]
             if counted and known(self.metric(name).values).any():
-                # As in the engine, a formula that one pass holds whole comes first.
+                # As in the engine, prefer a formula whose events were all in one pass.
                 passes = self.profile.passes
                 whole = (own for own in counted if any(own <= each.events for each in passes))
                 used.update(next(whole, counted[0]))
@@ -379,7 +379,7 @@ class Analysis:
         Better balance shortens the slow threads, but lengthens the others.
         """
         own = self.own_seconds
-        # In so long a run, all threads may have waited for the slowest of each section.
+        # The run is long enough for all threads to have waited for each section's slowest.
         if len(seconds) < 2 or own.sum() <= self.total_seconds:
             return sum(seconds.values())
         if by_balance:
@@ -430,7 +430,7 @@ class Analysis:
 
     @property
     def has_wall_time(self) -> bool:
-        """Older logs have none, and only such call paths as their reader could infer."""
+        """False for the oldest logs, whose call paths are also only inferred."""
         return bool(self.profile.processes["wall_seconds"].notna().any())
 
     @cached_property
@@ -439,7 +439,7 @@ class Analysis:
 
     @cached_property
     def _dropped_passes(self) -> list[int]:
-        """Those left out for the longest section. The wall time skips them, so that it fits."""
+        """Passes dropped for the longest section. The wall time skips them, to be comparable."""
         totals = self.by_section.engine.totals
         seconds = np.nan_to_num(mean_where(totals.input("elapsed_seconds"), totals.present))
         return np.flatnonzero(totals.disturbed[seconds.argmax()]).tolist()
@@ -501,14 +501,14 @@ class Analysis:
         """The time in which some section ran."""
         if self.has_wall_time:
             return self.wall_seconds - self.unmarked_seconds
-        # A nested section whose callers are unknown stands at the top level too.
+        # A nested section whose callers are unknown is at the top level too.
         rows, top = self.by_section.engine.groups.rows, self.tree[self.tree["depth"] == 0]
         is_nested = top["section"].isin(rows.loc[rows["has_caller"], "section"])
         return float(np.fmax(top.loc[~is_nested, "seconds"].sum(), self.sections["seconds"].max()))
 
     @property
     def total_seconds(self) -> float:
-        """What shares are taken of: the wall time, or else the marked time."""
+        """The denominator of all shares: the wall time, or else the marked time."""
         return self.wall_seconds if self.has_wall_time else self.marked_seconds
 
     @cached_property

@@ -30,7 +30,7 @@ from perf_helper.model.values import Value, Values
 STANDARD_ERRORS = 3
 # or with very few samples Student's t at 95%, here by degrees of freedom.
 _STUDENTS_T = {1: 12.7, 2: 4.3, 3: 3.2}
-# So large a t would excuse almost anything. A change by this factor is judged on a log scale.
+# Such a t hides almost any change, so a change by this factor is judged on a log scale.
 _GROSS_FACTOR, _GROSS_ERRORS = 5, 5
 # Among many sections, some have a tiny spread by chance. So a change must also exceed a multiple
 # of the sections' usual standard deviation, unless it is a real share of the run.
@@ -44,9 +44,9 @@ _NEVER_LISTED = (
     *("seconds", "self_seconds", "shortest_call_seconds", "longest_call_seconds"),
     *("calls", "overhead_percentage", "imbalance"),
 )
-# By the start of a unit: a value too small to matter, however many times it multiplies.
+# By unit prefix: values below this are ignored, whatever factor they changed by.
 _SLIGHT = {"percent": 10, "MPKI": 1, "count": 1000, "per second": 1000, "per ": 0.02, "G": 0.1}
-# The notices of a run that bear on its times.
+# The notices of a run that affect its times.
 TIME_NOTICES = (
     *("cut-off", "damaged", "spliced", "partial", "ended-early", "missing-ranks"),
     *("lost-log", "lost-ranks", "open", "missed-stop", "no-time", "overhead"),
@@ -232,7 +232,7 @@ class SectionChange:
             if name in self._new.measured and name not in _NEVER_LISTED
         )
         clear = [c for c in changes if c.is_usable and c.size >= LEAST_MOVE and c.is_beyond_spread]
-        # A wait that doubles does not matter if it stays a sliver of the section.
+        # A wait that doubles does not matter if it stays a tiny part of the section.
         sliver = LEAST_CHANGE_UNREPEATED * self.time.before.value
         clear = [c for c in clear if not (c.before.unit == "s" and abs(c.difference) < sliver)]
         moved: list[Change] = []

@@ -31,11 +31,11 @@ _ROUNDING = 1e-9
 
 @dataclass
 class Derivation:
-    """How some groups came by a metric's values."""
+    """The formula and the passes that gave a metric's values in some groups."""
 
     formula: Formula
     groups: Mask
-    passes: Mask  # that the values rest on
+    passes: Mask  # that the values were computed from
     is_combined: bool  # from passes that each hold a part of the inputs
     result: Bounded
     samples: Floats  # the value from each pass or repeat alone
@@ -79,7 +79,7 @@ class Engine:
         return Values(metric.name, numbers, metric.group, metric.unit, None, flagged)
 
     def derive(self, metric: Metric) -> list[Derivation]:
-        """Any alternative that one pass holds whole beats the best one pieced together.
+        """Prefers any formula whose events share a pass to one that must combine passes.
 
         Near equivalents come after both.
         """
@@ -113,7 +113,7 @@ class Engine:
             flagged += [(groups & holds, flag) for holds, flag in flags]
         processes = self.totals.profile.processes
         if not metric.events and processes["later_group"].any():
-            # Groups of events that took turns in one execution do not repeat its times.
+            # Event groups that were multiplexed in one execution are not repeats of its time.
             samples = samples.copy()
             samples[:, processes.loc[processes["later_group"], "pass"]] = np.nan
         numbers = {"value": bounded.values, **_spread(bounded.values, samples)}
@@ -171,7 +171,7 @@ class Engine:
             was_asked = formula.events <= {*totals.events, *profile.event_keys}
             return not was_asked, formula.events != metric.events
 
-        # Of the alternatives, explain the one that the run tried for.
+        # Of the alternative formulas, explain the one that the run planned to count.
         formula = min(metric.formulas, key=distance)
         lacks_event = ~self.groups.everywhere
         for name in sorted(names(formula.expression), key=lambda name: name in formula.variables):
@@ -216,7 +216,7 @@ class Engine:
     def _scaled_inputs(self, formula: Formula, passes: Mask) -> tuple[dict[str, Floats], Mask]:
         """Scales each event from its own pass's length to the mean length of the passes involved.
 
-        Also gives the passes involved.
+        Also returns the passes involved.
         """
         totals = self.totals
         events = formula.events - {totals.cycles}
@@ -246,7 +246,7 @@ class Engine:
         return inputs, involved
 
     def _noise(self, formula: Formula, passes: Mask) -> Floats:
-        """How far these passes differ in length: among them or, if disturbed, from sound ones."""
+        """How far these passes differ in length: among them or, if disturbed, from the rest."""
         totals = self.totals
         is_disturbed = in_any_pass(passes & totals.disturbed)[:, None]
         compared = passes | (totals.best(totals.present) & is_disturbed)

@@ -22,16 +22,16 @@ _FEW_RANKS = 0.15  # A sum that lacks no more than this share of the ranks is an
 _CLEAR_IMBALANCE = 1.2
 # How long an idle OpenMP thread may spin before it sleeps, by wait policy.
 _SPIN_SECONDS = {"passive": 0.001, "default": 0.025, "active": np.inf}
-_SERIAL_LIMIT = 0.25  # other threads' CPU time, over the wall time in which it was observed
-_TEAM_LIMIT = 0.05  # the same, over the team's own CPU time
-_PARALLEL_PROCESS = 1.5  # a process's CPU time over its wall time
+_SERIAL_LIMIT = 0.25  # other threads' CPU time, as a share of the observed wall time
+_TEAM_LIMIT = 0.05  # the same, as a share of the team's own CPU time
+_PARALLEL_PROCESS = 1.5  # a process's CPU time divided by its wall time
 _SUMMED_VARIABLES = ("thread_seconds", "pair_seconds", "threads", "nodes")
 # Formulas that are a plain mean over passes, and what those passes must agree in.
 _MEANS = {"elapsed_seconds": "time", "seconds": "time", "self_seconds": "time", "calls": "calls"}
 
 
 class Flagger:
-    """Its attributes say, for each group, whether one thing is wrong or by how much."""
+    """Each attribute is one kind of problem: a mask of the groups that have it, or its size."""
 
     def __init__(self, totals: Totals) -> None:
         self.totals = totals
@@ -79,7 +79,7 @@ class Flagger:
     def of_formula(
         self, formula: Formula, passes: Mask, is_combined: bool
     ) -> Iterator[tuple[Mask, Flag]]:
-        """The flags of a formula whose inputs came from `passes`, each after its groups."""
+        """The flags of a formula whose inputs came from `passes`, as (mask, flag) pairs."""
         totals, groups, variables = self.totals, self.totals.groups, formula.variables
         if is_combined:
             yield groups.everywhere, Flag("combined")
@@ -111,7 +111,7 @@ class Flagger:
     def of_inputs(
         self, inputs: Iterable[str], passes: Mask, is_sum: bool = True
     ) -> Iterator[tuple[Mask, Flag]]:
-        """The flags of whatever rests on `inputs`. A ratio holds even if some threads lack."""
+        """The flags of any value that uses `inputs`. A ratio is valid even with threads missing."""
         totals, groups, profile = self.totals, self.totals.groups, self.totals.profile
         inputs, variant = sorted(inputs), "" if is_sum else " ratio"
         events = [name for name in inputs if name in totals.events]

@@ -1,6 +1,6 @@
 """Adds up the reduced rows into groups: sections, or their call paths, ranks or threads.
 
-A cell is one group in one pass. Every matrix is groups by passes, with NaN for a gap.
+A cell is one group in one pass. Every matrix is groups by passes, with NaN if missing.
 """
 
 from __future__ import annotations
@@ -69,7 +69,7 @@ class Groups:
         self._has_others = in_any_pass(self.tally(others) > 0)
         self._row_cells = np.where(self._of_level(rows), self.locate(rows), NONE)
 
-        # A pass that lost more is left out, as its sums would pass for the whole section's.
+        # A pass that lost more is left out, as its partial sums would look like totals.
         self.damaged = np.column_stack([self._has_any(each.damaged_ranks) for each in passes])
         ranks = np.array([len(set(each.ranks) - lost) for each in passes])
         may_lack = np.array([each.bare for each in passes]) | (ranks < ranks.max())
@@ -92,7 +92,7 @@ class Groups:
         return np.where(groups == NONE, NONE, groups * self.shape[1] + table["pass"].to_numpy())
 
     def locate(self, table: pd.DataFrame) -> Ints:
-        """The cell that each row's keys and pass lead to. NONE for the rows of lost ranks."""
+        """The cell of each row, from its keys and pass. NONE for the rows of lost ranks."""
         cells = self._locate(table)
         is_lost = table["rank"].isin(self.lost_ranks) & self._has_others[cells // self.shape[1]]
         return np.where(is_lost, NONE, cells).astype(np.int32)
@@ -215,7 +215,7 @@ class Groups:
         return self.add_up(column)[1] > 0
 
     def total(self, event: str, prefix: str = COUNT) -> Floats:
-        """The sum of a count. It is a gap unless every thread, node or host has its part."""
+        """The sum of a count, or NaN unless every thread, node or host has a value."""
         scope = self.profile.event(event).scope
         if scope != "thread":
             return self.shared_total(prefix + event, scope)

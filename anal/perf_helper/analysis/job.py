@@ -55,7 +55,7 @@ def marked_times(profile: Profile) -> pd.DataFrame:
 def wall_times(profile: Profile, marked: pd.DataFrame) -> pd.DataFrame:
     """`wall_seconds` and `unmarked_seconds` of each pass that has them.
 
-    `least_unmarked` and `most_unmarked` differ where the log leaves that time open.
+    `least_unmarked` and `most_unmarked` differ where the log does not determine it.
     Passes that ended early count only if there is no complete one.
     """
     walls = _walls(profile.processes)
@@ -228,7 +228,7 @@ def _worker_cost(ranks: pd.DataFrame) -> pd.Series[float]:
 
 
 def _all_wait(ranks: pd.DataFrame) -> pd.Series[float]:
-    """The time in regions for which even the slowest thread of each call waited."""
+    """The time in regions when even the slowest thread waited: the runtime's own cost."""
     return (ranks["in_regions"] - ranks["longest_work"]).clip(lower=0)
 
 
@@ -357,7 +357,7 @@ def shared_cores(threads: pd.DataFrame) -> pd.DataFrame:
 def _crowded(threads: tuple[str, ...]) -> dict[str, list[int]]:
     """Takes each thread's list of CPUs.
 
-    Gives the smallest lists that confine more threads than they have CPUs, with those threads.
+    Returns the smallest lists that have fewer CPUs than threads bound to them, and those threads.
     """
     sets = list(map(parse_cpus, threads))
     crowded: dict[str, list[int]] = {}

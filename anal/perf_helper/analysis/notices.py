@@ -1,4 +1,4 @@
-"""Chooses the notices of a report. data/notices.ini words them."""
+"""Chooses the notices of a report. data/notices.ini has their texts."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from perf_helper.model.notices import Notice, name_ranks, notice, some_of
 from perf_helper.readers.selftest import SelfTest
 
 _SLIGHT_SHARE = 0.001  # of the wall time: overhead below it is flagged on the value only
-_OPEN_SHARE = 0.05  # of the wall time: by how much the unmarked time may be open without a notice
+_OPEN_SHARE = 0.05  # of the wall time: a less certain unmarked time gets a notice
 _NAMED_SHARE = 0.05  # of the longest section. Short ones are disturbed all the time.
 _STUCK_SECONDS = 1  # A snapshot of a healthy job finds ranks in shorter calls.
 _FEWER_MARKERS = "Mark larger pieces of code."
@@ -46,7 +46,7 @@ def find_notices(
 
     # The library's messages follow, except those that a refusal or a notice has repeated.
     said = {each.code for each in profile.refusals.values()} | {each.code for each in notices}
-    said |= {"no-finalize", "left-open"}  # One changes no value, and the rows tell of the other.
+    said |= {"no-finalize", "left-open"}  # harmless, or already shown on the rows
     texts = (each.text for each in profile.messages if each.code not in said)
     notices += [Notice("library", text) for text in texts if text]
     if "limits" in profile.cpu.settings:
@@ -84,7 +84,7 @@ def _stuck_ranks(groups: Groups) -> Iterator[Notice]:
     number = rows["pass"].max()
     rows = rows[rows["pass"] == number]
     places = []
-    # The call with the fewest ranks is the most telling.
+    # The call with the fewest ranks is the likeliest cause.
     for section, own in sorted(rows.groupby("section"), key=lambda pair: len(pair[1])):
         call, seconds = profile.label(section), own["open_seconds"].max()
         places.append(f"{name_ranks(own['rank'])} in {call} for {seconds:.3g} s")
@@ -93,7 +93,7 @@ def _stuck_ranks(groups: Groups) -> Iterator[Notice]:
 
 
 def _about_sections(flagger: Flagger) -> Iterator[Candidate]:
-    """The gravest first."""
+    """The notices about sections, the most serious first."""
     totals, groups = flagger.totals, flagger.totals.groups
     yield in_any_pass(groups.left_out), "short-pass", ""
     is_mpi = groups.keys["section"].map(totals.profile.kinds).to_numpy() == "mpi"

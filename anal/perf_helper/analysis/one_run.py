@@ -4,7 +4,7 @@ The classes at the top fill the gaps in the totals, and flag the results. `compa
 whether the threads that counted an event are like the others, by the instructions and cycles that
 all of them count. `extrapolate` then gives the total. docs/one-run.md describes the method.
 
-Every matrix is groups by passes, with NaN for a gap.
+Every matrix is groups by passes, with NaN if missing.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ SPIN_DIFFERENCE = 0.1
 SLIGHT_SHARE = 0.005
 # The most that a few threads may execute beyond all the rest, as a share of the instructions.
 SURPLUS_SHARE = 0.25
-# This many counted threads stand for IPCs beyond theirs, by up to this share of their own range.
+# With this many counted threads, IPCs outside their range are accepted, by this share of it.
 WIDE_SAMPLE, IPC_REACH = 8, 0.5
 
 STANDARD_ERRORS = 3
@@ -133,7 +133,7 @@ class EstimatedTotals(Totals):
         if event in profile.refusals or scope == "host":
             return []
         asked = self._has_sets & np.array([event in each.events for each in profile.passes])
-        ours = in_any_pass(asked) & ~self.has_gap  # The library's own gaps tell more.
+        ours = in_any_pass(asked) & ~self.has_gap  # Prefer the library's own reason.
         if scope == "node":
             ours &= ~groups.having("no_node")
         if groups.by == "thread":
@@ -187,7 +187,7 @@ class EstimatedTotals(Totals):
 
     @cached_property
     def _comparable(self) -> tuple[Mask, Threads]:
-        """The rows that have instructions and cycles, and what those tell."""
+        """The rows that have instructions and cycles, and the figures that compare them."""
         rows, cells, table = self._rows, self._cells, event_table(self.profile.cpu)
         candidates = (self._counts_of(table.canonical(name)) for name in _INSTRUCTIONS)
         instructions = max(candidates, key=lambda counts: known(counts).sum())
@@ -198,7 +198,7 @@ class EstimatedTotals(Totals):
         return chosen, Threads(cells[chosen], size, *(np.asarray(f)[chosen] for f in figures))
 
     def _spin(self, cycles: Floats) -> Floats:
-        """The share of each row's cycles that went by in known waits. A sleeper has none."""
+        """The share of each row's cycles spent spinning in known waits; 0 if threads sleep."""
         seconds, waits = self._rows["seconds"].to_numpy(), self._rows["mpi_seconds"].fillna(0)
         if set(self.profile.processes["wait"]) - {"passive", ""}:
             waits = waits + self._rows["wait_seconds"].fillna(0)
@@ -289,7 +289,7 @@ class EstimatingEngine(Engine):
         return notices
 
     def _flag(self, values: Values, groups: Mask, events: Iterable[str], passes: Mask) -> Floats:
-        """Flags what rests on an estimate, and gives the fewest threads that counted any part."""
+        """Flags values that use an estimate. Returns the fewest threads that counted any input."""
         fewest = np.where(groups, self._fewest_threads(events, passes), np.nan)
         of_all = np.where(passes, self.groups.threads, 0).max(axis=1)
         for counted, threads in sorted(set(zip(fewest[known(fewest)], of_all[known(fewest)]))):

@@ -11,7 +11,7 @@ Everything but `--by thread` is computed from the result, which is a dict of fra
     threads      each thread's times; only for a job that was small enough to be read whole
     marked       for each pass, the time that the busiest rank spent in sections; see job.py
 
-Where a rank reached a section by one call path, one row stands for the path and the section.
+Where a rank reached a section by one call path, one row serves for the path and the section.
 Otherwise each path has a row, and the section has one whose `path` is NONE. `is_section` is set
 on the rows that stand for a section.
 """
@@ -31,7 +31,7 @@ from perf_helper.model.profile import SECTION_KEYS, TIME_ONLY, CallTree, Profile
 
 # More prefixes of an event's columns. They are NaN unless they apply.
 PARTIAL = "partial:"  # the sum of the threads that have the count, if others lack it
-ZERO = "zero:"  # 1 if a thread read 0 of an event that all code raises
+ZERO = "zero:"  # 1 if a thread read 0 of an event that no running code can leave at 0
 RANK, THREAD = ["pass", "rank"], ["pass", "rank", "thread"]
 _TYPICAL_GHZ = 2.0
 
@@ -246,7 +246,7 @@ def _self_seconds(rows: pd.DataFrame, tree: CallTree, unit: list[str]) -> Floats
     running = calls["seconds"] - rows.loc[is_path, "paused_seconds"]
     paths["running"] = combine(running, number, len(paths), "max")
 
-    # Children whose times do not fit one after another ran side by side, on several threads.
+    # If the children's times add up to more than the parent's, they ran on different threads.
     parents = [*unit, "parent"]
     in_turn = paths.groupby(parents)["seconds"].sum()
     by_thread = calls.groupby(["pass", "rank", "thread", "parent"])["seconds"].sum()

@@ -50,7 +50,7 @@ class SizedRun(RunValues):
 
     @cached_property
     def _own_times_with_mpi(self) -> dict[int, Value]:
-        """Takes work from its slowest rank, and MPI calls from the rank that waits least.
+        """Uses the slowest rank's time for work, and the least-waiting rank's for MPI calls.
 
         The longest MPI call is a wait for the longest work, and would take the blame for it.
         """

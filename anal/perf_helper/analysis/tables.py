@@ -18,7 +18,7 @@ from perf_helper.model.values import STATUSES, Values
 
 # Even if no rank is late, an MPI call takes somewhat longer than the shortest one.
 _USUAL_OVER_SHORTEST, _JITTER_SECONDS = 1.25, 5e-6
-# A call that takes longer than it would on so slow a network is waiting, even if it always does.
+# A pessimistic network. Time beyond what a call would take on it counts as waiting.
 _WORST_LATENCY, _WORST_BYTES_PER_SECOND = 1e-3, 5e7
 
 

@@ -1,7 +1,7 @@
 """The inputs of formulas in each group and pass, and why one may be missing.
 
 An input is an event's count or a variable. docs/export.md defines the variables.
-Every matrix is groups by passes, with NaN for a gap.
+Every matrix is groups by passes, with NaN if missing.
 """
 
 from __future__ import annotations
@@ -24,9 +24,9 @@ from perf_helper.model.values import Flag, Flagged
 # A disturbed pass is longer than the median by this share of it, and by this many times the
 # passes' median deviation, which is 3.4 standard deviations of normal noise.
 _LEAST_EXCESS, _LEAST_DEVIATIONS = 0.1, 5
-# Nothing outside makes a pass shorter, so one of under this share of the median did other work.
+# Noise never shortens a pass, so one below this share of the median did different work.
 _SHORT_SHARE = 1 / 3
-_FEWEST_PASSES = 3  # of two, either may be the odd one
+_FEWEST_PASSES = 3  # with two, either could be the outlier
 _LEAST_WRAP = 2**31  # a counter that wraps around adds more than this
 _MOST_CYCLES, _MOST_EVENTS = 50e9, 500e9  # a second on one thread, ten times what cores reach
 # Below this share of a section's time, its busiest thread mostly slept, and CPU time says little.
@@ -78,7 +78,7 @@ class Totals:
         return frozenset(c.partition(":")[2] for c in columns if c.startswith((COUNT, PARTIAL)))
 
     def count(self, event: str) -> Floats:
-        """As it was logged, whether or not it is fit to use."""
+        """The event's count as logged, even where it is implausible."""
         if event not in self.events:
             return np.broadcast_to(np.nan, self.shape)
         if event not in self._counts:
@@ -106,7 +106,7 @@ class Totals:
 
     @cached_property
     def flaws(self) -> dict[Flag, Mask]:
-        """Cells to do without where others remain, the gravest first."""
+        """Cells to drop if their group has better ones, the most serious flaw first."""
         profile, keys, flaws = self.profile, self.groups.keys, {}
         ends = np.array([each.ended_early for each in profile.passes])
         for end in sorted(set(ends.tolist()) - {""}):

@@ -20,7 +20,7 @@ def doctor(args: argparse.Namespace) -> int:
 
 
 def selftest(args: argparse.Namespace) -> int:
-    """Check the counters against kernels whose counts are known."""
+    """Check the counters against loops whose counts are known."""
     return subprocess.call([native_file("perf-helper-selftest")])
 
 

@@ -32,24 +32,24 @@ def plan_arguments(parser: argparse.ArgumentParser) -> None:
         "--counters",
         metavar="N",
         type=positive,
-        help="programmable counters, beside the cycle counter (default: found by trial)",
+        help="counters per core, not including the cycle counter (default: detected)",
     )
     parser.add_argument(
         "--metrics",
         metavar="LIST",
         default=DEFAULT_METRICS,
-        help="metrics or groups with commas between, or all (default: %(default)s)",
+        help="comma-separated metrics or groups, or all (default: %(default)s)",
     )
     parser.add_argument(
         "--one-run",
         action="store_true",
-        help="give each thread and rank one of the sets, for estimates from a single run",
+        help="give each thread and rank a different event set, and estimate from one pass",
     )
     add_formulas_option(parser)
 
 
 def plan(args: argparse.Namespace) -> int:
-    """Print the fewest counter sets that give the wanted metrics, for sweep.sh."""
+    """Print the fewest event sets that give the wanted metrics, for sweep.sh."""
     machine = planner.find_machine(args.cpu, args.counters)
     planned = make_plan(machine, args.metrics, args.formulas, one_run=args.one_run)
     assigner = planner.SetAssigner(machine.cpu, planned.passes)

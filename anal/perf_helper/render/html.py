@@ -158,7 +158,7 @@ def job_charts(analysis: Analysis) -> list[Columns]:
 def _spread(
     title: str, values: pd.Series[float], unit: str, name: Callable[[Any], str], note: str = ""
 ) -> Columns | None:
-    """Of many values, a column shows the greatest of some neighbours, so that one outlier shows."""
+    """With many values, each column is the maximum of several, so an outlier stays visible."""
     values = values.dropna()
     if len(values) < 2 or not values.mean() > 0:
         return None

@@ -21,7 +21,7 @@ from perf_helper.render.html import MOST_PAGE_ROWS, write_page
 from perf_helper.render.summary import Advice, efficiency_table
 from perf_helper.render.text import SCREEN_LINES, Terminal, advice_lines, brief_notice, fit_blocks
 
-_WARNING_LINES, _SECTION_LINES = 10, 11  # of the screen: the most for one, the least for the other
+_WARNING_LINES, _SECTION_LINES = 10, 11  # at most, and at least
 _MOST_COLUMNS = 4  # of efficiencies in a terminal
 _GOOD_EFFICIENCY = 0.9
 
@@ -52,7 +52,7 @@ def write_text(scaling: Scaling, out: TextIO, detail: bool = False) -> None:
     limits = [advice_lines(terminal, each, "  * ") for each in _advice(scaling)]
     notices = map(str if detail else brief_notice, scaling.notices)
     blocks = [terminal.paragraph(text, "  ! ") for text in notices]
-    # With --detail, the room is endless.
+    # With --detail, there is no limit on lines.
     extra = sys.maxsize if detail else 0
     warnings = fit_blocks(terminal, "Warnings", blocks, _WARNING_LINES + extra)
     room = SCREEN_LINES + extra - len(warnings)

@@ -180,7 +180,7 @@ class Summary:
         if any(cell.startswith("~") for cell in table.columns.get("Wait%", ())):
             sentences.append("Wait% of an MPI call: waiting for other ranks, not transfer.")
         if "Wall%" in table.columns and not (self.sort or self.chosen):
-            # A row whose caller is left out stands at the top level too, so use the whole tree.
+            # A row whose caller is left out is at the top level too, so use the whole tree.
             top = self.analysis.tree.loc[self.analysis.tree["depth"] == 0, "seconds"].sum()
             if top > _NOTABLE_SUM * self.analysis.total_seconds:
                 slowest = "rank" if self.analysis.has_ranks else "thread"

@@ -30,7 +30,7 @@ from perf_helper.samples import hot
 
 MOST_FINDINGS = 5
 _SCREEN_HOT_LINES, _SHORTEST_SOURCE = 4, 16
-_LIST_LINES = 26  # the table gives way until findings and notes have this many lines
+_LIST_LINES = 26  # the table shrinks until findings and notes have this many lines
 _LIST_WIDTH = 55  # of a list of names
 _MORE = "More: --detail, --section NAME, --top N, --sort METRIC, --by thread, -o X.html"
 _SHORTEST_BAR, _LONGEST_BAR = 8, 16
@@ -40,7 +40,7 @@ _DROP_ORDER = (
     *(([title], 0.25) for title in ("Calls", "Sent", "IPC")),
     *(([title], 0.15) for title in ("GFLOP/s", "GB/s", "L2 GB/s", "Wait%", "MPI%")),
 )
-# Notices about the whole run that do not bear on the values of a section.
+# Notices about the whole run that do not affect the values of a section.
 _GENERAL_NOTICES = ("cpu-limits", "unmarked-estimate")
 
 Blocks = list[list[str]]  # the lines of each item of a list
