@@ -9,7 +9,7 @@ import pytest
 
 from analyzer.synthetic import metric, process, row
 from perf_helper.analysis import load
-from perf_helper.analysis.job import slow_hosts, straddling_ranks
+from perf_helper.analysis.job import straddling_ranks
 from perf_helper.readers import batches
 
 REGION = "1000:app+0x10"
@@ -113,7 +113,7 @@ def test_a_host_is_slow_only_if_all_its_ranks_are(analyse, slow, hosts):
         rows = call(REGION, work), call("MPI_Barrier", 9 - work)
         return auto(*rows, rank=number, host=f"n{number // 2}", wall_seconds=9)
 
-    assert dict(slow_hosts(analyse("".join(map(rank, range(6)))).ranks)["ratio"]) == hosts
+    assert dict(analyse("".join(map(rank, range(6)))).slow_hosts["ratio"]) == hosts
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,7 @@ def test_a_lost_log_costs_one_rank(save, tmp_path, lose, ranks, gflops, status):
     assert (total.value, total.status, total.note) == (gflops, status, f"lacks 1 of {ranks} ranks")
     assert (ipc.value, ipc.status) == (2, "ok")
     assert metric(analysis.regroup("rank"), "gflops", section=1, rank=1).value == 2
-    assert any("without rank 1" in each.text for each in analysis.notices)
+    assert any("leave out rank 1" in each.text for each in analysis.notices)
 
 
 def test_a_complete_repeat_replaces_a_pass_that_lost_a_log(analyse):

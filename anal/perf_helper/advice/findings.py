@@ -57,7 +57,7 @@ def find_findings(analysis: Analysis, *, sections: Iterable[int] | None = None) 
     By default these are the hot sections, and cold ones whose findings matter when added up.
     """
     figures = Figures(analysis)
-    findings, by_section = all_findings(figures)
+    findings, by_section = _all_findings(figures)
     chosen = hot_sections(analysis) if sections is None else list(sections)
     without = [each for each in chosen if each not in by_section]
     for section, text, step in explain_no_finding(figures, without):
@@ -93,7 +93,7 @@ def is_about_job(finding: Finding) -> bool:
     return finding.rule in PLACEMENT_RULES
 
 
-def all_findings(figures: Figures) -> tuple[list[Finding], dict[int, list[Finding]]]:
+def _all_findings(figures: Figures) -> tuple[list[Finding], dict[int, list[Finding]]]:
     """The findings on the whole job, and those of each section. No loss is reported twice."""
     analysis, hottest = figures.analysis, hot_sections(figures.analysis)
     keys = {**PLACEMENT_RULES, **{rule.name: rule.keys for rule in load_rules(analysis.cpu)}}
@@ -208,7 +208,7 @@ class _Verdicts:
 
     def __init__(self, analysis: Analysis) -> None:
         self.figures = figures = Figures(analysis)
-        self.of_job, self.findings = all_findings(figures)
+        self.of_job, self.findings = _all_findings(figures)
         self._rules = {
             rule.name: (rule, rule.can_judge(figures), rule.holds(figures))
             for rule in load_rules(analysis.cpu)

@@ -109,7 +109,7 @@ def _split_team(analysis: Analysis) -> dict[str, Any] | None:
 
 
 def _slow_host(analysis: Analysis) -> dict[str, Any] | None:
-    hosts = job.slow_hosts(analysis.ranks)
+    hosts = analysis.slow_hosts
     if hosts.empty:
         return None
     worst, others = hosts.iloc[0], some_of(hosts.index[1:])

@@ -478,6 +478,10 @@ class Analysis:
         return job.describe_ranks(self._in_usual_passes(self.by_section._tables["ranks"]))
 
     @cached_property
+    def slow_hosts(self) -> pd.DataFrame:
+        return job.slow_hosts(self.ranks[:0] if self.profile.has_staggered_ranks else self.ranks)
+
+    @cached_property
     def placement(self) -> pd.DataFrame:
         """The CPUs that each thread may run on."""
         return job.placed_threads(self.profile)[["host", "rank", "thread", "cpus"]]

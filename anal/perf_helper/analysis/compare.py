@@ -249,13 +249,13 @@ class Comparison:
         self, before: Analysis, after: Analysis, *, matches: Iterable[Sequence[str]] = ()
     ) -> None:
         self.before, self.after = before, after = before.by_section, after.by_section
-        given = given_pairs(before, after, matches)
+        given = _given_pairs(before, after, matches)
         found = match_sections(before, after).items()
         self.pairs = {**{old: new for old, new in found if new not in given.values()}, **given}
         if not self.pairs:
             raise PerfHelperError(
                 f"the two runs have no section number or name in common. "
-                f"The earlier has {listed(before)}, and the later {listed(after)}. "
+                f"The earlier has {_listed(before)}, and the later {_listed(after)}. "
                 "Pair them with --match OLD NEW."
             )
         self._old, self._new = RunValues(before), RunValues(after)
@@ -389,18 +389,18 @@ def find_sections(analysis: Analysis, patterns: Iterable[str]) -> list[int]:
                 if any(fnmatchcase(word.lower(), glob) for word in own)
             ]
         if not found:
-            raise PerfHelperError(f"no section matches {pattern!r}. There are {listed(analysis)}.")
+            raise PerfHelperError(f"no section matches {pattern!r}. There are {_listed(analysis)}.")
         chosen.update(found)
     return [section for section in words if section in chosen]
 
 
-def listed(analysis: Analysis) -> str:
+def _listed(analysis: Analysis) -> str:
     """The longest sections, quoted, for a message."""
     sections = analysis.sections.sort_values("seconds", ascending=False)["section"]
     return some_of(repr(analysis.label(section)) for section in sections)
 
 
-def given_pairs(
+def _given_pairs(
     before: Analysis, after: Analysis, given: Iterable[Sequence[str]]
 ) -> dict[int, int]:
     """`given` has pairs of patterns, each for one section."""

@@ -18,13 +18,13 @@ _MIDR_FILE = Path("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1")
 
 
 def events_arguments(parser: argparse.ArgumentParser) -> None:
-    add_listed_cpu_option(parser)
+    _add_listed_cpu_option(parser)
     parser.add_argument("text", nargs="?", default="", help="list only names that contain this")
 
 
 def events(args: argparse.Namespace) -> int:
     """List the events of a CPU."""
-    cpu = listed_cpu(args.cpu)
+    cpu = _listed_cpu(args.cpu)
     metrics = load_catalog(cpu).metrics.values()
     print(f"Events of {cpu.name}, with the metrics that use them")
     for event in event_table(cpu).events.values():
@@ -49,14 +49,14 @@ def _remarks(event: Event, users: list[str]) -> str:
 
 
 def metrics_arguments(parser: argparse.ArgumentParser) -> None:
-    add_listed_cpu_option(parser)
+    _add_listed_cpu_option(parser)
     add_formulas_option(parser)
     parser.add_argument("names", nargs="*", metavar="NAME", help="metrics or groups (default: all)")
 
 
 def metrics(args: argparse.Namespace) -> int:
     """List the metrics of a CPU, with their formulas, sources and caveats."""
-    catalog = load_catalog(listed_cpu(args.cpu), args.formulas)
+    catalog = load_catalog(_listed_cpu(args.cpu), args.formulas)
     metrics = catalog.select(",".join(args.names) or "all")
     for warning in catalog.warnings:
         print(f"perf-helper: {warning}", file=sys.stderr)
@@ -87,11 +87,11 @@ def _wrap(text: str, indent: str) -> str:
     )
 
 
-def add_listed_cpu_option(parser: argparse.ArgumentParser) -> None:
+def _add_listed_cpu_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cpu", help="a CPU's name (default: this machine's)")
 
 
-def listed_cpu(name: str | None) -> Cpu:
+def _listed_cpu(name: str | None) -> Cpu:
     """The CPU whose tables to list. Only the C library tells platforms that share a core apart."""
     if name:
         return find_cpu(name)

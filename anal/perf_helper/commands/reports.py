@@ -49,10 +49,10 @@ def report_arguments(parser: argparse.ArgumentParser) -> None:
     add("--metrics", metavar="LIST", default="", help="show these metrics or groups in full")
     add("--top", metavar="N", type=positive, help="how many rows the summary has")
     add("--sort", metavar="METRIC", help="a flat list, sorted by a metric, self or name")
-    add_output_options(parser, _FORMATS)
+    _add_output_options(parser, _FORMATS)
     add("--noheader", action="store_true", help="only the values, one per line, in a fixed order")
     add("--debug", action="store_true", help="show every raw count too")
-    add_log_options(parser)
+    _add_log_options(parser)
     add("--selftest", metavar="FILE", help="saved output of perf-helper-selftest")
     add("--peak-gflops", metavar="N", type=float, help="one host's peak, for the roofline")
     add("--peak-gbs", metavar="N", type=float, help="one host's peak memory bandwidth")
@@ -64,15 +64,15 @@ def report(args: argparse.Namespace) -> int:
     from perf_helper.render import export, html, text
     from perf_helper.render.summary import Options
 
-    form = chosen_format(args, _FORMATS)
+    form = _chosen_format(args, _FORMATS)
     if not args.logs and sys.stdin.isatty():
         raise PerfHelperError("name a log file or folder, or pipe a log in.")
     if args.noheader and form not in ("text", "csv"):
         raise PerfHelperError(f"--noheader prints bare values, so it cannot be {form}.")
     logs = args.logs or ["-"]
-    refuse_overwriting(args.output, filter(None, [*logs, *args.formulas, args.selftest]))
+    _refuse_overwriting(args.output, filter(None, [*logs, *args.formulas, args.selftest]))
     peaks = {"peak_gflops": args.peak_gflops, "peak_gbs": args.peak_gbs}
-    analysis = load(logs, by=args.by, selftest=args.selftest, **peaks, **load_options(args))
+    analysis = load(logs, by=args.by, selftest=args.selftest, **peaks, **_load_options(args))
     options = Options(
         args.debug, args.detail, args.metrics, tuple(args.section), args.top, args.sort
     )
@@ -119,15 +119,15 @@ def diff_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="compare these two sections, whose names differ; may be repeated",
     )
-    add_output_options(parser, _DIFF_FORMATS)
-    add_log_options(parser, "the CPU's name, or one for each run, as in a64fx,grace")
+    _add_output_options(parser, _DIFF_FORMATS)
+    _add_log_options(parser, "the CPU's name, or one for each run, as in a64fx,grace")
 
 
 def _load_both(args: argparse.Namespace) -> tuple[Any, Any]:
     from perf_helper.analysis import load
 
     def read(path: str, cpu: str | None = args.cpu) -> Any:
-        return load(path, **{**load_options(args), "cpu": cpu})
+        return load(path, **{**_load_options(args), "cpu": cpu})
 
     if args.cpu and "," in args.cpu:
         first, second = args.cpu.split(",", 1)
@@ -148,10 +148,10 @@ def diff(args: argparse.Namespace) -> int:
     from perf_helper.analysis.compare import Comparison
     from perf_helper.render.diff import write_html, write_text
 
-    refuse_overwriting(args.output, [args.before, args.after, *args.formulas])
+    _refuse_overwriting(args.output, [args.before, args.after, *args.formulas])
     comparison = Comparison(*_load_both(args), matches=args.match)
     with opened(args.output) as out:
-        if chosen_format(args, _DIFF_FORMATS) == "html":
+        if _chosen_format(args, _DIFF_FORMATS) == "html":
             write_html(comparison, out)
         else:
             write_text(comparison, out, args.detail)
@@ -184,8 +184,8 @@ def scaling_arguments(parser: argparse.ArgumentParser) -> None:
         help="threads per rank of each RUN in turn, for logs that do not show them",
     )
     add("--detail", action="store_true", help="show every section")
-    add_output_options(parser, _FORMATS)
-    add_log_options(parser)
+    _add_output_options(parser, _FORMATS)
+    _add_log_options(parser)
 
 
 def scaling(args: argparse.Namespace) -> int:
@@ -195,13 +195,13 @@ def scaling(args: argparse.Namespace) -> int:
     from perf_helper.analysis.series import expand
     from perf_helper.render.scaling import write_csv, write_html, write_json, write_text
 
-    refuse_overwriting(args.output, [*args.runs, *args.formulas])
+    _refuse_overwriting(args.output, [*args.runs, *args.formulas])
     runs = [
-        (str(path), load(path, **load_options(args)))
+        (str(path), load(path, **_load_options(args)))
         for name in args.runs
         for path in expand(Path(name), alone=len(args.runs) == 1)
     ]
-    study, form = Scaling(runs, args.weak, args.threads), chosen_format(args, _FORMATS)
+    study, form = Scaling(runs, args.weak, args.threads), _chosen_format(args, _FORMATS)
     if form == "csv":
         warn(study.notices)
     writers = {"text": write_text, "csv": write_csv, "json": write_json, "html": write_html}
@@ -210,7 +210,7 @@ def scaling(args: argparse.Namespace) -> int:
     return 0
 
 
-def add_log_options(parser: argparse.ArgumentParser, cpu_help: str = "the CPU's name") -> None:
+def _add_log_options(parser: argparse.ArgumentParser, cpu_help: str = "the CPU's name") -> None:
     parser.add_argument("--cpu", help=f"{cpu_help} (default: the log's own)")
     parser.add_argument("--ghz", type=float, help="the clock, for logs that have no times")
     parser.add_argument(
@@ -230,18 +230,18 @@ def add_log_options(parser: argparse.ArgumentParser, cpu_help: str = "the CPU's 
     add_formulas_option(parser)
 
 
-def load_options(args: argparse.Namespace) -> dict[str, Any]:
-    """The options of `add_log_options`, as arguments of `load`."""
+def _load_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The options of `_add_log_options`, as arguments of `load`."""
     names = ("cpu", "ghz", "formulas", "exe", "jobs")
     return {"progress": True, **{name: getattr(args, name) for name in names}}
 
 
-def add_output_options(parser: argparse.ArgumentParser, formats: Collection[str]) -> None:
+def _add_output_options(parser: argparse.ArgumentParser, formats: Collection[str]) -> None:
     parser.add_argument("--format", choices=formats, help="default: FILE's suffix, else text")
     parser.add_argument("-o", "--output", metavar="FILE", help="write here instead of to stdout")
 
 
-def chosen_format(args: argparse.Namespace, formats: Collection[str]) -> str:
+def _chosen_format(args: argparse.Namespace, formats: Collection[str]) -> str:
     suffix = Path(args.output or "").suffix[1:].lower()
     return str(args.format or (suffix if suffix in formats else "text"))
 
@@ -253,7 +253,7 @@ def warn(messages: Iterable[object]) -> None:
         print(f"perf-helper: {printable(message)}", file=sys.stderr)
 
 
-def refuse_overwriting(output: str | None, inputs: Iterable[str]) -> None:
+def _refuse_overwriting(output: str | None, inputs: Iterable[str]) -> None:
     """In a folder of logs or a run folder, only an earlier report may be replaced."""
     from perf_helper.readers.selftest import FILE_NAME as SELFTEST
     from perf_helper.readers.sources import find_files

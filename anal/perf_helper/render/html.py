@@ -97,8 +97,8 @@ def write(analysis: Analysis, out: TextIO, options: Options, *, with_sections: b
         legend=summary.legend(whole),
         advice=advice,
         remarks=summary.remarks(options.in_full),
-        job_charts=job_charts(run),
-        placements=list(placements(run)),
+        job_charts=_job_charts(run),
+        placements=list(_placements(run)),
         roofline=_roofline(run, charted),
         sections=sections,
         unlisted=len(summary.chosen or summary.sections) - len(sections),
@@ -144,7 +144,7 @@ class Placement(NamedTuple):
     threads: list[tuple[str, str, list[tuple[int, int]]]]
 
 
-def job_charts(analysis: Analysis) -> list[Columns]:
+def _job_charts(analysis: Analysis) -> list[Columns]:
     """How the time outside MPI is spread over ranks and hosts."""
     ranks = analysis.ranks
     by_host = ranks.groupby("host", observed=True)["busy_seconds"].mean()
@@ -186,7 +186,7 @@ def _spread(
     )
 
 
-def placements(analysis: Analysis) -> Iterator[Placement]:
+def _placements(analysis: Analysis) -> Iterator[Placement]:
     """The hosts on which threads share cores come first."""
     table, shared = analysis.placement, analysis.shared_cores
     hosts = list(dict.fromkeys([*shared["host"], *table["host"].unique()]))

@@ -70,11 +70,11 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
         table = summary.table(options.top)
         sections, details = summary.sections_in(table), Details(summary, analysis, options)
         terminal.write([*opening, *_summary_lines(terminal, summary, table, options)])
-        terminal.write(list_lines(terminal, "Findings", findings))
+        terminal.write(_list_lines(terminal, "Findings", findings))
         terminal.write(_rank_tables(terminal, summary, analysis, sections))
         terminal.write(_hot_by_section(terminal, summary.analysis, sections))
         terminal.write(_values(terminal, details, sections))
-        terminal.write([*list_lines(terminal, "Notes", notes), *_caveats(terminal, details)])
+        terminal.write([*_list_lines(terminal, "Notes", notes), *_caveats(terminal, details)])
         return
 
     subjects = Details(summary, summary.analysis, options).subjects()
@@ -84,8 +84,8 @@ def write(analysis: Analysis, out: TextIO, options: Options) -> None:
     hot_lines = ["", *terminal.paragraph(caption, "Hot lines: ")] if caption else []
     hot_lines += _hot_lines(terminal, hottest[:_SCREEN_HOT_LINES])
     room = SCREEN_LINES - len(opening) - len(closing) - len(hot_lines)
-    finding_lines = len(list_lines(terminal, "Findings", findings, MOST_FINDINGS))
-    wanted = min(finding_lines + len(list_lines(terminal, "Notes", notes)), _LIST_LINES)
+    finding_lines = len(_list_lines(terminal, "Findings", findings, MOST_FINDINGS))
+    wanted = min(finding_lines + len(_list_lines(terminal, "Notes", notes)), _LIST_LINES)
     table, lines = _fitted_summary(terminal, summary, options, room - wanted)
     room = max(room - len(lines), wanted)  # Rows that --top asked for may exceed the screen.
     lines += hot_lines
@@ -185,12 +185,12 @@ def _summary_lines(
 
 def _table_lines(terminal: Terminal, summary: Summary, table: Table) -> list[str]:
     """Removes from `table` the columns that do not fit."""
-    longest = max(map(cell_len, row_names(table)))
+    longest = max(map(cell_len, _row_names(table)))
     margin = 1 + any(bar.mark for bar in table.bars)
     least_bar = _SHORTEST_BAR + margin if table.bars else 0
 
     def room_for_names() -> int:
-        return terminal.width - sum(column_widths(table).values()) - least_bar
+        return terminal.width - sum(_column_widths(table).values()) - least_bar
 
     if room_for_names() < longest and table.columns.get("Self") == table.columns.get("Seconds"):
         table.columns.pop("Self", None)
@@ -215,7 +215,7 @@ def _rank_tables(
         yield from _table_lines(terminal, summary, summary.rank_table(analysis, section.section))
 
 
-def list_lines(
+def _list_lines(
     terminal: Terminal, title: str, blocks: Blocks, most: int | None = None
 ) -> list[str]:
     if not blocks:
@@ -229,12 +229,12 @@ def fit_blocks(
     terminal: Terminal, title: str, blocks: Blocks, room: int, most: int | None = None
 ) -> list[str]:
     """As many whole blocks as fit in `room` lines, but at least one."""
-    lines = list_lines(terminal, title, blocks, most)
+    lines = _list_lines(terminal, title, blocks, most)
     if len(lines) <= room:
         return lines
     room -= 3  # the heading, and the line that counts the rest
     fitting = sum(end <= room for end in accumulate(map(len, blocks[:most])))
-    return list_lines(terminal, title, blocks, max(fitting, 1))
+    return _list_lines(terminal, title, blocks, max(fitting, 1))
 
 
 def _values(terminal: Terminal, details: Details, sections: Sequence[Any]) -> Iterator[str]:
@@ -246,12 +246,12 @@ def _values(terminal: Terminal, details: Details, sections: Sequence[Any]) -> It
 
 def _caveats(terminal: Terminal, details: Details) -> Iterator[str]:
     caveats = [terminal.paragraph(text, "  * ") for text in details.caveats()]
-    yield from list_lines(terminal, "Caveats", caveats)
+    yield from _list_lines(terminal, "Caveats", caveats)
     gaps = [
         [*terminal.paragraph(gap.text, "  * "), *terminal.paragraph(gap.command, " " * 6)]
         for gap in details.gaps()
     ]
-    yield from list_lines(terminal, "Not available (n/a)", gaps)
+    yield from _list_lines(terminal, "Not available (n/a)", gaps)
 
 
 def _entries(terminal: Terminal, entries: list[Entry], spread_width: int) -> list[str]:
@@ -348,10 +348,10 @@ class Terminal:
 
         A name that leaves no room for its figures gets a line of its own.
         """
-        names = row_names(table)
+        names = _row_names(table)
         columns = [
             [cell.rjust(width) for cell in (title, *table.columns[title])]
-            for title, width in column_widths(table).items()
+            for title, width in _column_widths(table).items()
         ]
         taken = sum(len(column[0]) for column in columns)
         if last:
@@ -369,12 +369,12 @@ class Terminal:
         return [self.styled(lines[0], "bold"), *lines[1:]]
 
 
-def row_names(table: Table) -> list[str]:
+def _row_names(table: Table) -> list[str]:
     """The first column: its title, and the labels indented by their depth."""
     names = ("  " * min(row.depth, _DEEPEST_INDENT) + printable(row.label) for row in table.rows)
     return [table.title, *names]
 
 
-def column_widths(table: Table) -> dict[str, int]:
+def _column_widths(table: Table) -> dict[str, int]:
     """By title, with the space before each column."""
     return {title: 1 + max(map(len, [title, *cells])) for title, cells in table.columns.items()}
