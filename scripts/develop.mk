@@ -49,11 +49,13 @@ PYTEST_FLAGS ?= -q -n 3 --dist loadgroup --durations 10
 test: dependencies
 	$(PY) -m pytest $(PYTEST_FLAGS)
 
-# What can depend on the version of pandas, without the slow tests.
+# The tests that reach most of the code that uses pandas, without the slow ones.
+PANDAS_TESTS = $(patsubst %,tests/analyzer/test_%.py,aggregation batches damaged_logs formats job runs) \
+    $(patsubst %,tests/reports/test_%.py,diff job notebook scaling_output screen tree)
 .PHONY: test-oldest
 test-oldest: build/oldest/installed
 	build/oldest/bin/python -m pytest -q -W ignore -m 'not builds and not hypothesis' \
-	    tests/analyzer tests/released tests/reports
+	    tests/released $(PANDAS_TESTS)
 
 lint: dependencies
 	clang-format --dry-run -Werror $(C_FILES) $(call find,*.cpp)

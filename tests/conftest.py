@@ -1,6 +1,7 @@
 """Machines for the tests: the host, the host under sanitizers, and emulated arm64."""
 
 import fcntl
+import gc
 import os
 import shutil
 import signal
@@ -26,6 +27,7 @@ def pytest_configure():
     # The tests start Python often. It should neither compile again nor start BLAS threads.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.set_threshold(50_000)  # Collecting among pandas' many objects is slow.
     # Under nohup or `&` these are ignored, which the tests' programs would inherit.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:

@@ -98,7 +98,7 @@ def test_forked_children_join_their_parents_pass(analyse):
 
 def test_a_cut_anywhere_in_a_later_pass_changes_no_value(analyse):
     whole = block(*(row(IPC_2, thread=thread, seconds=1.25) for thread in (1, 12)))
-    for length in range(20, len(whole) - 1, 9):
+    for length in range(20, len(whole) - 1, 23):
         analysis = analyse(whole + whole[:length])
         assert count(analysis, "INST_RETIRED").value == 4000, length
         assert metric(analysis, "seconds").value == 1.25

@@ -32,9 +32,9 @@ def test_they_take_under_half_a_percent_of_the_run(emulated, sections, seconds):
     assert 0 < float(header["snapshot_seconds"]) < 0.005 * float(header["wall_seconds"])
 
 
-def test_a_wait_for_a_snapshot_is_in_no_sections_own_time(emulated):
+def test_a_wait_for_a_snapshot_is_in_no_sections_own_time(host):
     """By system call the thread is nearly always inside start or stop, so it has to wait."""
-    run = emulated("a72").steps("start:1 pairs:40000 stop:1 finalize", PERF_FLUSH=0.01)
+    run = host.steps("start:1 pairs:400000 stop:1 finalize", PERF_FLUSH=0.01)
     outer, inner = run.log.rows[1, 0], run.log.rows[9, 0]
     parts = (outer["self_seconds"], outer["paused_seconds"], inner["seconds"])
     assert sum(map(float, parts)) == pytest.approx(float(outer["seconds"]), abs=1e-8)

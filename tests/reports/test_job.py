@@ -192,6 +192,8 @@ def test_a_planted_cause_comes_first_and_its_cure_removes_it(name, checkout, tmp
     require("mpicc" if case.launcher else "cc")
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "anal"))
+    # The tests that run beside this one would rightly be named first.
+    monkeypatch.setattr("perf_helper.advice.placement._busy_host", lambda analysis: None)
     slow, cured = (planted.findings(planted.build(case, n, tmp_path), tmp_path) for n in (0, 1))
     assert next(iter(slow)) == case.rule
     assert cured.get(case.rule, 0) < 0.2 / 2  # A busy host makes even the twin wait a little.

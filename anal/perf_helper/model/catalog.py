@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 
 from perf_helper.errors import PerfHelperError
@@ -129,6 +130,18 @@ def split_names(text: str) -> list[str]:
 
 def load_catalog(cpu: Cpu, formula_files: Sequence[str | Path] = ()) -> Catalog:
     """The built-in metrics that `cpu` has, then those of the user's files."""
+    if formula_files:
+        return _read_catalog(cpu, formula_files)
+    return _built_in_catalog(cpu, tuple(cpu.settings.items()))
+
+
+@cache
+def _built_in_catalog(cpu: Cpu, _settings: object) -> Catalog:
+    """CPUs compare equal whatever their settings, so those are part of the cache's key."""
+    return _read_catalog(cpu, ())
+
+
+def _read_catalog(cpu: Cpu, formula_files: Sequence[str | Path]) -> Catalog:
     builder = _Builder(cpu)
     for path in sorted((DATA / "metrics").glob("*.ini")):
         builder.add_file(path, data_table(f"metrics/{path.name}"), built_in=True)
