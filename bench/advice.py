@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import perf_helper
@@ -23,7 +24,7 @@ import perf_helper
 ROOT = Path(__file__).resolve().parents[1]
 MPIRUN = "mpirun --allow-run-as-root --oversubscribe"
 TWO_RANKS = f"env OMP_NUM_THREADS=1 {MPIRUN} -n 2"
-REPEATS = 3
+REPEATS = 5
 NOISE = 0.05  # of the real gain: how far below it "could win" may lie
 
 
@@ -51,6 +52,7 @@ CASES = {
     "faults": Case("page_faults", "serial_page_faults"),
     "output": Case("output", "serial_io"),
     "regions": Case("tiny_regions", "tiny_regions"),
+    "wake-ups": Case("tiny_regions", "tiny_regions", "env OMP_WAIT_POLICY=passive"),
     "messages": Case("small_messages", "small_messages", TWO_RANKS),
     "O0": Case("unoptimized", "unoptimized", flags="-O0"),
 }
@@ -75,22 +77,22 @@ def build(case: Case, cured: bool, folder: Path) -> str:
     )
 
 
-def findings(command: str, folder: Path) -> dict[str, float]:
+def findings(command: str, folder: Path, repeats: int = 1) -> dict[str, float]:
     """What each rule could win, in the order of the report."""
     profile = Path(tempfile.mkdtemp(dir=folder))
-    run = f"{sys.executable} -m perf_helper run --auto --metrics seconds -o {profile.name} --"
-    shell(f"{run} {command}", folder)
+    run = f"{sys.executable} -m perf_helper run --auto --metrics seconds -o {profile.name}"
+    shell(f"{run} --repeat {repeats} -- {command}", folder)
     table = perf_helper.load(profile).findings.query("rule != 'none'")
     return dict(table.groupby("rule", sort=False)["seconds"].sum())
 
 
 def measure(case: Case, cured: bool) -> tuple[float, dict[str, float]]:
-    """The best time without perf-helper, and the findings."""
+    """The median time without perf-helper, and the findings."""
     with tempfile.TemporaryDirectory() as name:
         command = build(case, cured, Path(name))
         outputs = "".join(shell(command, Path(name)) for _ in range(REPEATS))
-        seconds = min(map(float, re.findall(r"seconds: (\S+)", outputs)))
-        return seconds, findings(command, Path(name))
+        seconds = median(map(float, re.findall(r"seconds: (\S+)", outputs)))
+        return seconds, findings(command, Path(name), REPEATS)
 
 
 def main() -> None:

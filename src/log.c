@@ -398,11 +398,16 @@ static void put_path_line(const struct ph_thread *thread, struct ph_path *path) 
 }
 
 static void put_thread(struct ph_thread *thread) {
-    long switches = thread->switches + (thread->owner ? ph_observe_thread(thread) : 0);
     const char *role = thread->slot == 0 ? "serial" : thread->is_worker ? "worker" : "other";
-    ph_log_line(*thread->cpus ? "thread=%d role=%s cpus=%s involuntary_switches=%ld"
-                              : "thread=%d role=%s",
-                thread->number, role, thread->cpus, switches);
+    if (thread->owner)
+        ph_observe_thread(thread, false);
+    begin_record();
+    put(" thread=%d role=%s", thread->number, role);
+    if (*thread->cpus)
+        put(" cpus=%s involuntary_switches=%ld", thread->cpus, thread->preempted.switches);
+    if (thread->preempted.ns)
+        put_nanoseconds("preempted_seconds", thread->preempted.ns);
+    end_line();
     ph_list_paths_by_section(thread);
     for (struct ph_section *section = ph_sections; section; section = section->next) {
         if (section->paths)

@@ -92,7 +92,10 @@ struct ph_thread {
     struct ph_thread *next;
     struct ph_owner *owner; // NULL once the thread has ended.
     long uses, last_pid;    // How many threads it has served; the newest pid when the last ended.
-    long tid, switches;
+    long tid;
+    struct ph_preemption {
+        long switches, ns;
+    } preempted, last_seen;
     int number, node, set;
     char cpus[256];
     enum ph_message missing; // Why its group lacks events that the first thread counts.

@@ -66,7 +66,7 @@ void ph_signals_catch(bool catching);
 void ph_snapshots_start(void);
 void ph_snapshots_stop(bool forked);
 struct ph_usage ph_usage(void);
-long ph_observe_thread(struct ph_thread *thread);
+void ph_observe_thread(struct ph_thread *thread, bool is_new);
 extern _Atomic long ph_own_bytes_written;
 
 // The `occasion` for writing a block: one of these, or the number of a fatal signal.

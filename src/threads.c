@@ -42,7 +42,7 @@ static void release(struct ph_thread *thread) {
     ph_paths_leave(thread);
     ph_sampler_remove_thread(thread, thread->tid);
     ph_group_close(&thread->group, false);
-    thread->switches += ph_observe_thread(thread);
+    ph_observe_thread(thread, false);
     thread->owner->thread = NULL;
     thread->owner = NULL;
     live_threads--;
@@ -171,7 +171,7 @@ void ph_thread_join(long slot) {
     thread->uses++;
     thread->owner = &ph_self;
     thread->tid = tid;
-    thread->switches -= ph_observe_thread(thread);
+    ph_observe_thread(thread, true);
     pthread_getcpuclockid(pthread_self(), &thread->cpu_clock);
     pthread_setspecific(thread_end, thread);
     ph_sampler_add_thread(thread, tid);

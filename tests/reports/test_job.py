@@ -143,11 +143,21 @@ def test_threads_on_cores_of_their_own_are_not_told_to_check_that(analyse):
     assert finding.rule == "slow_thread" and "core" not in finding.next_step
 
 
-@pytest.mark.parametrize(("switches", "rule"), [(500, "busy_host"), (5, "off_cpu")])
-def test_other_programs_on_the_host_are_told_from_sleep(analyse, switches, rule):
-    line = f"thread=0 role=serial cpus=0-7 involuntary_switches={switches}"
+@pytest.mark.parametrize(("preempted", "rule"), [(1, "busy_host"), (0.01, "off_cpu")])
+def test_other_programs_on_the_host_are_told_from_sleep(analyse, preempted, rule):
+    """An MPI library that yields the CPU makes many switches, which cost nothing."""
+    line = f"thread=0 role=serial cpus=0-7 involuntary_switches=500 preempted_seconds={preempted}"
     log = auto_job(section("solve", [2], {"task-clock": 1e9}), lines=[line])
     assert rules(analyse(log)) == [rule]
+
+
+def test_tiny_regions_win_what_is_neither_work_nor_measuring(analyse):
+    """Of 1 s, the opener works 0.1 s. Start and stop take 0.1 s of both threads' 1.15 s."""
+    region = {"kind": "region", "calls": 100_000, "path": 100, "section": 100}
+    opener = row(thread=0, seconds=1, barrier_seconds=0.9, serial=1, **region)
+    worker = row(thread=1, seconds=0.15, barrier_seconds=0.05, **region)
+    (finding,) = found(analyse(auto_job([opener, worker], pair_ns=500, wall_seconds=1)))
+    assert (finding.rule, finding.seconds) == ("tiny_regions", approx(0.9 - 0.1 / 1.15))
 
 
 def test_a_team_that_straddles_two_cmgs(analyse):

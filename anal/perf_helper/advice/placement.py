@@ -13,7 +13,7 @@ from perf_helper.model.notices import name_ranks, some_of
 
 PLACEMENT_RULES = data_table("placement.ini")
 _LEAST_SHARE = 0.02  # of the run: a smaller loss gets no finding
-_SWITCHES_PER_SECOND, _ASLEEP_PERCENT, _BUSY_PERCENT = 20, 10, 75
+_PREEMPTED_SHARE, _PREEMPTED_SECONDS = 0.15, 0.05  # Start-up alone causes less than these.
 
 
 def placement_findings(analysis: Analysis) -> Iterator[tuple[str, str, str, float]]:
@@ -88,18 +88,12 @@ def _sharing_cost(analysis: Analysis, cpus_per_thread: float, between_ranks: boo
 
 
 def _busy_host(analysis: Analysis) -> dict[str, Any] | None:
-    """Threads that sleep are off the CPU too, but the kernel does not have to take it from them."""
     threads = analysis.profile.threads
-    switches = threads.loc[threads["role"] != "other", "involuntary_switches"].min()
-    if not (
-        switches > _SWITCHES_PER_SECOND * analysis.wall_seconds and analysis.shared_cores.empty
-    ):
-        return None
-    values = analysis.wide(["seconds", "cpu_utilization"])[0].dropna()
-    percent = values.sort_values("seconds")["cpu_utilization"].iloc[-1] if len(values) else math.nan
-    if not _ASLEEP_PERCENT < percent < _BUSY_PERCENT:
-        return None
-    return {"percent": percent, "seconds": _sharing_cost(analysis, percent / 100, True)}
+    worst = threads[threads["role"] != "other"].groupby("pass")["preempted_seconds"].max().median()
+    share = min(worst / analysis.wall_seconds, 1)
+    if share > _PREEMPTED_SHARE and worst > _PREEMPTED_SECONDS and analysis.shared_cores.empty:
+        return {"share": share, "seconds": _sharing_cost(analysis, 1 - share, True)}
+    return None
 
 
 def _split_team(analysis: Analysis) -> dict[str, Any] | None:

@@ -272,12 +272,14 @@ def _job_figures(analysis: Analysis) -> pd.DataFrame:
     threads = analysis.profile.threads
     others = pd.MultiIndex.from_frame(threads.loc[threads["role"] == "other", ["rank", "thread"]])
     is_other = pd.MultiIndex.from_frame(sections[["slowest_rank", "slowest_thread"]]).isin(others)
+    team = sections["threads"] / sections["ranks"]
     figures = {
         "is_helper_thread": (is_other & (sections["threads"] == sections["ranks"])) * 1.0,
         "is_region": (kind == "region") * 1.0,
         "is_mpi": (kind == "mpi") * 1.0,
         "serial_percentage": 100 * serial / analysis.wall_seconds,
-        "team_size": (sections["threads"] / sections["ranks"]).max(),
+        "team_size": team.mask(kind == "serial", team.max()),
+        "working_seconds": facts["busy_seconds"],  # of the thread that works longest
         "transfer_seconds": facts["transfer_seconds"].where(is_call),
         "late_seconds": facts["late_seconds"].where(is_call),
         "faults_recur": faults_recur * 1.0,

@@ -340,6 +340,7 @@ class Analysis:
         return groups.keys.assign(
             transfer_seconds=transfer,
             late_seconds=mpi - transfer,
+            busy_seconds=totals.mean("busy_seconds"),
             uncounted_seconds=engine.flagger.uncounted_seconds,
             kind=groups.keys["section"].map(self.profile.kinds),
             time_only=groups.having("time_only"),

@@ -145,6 +145,7 @@ THREAD_FIELDS: Fields = {
     "role": Field(str, "first", ""),
     "cpus": Field(str, "last", ""),
     "involuntary_switches": OPTIONAL_AMOUNT,
+    "preempted_seconds": OPTIONAL_AMOUNT,
 }
 
 
