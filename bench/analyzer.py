@@ -18,12 +18,9 @@ from typing import NamedTuple
 from synthetic_run import PASSES, Job
 
 ANALYZER = Path(__file__).resolve().parents[1] / "anal"
-# By log format, the quickest call that keeps every count. In format 1 it can skip the `#` lines.
+# By log format, a call that keeps every count. In format 1 it can skip the `#` lines.
 READ_CSV_OPTIONS = {1: "comment='#'", 2: "names=range(24)"}
-READ_CSV = (
-    "import sys, pandas\n"
-    "for _ in pandas.read_csv(sys.argv[1], sep=' ', header=None, chunksize=100_000, {}): pass"
-)
+READ_CSV = "import sys, pandas; pandas.read_csv(sys.argv[1], sep=' ', header=None, {})"
 PARTS = ("new", "released", "files")
 
 

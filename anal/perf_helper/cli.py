@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from perf_helper import __version__
 from perf_helper.commands import installation, listings, reports, run
 from perf_helper.errors import PerfHelperError
+from perf_helper.model.notices import say
 
 # Each command's function, and the one that adds its arguments. The first gives the command its
 # name, and its docstring is the help. These modules load at start-up, so they import pandas late.
@@ -76,5 +77,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str) -> int:
-    print(f"perf-helper: {message}", file=sys.stderr)
+    say(message)
     return 1

@@ -79,8 +79,7 @@ def _sharing_cost(analysis: Analysis, cpus_per_thread: float, between_ranks: boo
     own = analysis.own_seconds.sort_index().fillna(0)
     waits = analysis.wide(["wait_seconds", "mpi_seconds"])[0].sum(axis=1).to_numpy()
     work = (1 - waits / sections["seconds"]).clip(lower=0).fillna(0)
-    is_start_up = sections["name"].str.startswith(("MPI_Init", "MPI_Finalize"))
-    gains = own.mask(is_start_up, 0) * (1 - work * cpus_per_thread)
+    gains = own.mask(own.index.isin(analysis.profile.start_up), 0) * (1 - work * cpus_per_thread)
     # One rank's serial code has its CPUs to itself.
     facts = analysis.section_facts
     gains = gains[facts["threaded"] | (facts["kind"] == "mpi") | between_ranks]

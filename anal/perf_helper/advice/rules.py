@@ -262,7 +262,7 @@ def _job_figures(analysis: Analysis) -> pd.DataFrame:
     is_blind = any(notice.code in ("other-threads", "mpi-unseen") for notice in analysis.notices)
     is_blind |= analysis.profile.has_unseen_regions
     serial = seconds.where((kind == "serial") & (not is_blind))
-    is_call = (kind == "mpi") & ~sections["name"].str.startswith(("MPI_Init", "MPI_Finalize"))
+    is_call = (kind == "mpi") & ~sections.index.isin(analysis.profile.start_up)
     pages = (job["peak_rss_bytes"] or np.nan) / _SMALLEST_PAGE
     longest = analysis.metric("longest_call_seconds").values
     faults = analysis.wide(["page_faults_per_second"])[0].to_numpy()[:, 0] * seconds

@@ -6,7 +6,6 @@ them. MPI_Init and MPI_Finalize are left out, since their time is the launcher's
 
 from __future__ import annotations
 
-import re
 from functools import cache
 
 import numpy as np
@@ -25,7 +24,6 @@ EFFICIENCIES = (
     *("openmp_parallel_efficiency", "openmp_serialization"),
     *("openmp_load_balance", "openmp_scheduling"),
 )
-_START_UP = re.compile(r"MPI_(Init|Init_thread|Finalize)\b")
 # Older logs cannot tell scheduling from imbalance. Both are given if less than this is in doubt.
 _SLIGHT_SHARE = 0.02
 _SLOW_HOST = 1.1  # the time of its fastest rank, over that of the median host
@@ -156,9 +154,8 @@ def rank_totals(profile: Profile, cost: Floats) -> pd.DataFrame:
     elapsed = (rows["seconds"].fillna(0) + rows["open_seconds"]).to_numpy()
     regions = {section for section, own in profile.kinds.items() if own == "region"}
     in_region = np.array([not regions.isdisjoint(each[:-1]) for each in tree.paths])[path]
-    start_up = [key for key, names in profile.names.items() if _START_UP.match(names[0])]
     is_region, is_mpi = (kind == "region").to_numpy(), (kind == "mpi").to_numpy()
-    is_start_up = is_mpi & rows["section"].isin(start_up).to_numpy()
+    is_start_up = rows["section"].isin(profile.start_up).to_numpy()
     is_opener = is_region & rows["serial"].to_numpy()
 
     times = rows[[*_RANK, "thread"]].assign(

@@ -395,7 +395,7 @@ def find_growth(old: SectionInRun, new: SectionInRun, ideal: float) -> list[Grow
     unmarked = Growth("unmarked-serial" if is_serial else "unmarked", math.inf, before, new.seconds)
     if new.section is None:
         return [unmarked]
-    if kind == "mpi" and new.run.rows[new.section].name.startswith(("MPI_Init", "MPI_Finalize")):
+    if new.section in new.run.analysis.profile.start_up:
         kind = "mpi-start"
     if kind in ("mpi", "mpi-start", "measuring"):
         return [Growth(kind, math.inf, before, new.seconds)]

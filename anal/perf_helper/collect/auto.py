@@ -8,11 +8,13 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from perf_helper.collect.logs import PassLogs, find_all
+from perf_helper.collect.logs import PassLogs, find_all, records
+from perf_helper.collect.runfolder import save_json
 from perf_helper.collect.runner import output_of
 from perf_helper.errors import PerfHelperError
+from perf_helper.model.filenames import REGION_NAMES, SAMPLE_PLACES
 from perf_helper.native import native_file
-from perf_helper.readers.auto.names import keep_from_logs
+from perf_helper.readers.auto import names
 from perf_helper.samples import places
 
 
@@ -31,8 +33,13 @@ def environment() -> dict[str, str]:
 def keep_names(folder: Path, logs: PassLogs) -> None:
     """Looks up addresses now, while the program is as it ran. A report looks up any others."""
     largest = sorted(logs.sizes, key=logs.sizes.__getitem__)[-8:]  # ranks with regions of their own
-    keep_from_logs(folder, {*logs.sample, *largest})
-    places.keep_from_logs(folder, {*logs.sample, *largest})
+    lines = list(records("module|region|samples|sampling", {*logs.sample, *largest}))
+    for name, found in (
+        (REGION_NAMES, names.to_keep(folder, lines)),
+        (SAMPLE_PLACES, places.to_keep(folder, lines)),
+    ):
+        if found:
+            save_json(folder / name, found)
 
 
 def why_nothing(command: Sequence[str], output: Path) -> str:

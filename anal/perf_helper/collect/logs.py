@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import socket
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -39,29 +39,29 @@ class PassLogs:
                 self.sample += logs[:_MAX_LOGS_OF_A_HOST]
 
     def header(self) -> dict[str, str]:
-        return next(_records("begin", self.sample), {})
+        return next(records("begin", self.sample), {})
 
     def has_sections(self) -> bool:
-        return any(_records("section", list(self.sizes)))
+        return any(records("section", list(self.sizes)))
 
     def threads(self) -> Iterator[Thread]:
         """The sample's threads, once for each section in which they read counters."""
         for log in self.sample:
             host = log.name.rpartition("-")[0]
-            for row in _records("section", [log]):
+            for row in records("section", [log]):
                 if row.get("gap") != "time-only":
                     node = (host, row.get("node", ""))
                     yield Thread(log, row["thread"], node, int(row.get("set", 0)))
 
     def event_statuses(self) -> dict[str, str]:
         """For each event of one process: `counted`, or the code of the library's message."""
-        return {line["event"]: line["status"] for line in _records("event", self.sample[:1])}
+        return {line["event"]: line["status"] for line in records("event", self.sample[:1])}
 
     def messages(self) -> Iterator[tuple[str, str]]:
         """The library's codes and texts. Some launchers return no stderr, so logs are read too."""
         for match in find_all(r"perf_helper: \[([\w-]+)\] ([^\r\n]{1,2000})", self.output):
             yield match[1], match[2]
-        for line in _records("note", self.sample):
+        for line in records("note", self.sample):
             yield line["note"], line["text"]
 
     def cut_off(self) -> list[Path]:
@@ -78,15 +78,12 @@ class PassLogs:
 def find_all(pattern: str, path: Path) -> Iterator[re.Match[str]]:
     """Reads in pieces, since a program may print gigabytes without a line end."""
     with path.open(errors="replace") as file:
-        while text := file.read(1 << 20) + file.readline(4096):
+        while text := file.read(1 << 20) + file.readline(1 << 20):
             yield from re.finditer(pattern, text)
 
 
-def _records(line_type: str, logs: list[Path]) -> Iterator[dict[str, str]]:
-    """The keys of each whole line of this type."""
-    starts = (f"# perf_helper {line_type}=", f"# perf_helper {line_type} ")
+def records(line_types: str, logs: Iterable[Path]) -> Iterator[dict[str, str]]:
+    """The keys of each whole line whose first key is one of these, as in `module|region`."""
     for log in logs:
-        with log.open(errors="replace") as file:
-            for line in file:
-                if line.startswith(starts) and line.endswith("\n"):
-                    yield {key: unquote(text) for key, text in re.findall(r" (\w+)=(\S*)", line)}
+        for line in find_all(rf"(?m)^# perf_helper(?= (?:{line_types})[ =])(.*)\n", log):
+            yield {key: unquote(text) for key, text in re.findall(r" (\w+)=(\S*)", line[1])}

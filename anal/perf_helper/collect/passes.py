@@ -26,10 +26,11 @@ from perf_helper.collect.planner import (
     perf_events,
 )
 from perf_helper.collect.runfolder import HOST_FOLDERS_FORMAT, RunFolder, begin_pass, finish_pass
-from perf_helper.collect.runner import describe_end, execute, last_output, likely_faults, printable
+from perf_helper.collect.runner import describe_end, execute, last_output, likely_faults
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.cpus import Cpu
 from perf_helper.model.filenames import OUTPUT
+from perf_helper.model.notices import say
 
 FLUSH_SECONDS = "60"
 _NODE_COUNTS = ("SLURM_JOB_NUM_NODES", "PJM_NODE", "PBS_NUM_NODES")
@@ -38,10 +39,6 @@ _MAX_MESSAGES_PER_CODE = 3  # each of 10,000 ranks may word a message differentl
 # The library's codes for a machine where no other choice of events would do better.
 _CANNOT_COUNT = {"filtered", "paranoid", "refused", "no-pmu"}
 _TOLERATED_LOSS = 0.01  # the share of logs that may be cut off; the report names them
-
-
-def say(message: str) -> None:
-    print(f"perf-helper: {message}", file=sys.stderr, flush=True)
 
 
 class PassFailed(Exception):
@@ -97,8 +94,7 @@ class Passes:
         # Notes about a login node would mislead. The report has them if they turn out to apply.
         if not (self._planner.machine.probed and Path(self._job.command[0]).name == "srun"):
             where = f"On {socket.gethostname()}: " if self._planner.machine.probed else ""
-            for note in plan.notes:
-                say(where + note)
+            say(*(where + note for note in plan.notes))
 
     def _set_assigner(self) -> SetAssigner:
         return SetAssigner(self._planner.machine.cpu, self._folder.record["passes"])
@@ -210,15 +206,14 @@ class Passes:
             shown = self._messages_shown[code]
             if text not in shown and len(shown) < _MAX_MESSAGES_PER_CODE:
                 shown.add(text)
-                say(printable(f"[{code}] {text}"))
+                say(f"[{code}] {text}")
 
     def _explain_failure(self, name: str, status: int, disk_problem: str, logs: PassLogs) -> None:
         if status and not self._job.show_output:
             sys.stderr.write(last_output(logs.output))
         ending = describe_end(status) if status else "could not save its results"
         say(f"{name} {ending}. Its output is in {logs.output}.")
-        for cause in [disk_problem] if disk_problem else likely_faults(self._job.command):
-            say(cause)
+        say(*[disk_problem] if disk_problem else likely_faults(self._job.command))
         if self._folder.finished_passes() or logs.has_sections() or _printed_results(logs):
             report = shlex.join(["perf-helper", "report", str(self._folder.path)])
             say(f"To see what was measured until then, run `{report}`.")

@@ -154,12 +154,7 @@ class RunFolder:
 
     def save(self, **changes: object) -> None:
         self.record.update(changes)
-        draft = self.path / _DRAFT
-        try:
-            draft.write_text(json.dumps(self.record, indent=2) + "\n")
-        except OSError as error:  # a full disk's error names no file
-            raise PerfHelperError(f"cannot write in {self.path}: {error.strerror}.") from None
-        draft.replace(self.path / RECORD)
+        save_json(self.path / RECORD, self.record)
 
     def _remove_run(self) -> None:
         """run.json goes last, so that an interrupted removal can be repeated."""
@@ -187,6 +182,16 @@ class RunFolder:
 
     def pass_path(self, number: int, repeat: int) -> Path:
         return self.path / f"pass-{number:02}-repeat-{repeat}"
+
+
+def save_json(file: Path, content: object) -> None:
+    """The file is replaced only once its new text is whole."""
+    draft = file.with_name(_DRAFT)
+    try:
+        draft.write_text(json.dumps(content, indent=2) + "\n")
+    except OSError as error:  # a full disk's error names no file
+        raise PerfHelperError(f"cannot write in {file.parent}: {error.strerror}.") from None
+    draft.replace(file)
 
 
 def begin_pass(path: Path) -> tuple[Path, str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import sys
 import textwrap
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from perf_helper.commands import add_formulas_option
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.catalog import Metric, load_catalog
 from perf_helper.model.cpus import GENERIC, Cpu, Event, core_of_midr, event_table, find_cpu
-from perf_helper.model.notices import some_of
+from perf_helper.model.notices import say, some_of
 
 _MIDR_FILE = Path("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1")
 
@@ -58,8 +57,7 @@ def metrics(args: argparse.Namespace) -> int:
     """List the metrics of a CPU, with their formulas, sources and caveats."""
     catalog = load_catalog(_listed_cpu(args.cpu), args.formulas)
     metrics = catalog.select(",".join(args.names) or "all")
-    for warning in catalog.warnings:
-        print(f"perf-helper: {warning}", file=sys.stderr)
+    say(*catalog.warnings)
     print(_wrap(f"Metrics of {catalog.cpu.name}. Groups: {', '.join(catalog.groups)}.", ""))
     if "limits" in catalog.cpu.settings:
         print(_wrap(catalog.cpu.settings["limits"], ""))

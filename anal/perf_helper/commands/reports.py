@@ -19,6 +19,7 @@ from perf_helper.commands import add_formulas_option, positive
 from perf_helper.errors import OtherCpuError, PerfHelperError
 from perf_helper.model.catalog import split_names
 from perf_helper.model.filenames import RECORD, REGION_NAMES
+from perf_helper.model.notices import say
 
 _FORMATS = ("text", "csv", "json", "html")
 
@@ -78,10 +79,10 @@ def report(args: argparse.Namespace) -> int:
     )
     form = "noheader" if args.noheader else form
     if form in ("csv", "noheader"):  # which have no place for them
-        warn(analysis.notices)
+        say(*analysis.notices)
     if form not in ("text", "html") and options != Options(args.debug, args.detail):
         ignored = "--section, --metrics, --top and --sort shape only the text and the page."
-        warn([f"{ignored} This format keeps everything."])
+        say(f"{ignored} This format keeps everything.")
     writers: dict[str, Callable[..., None]] = {
         "text": text.write,
         "html": html.write,
@@ -159,7 +160,7 @@ def diff(args: argparse.Namespace) -> int:
     if args.fail_over is None:
         return 0
     failures, doubts = comparison.over_limit(args.fail_over)
-    warn([*failures, *doubts])
+    say(*failures, *doubts)
     return REGRESSION if failures else 0
 
 
@@ -203,7 +204,7 @@ def scaling(args: argparse.Namespace) -> int:
     ]
     study, form = Scaling(runs, args.weak, args.threads), _chosen_format(args, _FORMATS)
     if form == "csv":
-        warn(study.notices)
+        say(*study.notices)
     writers = {"text": write_text, "csv": write_csv, "json": write_json, "html": write_html}
     with opened(args.output) as out:
         writers[form](study, out, args.detail)
@@ -244,13 +245,6 @@ def _add_output_options(parser: argparse.ArgumentParser, formats: Collection[str
 def _chosen_format(args: argparse.Namespace, formats: Collection[str]) -> str:
     suffix = Path(args.output or "").suffix[1:].lower()
     return str(args.format or (suffix if suffix in formats else "text"))
-
-
-def warn(messages: Iterable[object]) -> None:
-    from perf_helper.render.formatting import printable
-
-    for message in messages:
-        print(f"perf-helper: {printable(message)}", file=sys.stderr)
 
 
 def _refuse_overwriting(output: str | None, inputs: Iterable[str]) -> None:

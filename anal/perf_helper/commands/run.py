@@ -6,7 +6,6 @@ import argparse
 import os
 import shlex
 import stat
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,13 +14,14 @@ from pathlib import Path
 
 from perf_helper.collect import auto, planner
 from perf_helper.collect.logs import PassLogs
-from perf_helper.collect.passes import Job, Passes, PassFailed, say
+from perf_helper.collect.passes import Job, Passes, PassFailed
 from perf_helper.collect.planner import DEFAULT_METRICS, Machine, Plan, Planner, make_plan
 from perf_helper.collect.runfolder import Identity, RunFolder, digest, identify, open_run
 from perf_helper.collect.runner import require_runnable
 from perf_helper.commands import add_formulas_option, positive
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.catalog import split_names
+from perf_helper.model.notices import say
 
 _AUTO_RATE, _HIGHEST_RATE = 100, 10000
 
@@ -60,8 +60,7 @@ def plan(args: argparse.Namespace) -> int:
         )
     for number, events in enumerate(sets, 1):
         print(f'COUNTER{number}="{",".join(events)}"')
-    for note in planned.notes:
-        print(f"perf-helper: {note}", file=sys.stderr)
+    say(*planned.notes)
     return 0
 
 
@@ -220,6 +219,5 @@ def _report(args: argparse.Namespace, folders: Sequence[Path], old_results: Sequ
         for warning in old_results:  # also here, since stdout may be all that is kept
             print(f"! {warning}")
         status = main(words)
-    for warning in old_results:
-        say(warning)
+    say(*old_results)
     return status

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
 from perf_helper.model.datafiles import data_table
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,16 @@ def _wordings() -> dict[str, str]:
 
 def notice(key: str, *details: object, sections: tuple[int, ...] = ()) -> Notice:
     return Notice(key.split()[0], _wordings()[key].format(*details), sections)
+
+
+def printable(text: object, keep: str = "") -> str:
+    """Escapes the control characters in users' text, except for those in `keep`."""
+    return _CONTROL.sub(lambda c: c[0] if c[0] in keep else ascii(c[0])[1:-1], str(text))
+
+
+def say(*messages: object) -> None:
+    for message in messages:
+        print(f"perf-helper: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def some_of(items: Iterable[object], most: int = 6) -> str:

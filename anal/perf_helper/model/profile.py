@@ -29,6 +29,7 @@ OWN_TOOL = "perf_helper"
 TIME_ONLY = "time-only"  # the `gap` of a row that was timed without reading counters
 FIRST_NAMED_ID = 100
 _NAMED_IDS = 999_999_900
+_START_UP = ("MPI_Init", "MPI_Finalize")
 
 Tables = dict[str, pd.DataFrame]
 
@@ -170,6 +171,12 @@ class Profile:
         """Whether the job was killed and left snapshots, which ranks take at different times."""
         is_killed = all(each.ended_early and len(each.ranks) > 1 for each in self.passes)
         return is_killed and bool((self.processes["snapshot"] != NONE).any())
+
+    @cached_property
+    def start_up(self) -> list[int]:
+        """The sections of MPI_Init and MPI_Finalize, whose time is the launcher's."""
+        calls = (section for section, kind in self.kinds.items() if kind == "mpi")
+        return [each for each in calls if self.name_of(each).startswith(_START_UP)]
 
     def event(self, name: str) -> Event:
         """The CPU's event of this name, or what the input says of one that it does not list."""

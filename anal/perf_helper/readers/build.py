@@ -16,10 +16,9 @@ import pandas as pd
 from perf_helper.model.cpus import Cpu, EventTable, event_table
 from perf_helper.model.fields import COUNT, NONE, PROCESS_FIELDS, add_up, make_frame
 from perf_helper.model.profile import FIRST_NAMED_ID, Message, Pass, Profile, section_ids
-from perf_helper.readers import rows
+from perf_helper.readers import released, rows
 from perf_helper.readers.passes import Execution, processes_of
 from perf_helper.readers.raw_input import Block, RawInput, Section, sections_of, whole_number
-from perf_helper.readers.released import format1, guesses
 
 _COUNTED = ("counted", "other-rank")  # event statuses that are not errors
 _EVENT_KEYS = ("event", "scope", "instances", "scale", "unit", "undocumented", "sets")
@@ -27,7 +26,7 @@ _EVENT_KEYS = ("event", "scope", "instances", "scale", "unit", "undocumented", "
 
 def prepare_lines(raw: RawInput) -> pd.DataFrame:
     """Takes the lines out of `raw`, converted to format 2, and fills in each block's summary."""
-    lines = format1.convert_auto(_resolve_id_collisions(raw.take_lines()), raw)
+    lines = released.convert_auto(_resolve_id_collisions(raw.take_lines()), raw)
     _summarise(lines, raw.blocks)
     return lines
 
@@ -130,7 +129,7 @@ def build_profile(
     is_kept = lines["block"].isin([block.number for each in executions for block in each.blocks])
     lines = lines if is_kept.all() else lines[is_kept].reset_index(drop=True)
     lines = _with_canonical_events(lines, event_table(cpu))
-    guesses.add_call_paths(lines, raw.blocks, profile.notices)
+    released.add_call_paths(lines, raw.blocks, profile.notices)
     tree, frame, threads = rows.make_rows(lines, raw, executions, profile.host_events)
     return replace(profile, tree=tree, rows=frame, threads=threads, names=_section_names(lines))
 

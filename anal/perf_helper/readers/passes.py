@@ -18,8 +18,8 @@ from perf_helper.model.cpus import EventTable
 from perf_helper.model.fields import NONE
 from perf_helper.model.notices import Notice, name_ranks, notice, some_of
 from perf_helper.model.profile import Pass
+from perf_helper.readers import released
 from perf_helper.readers.raw_input import Block, Section, grouped, whole_number
-from perf_helper.readers.released import guesses
 from perf_helper.readers.sources import STDIN, log_of_snapshot, run_folder_of, unfinished_pass_of
 
 EventsOf = dict[Block, frozenset[str]]
@@ -122,7 +122,7 @@ def group_into_passes(all_blocks: list[Block], table: EventTable) -> list[Execut
                 older[block] = events_of[block]
         passes += grouped(numbered, lambda block: (block.keys.get("run"), block.keys["pass"]))
         passes += _passes_by_time(unnumbered, events_of)
-        passes += guesses.passes_of_blocks(older)
+        passes += released.passes_of_blocks(older)
     for block in events_of:
         if not (block.keys or block.bare):
             _add_block_without_begin(block, passes, events_of)

@@ -17,20 +17,28 @@ from perf_helper.model.cpus import Cpu, event_table
 from perf_helper.model.filenames import SNAPSHOT
 from perf_helper.model.notices import Notice, some_of
 from perf_helper.model.profile import OWN_TOOL, CallTree, Profile
-from perf_helper.readers import batches, build, executors, nesting, other_tools, passes, sources
+from perf_helper.readers import (
+    batches,
+    build,
+    executors,
+    nesting,
+    other_tools,
+    passes,
+    released,
+    sources,
+)
 from perf_helper.readers.auto import step as auto
 from perf_helper.readers.batches import Batch, Part
 from perf_helper.readers.cpu_choice import choose_cpu
 from perf_helper.readers.log.reader import LogReader, is_log
 from perf_helper.readers.passes import Execution
 from perf_helper.readers.raw_input import RawInput
-from perf_helper.readers.released import format1
 from perf_helper.samples import step as samples
 
 # What is done to the rows once they are read. Each step returns a new profile.
 STEPS: Sequence[Callable[[Profile], Profile]] = (
     auto.separate_concurrent_regions,
-    format1.lift_outlasting,
+    released.lift_outlasting,
     nesting.lift,
     auto.add_times,
 )

@@ -13,9 +13,9 @@ import pandas as pd
 from perf_helper.advice.next_steps import Gap, absent_metrics, find_gaps
 from perf_helper.analysis import Analysis
 from perf_helper.model.arrays import Ints, Mask, known
-from perf_helper.model.notices import some_of
+from perf_helper.model.notices import printable, some_of
 from perf_helper.model.values import Flag, Values
-from perf_helper.render.formatting import bounds, in_unit, mark_of, printable, spread
+from perf_helper.render.formatting import bounds, in_unit, mark_of, spread
 from perf_helper.render.summary import Options, Summary
 
 RAW_GROUP = "raw counts"

@@ -12,7 +12,8 @@ import numpy as np
 from perf_helper.advice.findings import FindingChanges
 from perf_helper.analysis import compare
 from perf_helper.analysis.compare import Comparison, SectionChange, TimeChange
-from perf_helper.render import formatting, summary
+from perf_helper.model.notices import printable
+from perf_helper.render import summary
 from perf_helper.render.formatting import Row, Table, explain_marks, figure, marked, short
 from perf_helper.render.html import MOST_PAGE_ROWS, write_page
 from perf_helper.render.summary import MOST_ROWS, describe_run, efficiency_table, tree_rows
@@ -193,7 +194,7 @@ def _details(
                 f"Section {comparison.before.label(change.section)}",
                 [each.text for each in findings],
                 Table("  Metric", [Row(each.before.metric, 1) for each in change.moved], columns),
-                [formatting.printable(each.before.unit) for each in change.moved],
+                [printable(each.before.unit) for each in change.moved],
             )
 
 

@@ -22,9 +22,10 @@ from perf_helper.model.arrays import Floats, Mask, known
 from perf_helper.model.catalog import load_catalog
 from perf_helper.model.cpus import CONSTANTS, GENERIC, Cpu
 from perf_helper.model.datafiles import data_table
+from perf_helper.model.notices import printable
 from perf_helper.model.values import STATUSES, Flag, Note, Values
 from perf_helper.render.details import Listed, raw_counts
-from perf_helper.render.formatting import bounds, printable
+from perf_helper.render.formatting import bounds
 from perf_helper.render.summary import Options
 from perf_helper.samples import hot
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
@@ -20,7 +19,6 @@ _MARK_MEANINGS = {
     "?": "not to be trusted",
     "!": "overhead above 2%",
 }
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Row(NamedTuple):
@@ -56,11 +54,6 @@ class Table:
         """The text in which to look for marks that need explaining."""
         cells = (cell for column in self.columns.values() for cell in column)
         return "".join([*cells, *(bar.mark for bar in self.bars)])
-
-
-def printable(text: object, keep: str = "") -> str:
-    """Escapes the control characters in users' text, except for those in `keep`."""
-    return _CONTROL.sub(lambda c: c[0] if c[0] in keep else ascii(c[0])[1:-1], str(text))
 
 
 def short(value: float) -> str:

@@ -21,10 +21,10 @@ from perf_helper.analysis.compare import is_trusted
 from perf_helper.analysis.job import parse_cpus
 from perf_helper.model.cpus import event_table
 from perf_helper.model.datafiles import DATA
-from perf_helper.model.notices import some_of
+from perf_helper.model.notices import printable, some_of
 from perf_helper.model.values import ESTIMATE, OK, STATUSES, SUSPECT
 from perf_helper.render.details import Details
-from perf_helper.render.formatting import fit_list, marked, printable, short
+from perf_helper.render.formatting import fit_list, marked, short
 from perf_helper.render.summary import Options, Summary, describe_run, efficiency_table
 from perf_helper.samples.hot import listing
 

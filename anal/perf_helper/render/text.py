@@ -22,9 +22,9 @@ from rich.text import Text
 from perf_helper.advice.next_steps import brief_gaps
 from perf_helper.analysis import Analysis
 from perf_helper.analysis.breakdowns import Part
-from perf_helper.model.notices import Notice
+from perf_helper.model.notices import Notice, printable
 from perf_helper.render.details import Details, Entry
-from perf_helper.render.formatting import Table, fit_list, printable
+from perf_helper.render.formatting import Table, fit_list
 from perf_helper.render.summary import TITLES, Advice, Options, Summary, describe_run
 from perf_helper.samples import hot
 

@@ -16,13 +16,11 @@ from perf_helper.model.datafiles import data_table
 from perf_helper.model.fields import NONE, ROW_KEYS, find_rows
 from perf_helper.model.notices import Notice
 from perf_helper.model.profile import Profile
-from perf_helper.readers.auto.names import check_programs, unchanged_files
-from perf_helper.readers.auto.symbols import build_of
+from perf_helper.readers.auto.names import check_programs, files_by_build
 from perf_helper.readers.raw_input import Block
 from perf_helper.samples import places
 from perf_helper.samples.compiler import patterns
-from perf_helper.samples.places import Location
-from perf_helper.samples.tally import Address, Tally, entries
+from perf_helper.samples.places import Address, Location, Tally, entries
 
 
 def add_up(profile: Profile, blocks: Iterable[Block]) -> Tally:
@@ -64,8 +62,7 @@ def finish(
         weights.update({address: count, caller: 0})
     for folder in folders:
         kept.update(places.read_kept(folder))
-    given = {str(build_of(each)): each for each in programs}
-    found = places.look_up(weights, kept, {**unchanged_files(profile.descriptions), **given})
+    found = places.look_up(weights, kept, files_by_build(profile.descriptions, programs))
     described = (keys for keys in profile.descriptions if "file" in keys)
     modules = {keys["module"]: PurePosixPath(keys["file"]).name for keys in described}
     lost = {modules.get(build, "") for build, _ in weights.keys() - found.keys()}

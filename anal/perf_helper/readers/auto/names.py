@@ -13,14 +13,12 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from perf_helper.errors import PerfHelperError
 from perf_helper.model.filenames import REGION_NAMES
 from perf_helper.readers.auto.symbols import Place, build_of, find_places, plain_name
 
 _ADDRESS = re.compile(r"(\d{1,10}):(.*)\+(0x[0-9a-f]+)", re.DOTALL)
-_DESCRIPTION = re.compile(rb"^# perf_helper ((?:module|region)=.*)", re.MULTILINE)
 
 Descriptions = Collection[Mapping[str, str]]  # the keys of `module` and `region` lines
 
@@ -88,7 +86,7 @@ def look_up(
 ) -> dict[str, str]:
     """Names those of the addresses whose file is among `programs`, or still where it ran."""
     by_file = defaultdict(list)
-    files = {**unchanged_files(descriptions), **{str(build_of(each)): each for each in programs}}
+    files = files_by_build(descriptions, programs)
     for address in parse_addresses(logged):
         if str(address.build) in files:
             by_file[files[str(address.build)]].append(address)
@@ -129,8 +127,8 @@ def _name(address: Address, body: Place, caller: Place, stated: str) -> str:
     return f"{function or 'region'} ({source or f'+{address.offset:#x}'})"
 
 
-def unchanged_files(descriptions: Descriptions) -> dict[str, Path]:
-    """By build. A file counts as unchanged if its size and time of modification are."""
+def files_by_build(descriptions: Descriptions, programs: Iterable[Path] = ()) -> dict[str, Path]:
+    """`programs`, and the logged files whose size and time of modification are unchanged."""
     files = {}
     for keys in sorted(descriptions, key=lambda keys: keys.get("file", "")):
         with suppress(KeyError, OSError, ValueError):
@@ -141,7 +139,7 @@ def unchanged_files(descriptions: Descriptions) -> dict[str, Path]:
             same_size = status.st_size == int(keys["size"])
             if path.is_absolute() and path.is_file() and same_size and same_time:
                 files[keys["module"]] = path
-    return files
+    return {**files, **{str(build_of(each)): each for each in programs}}
 
 
 def read_kept(folder: Path) -> dict[str, str]:
@@ -155,17 +153,8 @@ def read_kept(folder: Path) -> dict[str, str]:
     return {address[0]: name for address, name in found if address}
 
 
-def keep_from_logs(folder: Path, logs: Iterable[Path]) -> None:
-    """Looks up the addresses in these logs, and adds their names to the run folder."""
-    found = (line for log in logs for line in _DESCRIPTION.findall(log.read_bytes()))
-    lines = {line.partition(b" block=")[0] for line in found}
-    descriptions = [
-        {key: unquote(value) for key, value in re.findall(r"(\w+)=(\S*)", text)}
-        for text in (line.decode(errors="replace") for line in lines)
-    ]
-    logged = {keys["region"] for keys in descriptions if "region" in keys}
+def to_keep(folder: Path, lines: Descriptions) -> dict[str, str]:
+    """The run folder's names, with those of the addresses on these lines of its logs."""
     kept = read_kept(folder)
-    if new := look_up(logged - kept.keys(), descriptions):
-        draft = folder / f"{REGION_NAMES}.new"
-        draft.write_text(json.dumps({**kept, **new}, indent=2) + "\n")
-        draft.replace(folder / REGION_NAMES)
+    logged = {keys["region"] for keys in lines if "region" in keys}
+    return {**kept, **look_up(logged - kept.keys(), lines)}

@@ -21,11 +21,10 @@ from perf_helper.errors import PerfHelperError
 from perf_helper.model.arrays import Ints
 from perf_helper.model.fields import COUNT, NONE, concat, find_rows
 from perf_helper.model.profile import Message
-from perf_helper.readers import sources
+from perf_helper.readers import released, sources
 from perf_helper.readers.log import crc
 from perf_helper.readers.log.parse import Counts, Header, Parsed, add_counts, parse
 from perf_helper.readers.raw_input import Block, RawInput, whole_number
-from perf_helper.readers.released import guesses
 
 FORMAT = 2
 _NO_END = 1 << 62
@@ -136,7 +135,7 @@ class LogReader:
 
     def _add_unverified(self, path: Path, parsed: Parsed) -> bool:
         """Returns whether the file is spliced."""
-        parsed, splices = guesses.drop_spliced_lines(parsed)
+        parsed, splices = released.drop_spliced_lines(parsed)
         extents = _find_extents(path, parsed.headers)
         for extent in extents:
             before, after = np.searchsorted(splices, [extent.start, extent.end])
@@ -155,7 +154,7 @@ class LogReader:
         blocks = np.where(indexes == NONE, NONE, indexes + first)
         if (indexes == NONE).any() and not len(splices):
             bare = counts[indexes == NONE]
-            blocks[indexes == NONE] = guesses.add_bare_blocks(path, bare, self._raw)
+            blocks[indexes == NONE] = released.add_bare_blocks(path, bare, self._raw)
         self._raw.lines.append(_with_counts(lines, counts.assign(block=blocks)[blocks != NONE]))
         return bool(len(splices))
 
