@@ -61,28 +61,6 @@ static void set_background(bool background) {
     ph_self.context = background ? &ph_no_context : &ph_serial;
 }
 
-// An OpenMP worker outside all sections is only waiting for its next region.
-int ph_current_section(void) {
-    void *was_busy = atomic_exchange(&ph_self.busy, &ph_self);
-    const struct ph_thread *thread = ph_self.thread;
-    int id = !thread || thread->is_worker ? PH_NOT_SAMPLED
-                                          : (thread->slot ? PH_IN_OTHER_THREAD : PH_IN_SERIAL_CODE);
-    for (struct ph_path *path = thread ? thread->innermost : 0; path && id < 0; path = path->outer)
-        id = path->section ? path->section->id : id;
-    ph_self.busy = was_busy;
-    return id;
-}
-
-const uint64_t *ph_read_outermost(const struct ph_thread *wanted, bool *has_gap) {
-    struct ph_thread *thread = ph_enter(false);
-    bool reads = thread == wanted && thread->group.first_routine && thread->innermost->depth == 1,
-         valid;
-    if (reads && !ph_group_read_registers(&thread->group, thread->at_stop))
-        *has_gap |= ph_group_read_slowly(&thread->group, thread->at_stop, &valid) != PH_OK;
-    ph_leave(0);
-    return reads ? thread->at_stop + PH_READ_VALUES : NULL;
-}
-
 // clang-format off
 const struct ph_extension perf_extension_2 = {
     ph_finalize, before_exit, expect_exit, ph_after_sigaction, attach, ph_log_line, message,

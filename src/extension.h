@@ -9,8 +9,6 @@
 // What a section measures. MPI calls and measuring are timed without reading counters.
 enum ph_kind { PH_MARKED, PH_REGION, PH_MPI, PH_MEASURING };
 
-enum { PH_GROUP_EVENTS = 22 }; // Fills the largest Arm PMU.
-
 // Totals that each call path keeps beside its time. totals.def lists them.
 #define TOTAL(symbol, key, is_time) symbol,
 enum ph_total {
@@ -54,32 +52,3 @@ struct ph_extension {
 
 // --auto may meet the static library of another release, so the name changes with the layout.
 __attribute__((visibility("default"))) extern const struct ph_extension perf_extension_2;
-
-// The sampler, ext/sample/, is linked into the library. It is idle without PERF_SAMPLE.
-struct ph_thread;
-void ph_sampler_add_thread(const struct ph_thread *thread, long tid), ph_sampler_end(bool forked);
-void ph_sampler_remove_thread(const struct ph_thread *thread, long tid);
-void ph_sampler_after_sigaction(int number, struct sigaction *previous);
-void ph_sampler_write(uint64_t wall_ticks), ph_count_whole_thread(void), ph_leave_out_counts(bool);
-bool ph_sampler_has_news(void);
-
-// What it needs of the core. The first is for a signal handler, and gives an id or one of these.
-enum { PH_NOT_SAMPLED = -1, PH_IN_SERIAL_CODE = -2, PH_IN_OTHER_THREAD = -3 };
-int ph_current_section(void);
-struct ph_thread_summary {
-    int number, node, set, events, fd;
-    bool reads_registers, has_gap;
-    uint64_t id, ticks[PH_MEASURING + 1], counts[PH_GROUP_EVENTS]; // Of its outermost calls.
-    const char *names[PH_GROUP_EVENTS];                            // NULL for a withheld count.
-} ph_summarize_thread(const struct ph_thread *thread);
-// The registers, if the caller is this thread, can read them, and is in an outermost call.
-const uint64_t *ph_read_outermost(const struct ph_thread *wanted, bool *has_gap);
-// Returns whether the caller now has a ph_thread. Only if `starting` does it get a new one, or
-// begin the first phase; otherwise this just waits for a snapshot to finish.
-bool ph_attach(bool starting);
-// Calls no OpenMP function: LLVM's runtime would start, and miss the variables that main sets.
-void ph_attach_new_thread(void);
-int ph_real_sigaction(int number, const struct sigaction *action, struct sigaction *previous);
-// Moves a descriptor up, to where the program's own files are unlikely to follow if it closes it.
-int ph_descriptor_move_up(int fd);
-extern _Atomic long ph_own_bytes_read; // By the library, to be left out of the program's input.

@@ -48,6 +48,9 @@ void ph_group_close(struct ph_group *group, bool forked);
 // last read, or PH_OK, and restarts a stopped group. Clears `valid` if `values` are unusable.
 enum ph_message ph_group_read_slowly(struct ph_group *group, uint64_t *values, bool *valid);
 
+// Moves a descriptor up, to where the program's own files are unlikely to follow if it closes it.
+int ph_descriptor_move_up(int fd);
+
 // The `ulimit -n` that leaves room for `count` descriptors beside the program's `own`, or with 0
 // beside all that it may open now.
 long ph_descriptor_limit_for(long count, long own);

@@ -179,39 +179,16 @@ static bool ever_counted(const struct ph_thread *thread, int member) {
     return path;
 }
 
-// The name of a member of the group, or NULL if its count must be withheld.
-static const char *member_name(const struct ph_thread *thread, int member) {
+const char *ph_member_name(const struct ph_thread *thread, int member) {
     const struct ph_event *event = &ph_phase.events.at[thread->group.members[member]];
     return !event->unconfirmed || ever_counted(thread, member) ? event->name : NULL;
 }
 
-struct ph_thread_summary ph_summarize_thread(const struct ph_thread *thread) {
-    struct ph_thread_summary sum = {thread->number,
-                                    thread->node,
-                                    ph_phase.events.sets > 1 ? thread->set : -1,
-                                    thread->group.count,
-                                    thread->group.fds[0],
-                                    thread->group.first_routine,
-                                    thread->innermost->outer,
-                                    .id = thread->group.ids[0]};
-    for (const struct ph_path *path = thread->paths; path; path = path->next) {
-        if (path->depth != 1 || path->outer->outer)
-            continue;
-        sum.ticks[path->section->kind] += path->ticks;
-        sum.has_gap |= !path->section->time_only && (path->gap || path->overlaps);
-        for (int i = 0; !path->section->time_only && i < sum.events; i++)
-            sum.counts[i] += path->counts[i];
-    }
-    for (int i = 0; i < sum.events; i++)
-        sum.names[i] = member_name(thread, i);
-    return sum;
-}
-
 static void put_counts(const char *key, const struct ph_thread *thread, const struct sum *sum) {
     for (int i = 0, listed = 0; sum->calls && !sum->gap && i < thread->group.count; i++) {
-        if (member_name(thread, i)) {
+        if (ph_member_name(thread, i)) {
             put(listed++ ? ";" : " %s=", key);
-            put("%s:%lu", member_name(thread, i), sum->counts[i]);
+            put("%s:%lu", ph_member_name(thread, i), sum->counts[i]);
         }
     }
 }
@@ -328,7 +305,7 @@ static void put_gap(const struct ph_thread *thread, int id, enum ph_message gap,
     if (gap && (gap != PH_LEFT_OPEN || out.occasion != PH_SNAPSHOT))
         ph_say_later(gap, id);
     for (int i = 0; i < thread->group.count; i++) {
-        if ((!gap || gap == PH_UNCONFIRMED) && !member_name(thread, i)) {
+        if ((!gap || gap == PH_UNCONFIRMED) && !ph_member_name(thread, i)) {
             gap = PH_UNCONFIRMED;
             if (out.occasion != PH_SNAPSHOT)
                 ph_say(gap, ph_phase.events.at[thread->group.members[i]].name);
@@ -375,8 +352,8 @@ static void put_row(const struct ph_thread *thread, struct ph_section *section) 
         put_counts("counts", thread, &sum);
     end_keys(section->name);
     for (int i = 0; sum.calls && !sum.gap && !compact && i < thread->group.count; i++)
-        if (member_name(thread, i))
-            put_count(member_name(thread, i), sum.counts[i], section->id, thread);
+        if (ph_member_name(thread, i))
+            put_count(ph_member_name(thread, i), sum.counts[i], section->id, thread);
     for (int index = 0; host && index < ph_phase.events.count; index++)
         if (is_host_event(index) && !host_gap(host, index))
             put_count(ph_phase.events.at[index].name, host->events[index].total, section->id,

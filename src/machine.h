@@ -54,6 +54,7 @@ bool ph_read_line(char *line, size_t size, const char *path_format, ...) PH_PRIN
 long ph_read_number(long fallback, const char *directory, const char *file);
 const char *ph_sysfs(void); // "/sys", or the tree that PERF_SYSFS names.
 bool ph_sysfs_glob(glob_t *matches, const char *pattern_format, ...) PH_PRINTF(2);
+extern _Atomic long ph_own_bytes_read; // By the library, to be left out of the program's input.
 
 // Steps through a list such as "0-7,32-35,59".
 bool ph_next_range(const char **list, long *first, long *last);

@@ -170,6 +170,13 @@ static void begin_phase(long slot) {
         start_clocks();
 }
 
+void ph_join_phase(long slot) {
+    if (ph_phase.state == PH_UNUSED)
+        begin_phase(slot);
+    else if (ph_phase.state == PH_RUNNING && !ph_self.thread)
+        ph_thread_join(slot);
+}
+
 bool ph_attach(bool starting) {
     uint64_t arrived = ph_ticks();
     if (ph_deferred_signal)
@@ -182,24 +189,11 @@ bool ph_attach(bool starting) {
         ph_say(PH_AFTER_FINALIZE);
     else if (ph_self.thread)
         ph_self.paused_ticks += ph_ticks() - arrived;
-    else if (starting && ph_phase.state == PH_UNUSED)
-        begin_phase(slot);
     else if (starting)
-        ph_thread_join(slot);
+        ph_join_phase(slot);
     bool attached = ph_self.thread;
     ph_unlock();
     return attached;
-}
-
-void ph_attach_new_thread(void) {
-    ph_prepare();
-    long slot = syscall(SYS_gettid) == getpid() ? 0 : -1;
-    ph_lock();
-    if (ph_phase.state == PH_UNUSED)
-        begin_phase(slot);
-    else if (ph_phase.state == PH_RUNNING && !ph_self.thread)
-        ph_thread_join(slot);
-    ph_unlock();
 }
 
 int perf_initialize(void) {

@@ -46,6 +46,10 @@ int ph_section_id(enum ph_kind kind, const char *name);
 
 // session.c. ph_prepare comes before all else; the program's constructors may run before ours.
 void ph_prepare(void);
+// Returns whether the caller now has a ph_thread. Only if `starting` does it get a new one, or
+// begin the first phase; otherwise this just waits for a snapshot to finish.
+bool ph_attach(bool starting);
+void ph_join_phase(long slot); // Under the lock. Begins the first phase, if there is none yet.
 void ph_write_before_dying(int occasion);
 void ph_finalize(void);
 const char *ph_setting(const char *variable); // Empty if it is unset.
@@ -58,10 +62,11 @@ void ph_threads_resume(void);
 void ph_threads_explain_shortages(void);
 void ph_threads_end(bool forked, bool all_paused);
 
-// signals.c, snapshots.c and usage.c
+// signals.c, sigaction.c, snapshots.c and usage.c
 extern atomic_int ph_deferred_signal;
 void ph_after_sigaction(int number, struct sigaction *previous);
 bool ph_can_hide_handlers(void);
+int ph_real_sigaction(int number, const struct sigaction *action, struct sigaction *previous);
 void ph_signals_catch(bool catching);
 void ph_snapshots_start(void);
 void ph_snapshots_stop(bool forked);
@@ -78,6 +83,14 @@ void ph_list_paths_by_section(const struct ph_thread *thread);
 int ph_trace_path(const struct ph_path *path, struct ph_section ***sections);
 struct ph_text ph_log_block(int occasion);
 void ph_log_line(const char *format, ...) PH_PRINTF(1);
+const char *ph_member_name(const struct ph_thread *thread, int member); // NULL if it is withheld.
 void ph_output_locate(void);
 int ph_output_save(const char *path, int flags, const struct ph_text *block); // 0 or an errno
 void ph_output_write(int occasion);
+
+// The sampler, ext/sample/, is linked into the library. It is idle without PERF_SAMPLE.
+void ph_sampler_add_thread(const struct ph_thread *thread), ph_sampler_end(bool forked);
+void ph_sampler_remove_thread(const struct ph_thread *thread);
+void ph_sampler_after_sigaction(int number, struct sigaction *previous);
+void ph_sampler_write(uint64_t wall_ticks), ph_count_whole_thread(void), ph_leave_out_counts(bool);
+bool ph_sampler_has_news(void);

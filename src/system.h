@@ -39,7 +39,8 @@ enum {
     PH_SET_EVENTS = 128,
     PH_LIST_EVENTS = 255,
     PH_LIST_BYTES = 4096,
-    PH_NAME_SIZE = 128, // Of an event or a section, with its terminator.
+    PH_GROUP_EVENTS = 22, // Fills the largest Arm PMU.
+    PH_NAME_SIZE = 128,   // Of an event or a section, with its terminator.
 };
 
 #define PH_COUNT(array) (sizeof(array) / sizeof *(array))

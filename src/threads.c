@@ -40,7 +40,7 @@ void ph_threads_resume(void) {
 
 static void release(struct ph_thread *thread) {
     ph_paths_leave(thread);
-    ph_sampler_remove_thread(thread, thread->tid);
+    ph_sampler_remove_thread(thread);
     ph_group_close(&thread->group, false);
     ph_observe_thread(thread, false);
     thread->owner->thread = NULL;
@@ -174,7 +174,7 @@ void ph_thread_join(long slot) {
     ph_observe_thread(thread, true);
     pthread_getcpuclockid(pthread_self(), &thread->cpu_clock);
     pthread_setspecific(thread_end, thread);
-    ph_sampler_add_thread(thread, tid);
+    ph_sampler_add_thread(thread);
     if (!is_worker)
         ph_self.context = thread->slot == 0 ? &ph_serial : &ph_no_context;
     ph_self.thread = thread;

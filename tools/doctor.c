@@ -2,7 +2,7 @@
 //
 // With `--keys [LIST...]` it prints key=value lines for the planner instead, and says of each
 // event list whether all of it can be counted together.
-#include "group.h"
+#include "session.h"
 
 #include <inttypes.h>
 #include <sched.h>

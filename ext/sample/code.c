@@ -3,12 +3,8 @@
 // are avoided.
 #include "sample.h"
 
-#include <fcntl.h>
 #include <link.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 #include <sys/auxv.h>
-#include <sys/stat.h>
 
 enum { MOST_SEGMENTS = 64, HASHED_BYTES = 4096, COMPARED_BYTES = 256 };
 

@@ -1,13 +1,10 @@
-// The parts of the sampler. A signal handler may call all of these.
+// The parts of the sampler. A signal handler may call all of these. Unlike the rest of ext/, the
+// sampler is linked into the library, and reads each thread's counters and call tree directly.
 #pragma once
 
-#include "extension.h"
+#include "session.h"
 
-#include <stdint.h>
-#include <string.h>
-#include <sys/syscall.h>
 #include <ucontext.h>
-#include <unistd.h>
 
 enum { PH_MOST_RANGES = 512, PH_PATH_SIZE = 1024, PH_NUMBER_SIZE = 21 };
 
@@ -44,7 +41,8 @@ void ph_outside_add_thread(const struct ph_thread *thread);
 void ph_outside_remove_thread(const struct ph_thread *thread);
 void ph_outside_write(uint64_t wall_ticks), ph_outside_end(void);
 
-// table.c
+// table.c. Samples outside all sections have one of these in place of an id.
+enum { PH_IN_SERIAL_CODE = -2, PH_IN_OTHER_THREAD = -3 };
 bool ph_table_reset(void); // False without memory.
 void ph_table_add(int section, uintptr_t address, const ucontext_t *context, struct ph_stack stack);
 const char *ph_table_write(void); // Returns the list of builds that its lines refer to.

@@ -1,9 +1,6 @@
 // The samples of all threads, counted by section and address in one table of fixed size.
 #include "sample.h"
 
-#include <stdatomic.h>
-#include <sys/mman.h>
-
 enum {
     SLOTS = 1 << 15,
     MOST_PLACES = SLOTS * 3 / 4, // The rest is kept for the sections' totals.
@@ -139,14 +136,14 @@ static void write_section(const struct slot *total, uint32_t least) {
         if (samples < least)
             continue;
         if (end > list + LIST_BYTES) {
-            perf_extension_2.log_line("samples=%s at=%s", section, list + 1);
+            ph_log_line("samples=%s at=%s", section, list + 1);
             end = list;
         }
         listed += samples;
         end = put_place(end, &slots[each], samples);
     }
-    perf_extension_2.log_line("samples=%s at=%s unlisted=%lu", section, end > list ? list + 1 : "",
-                              (unsigned long)(total->count - listed));
+    ph_log_line("samples=%s at=%s unlisted=%lu", section, end > list ? list + 1 : "",
+                (unsigned long)(total->count - listed));
 }
 
 const char *ph_table_write(void) {
@@ -158,9 +155,8 @@ const char *ph_table_write(void) {
     char *end = builds;
     const struct ph_code *code;
     for (int index = 0; (code = ph_code_by_index(index)); index++) {
-        perf_extension_2.log_line("module=%lu size=%ld modified=%ld file=%s",
-                                  (unsigned long)code->build, code->size, code->modified_ns,
-                                  code->path);
+        ph_log_line("module=%lu size=%ld modified=%ld file=%s", (unsigned long)code->build,
+                    code->size, code->modified_ns, code->path);
         end = put_field(end, ',', code->build);
     }
     return builds + 1;

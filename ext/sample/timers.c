@@ -5,15 +5,6 @@
 // so a thread that blocks the signal, or a program that takes it over, is left in peace.
 #include "sample.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <linux/perf_event.h>
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdlib.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-
 // SIGURG is ignored by default, so a program that resets its signals survives it.
 enum { SAMPLE_SIGNAL = SIGURG, HIGHEST_RATE = 10000, MOST_TIMERS = 4096 };
 
@@ -44,13 +35,34 @@ static uint64_t draw_period(long hertz) {
     return mean / 2 + ((self.random >> 32) * mean >> 32);
 }
 
+enum { NOT_SAMPLED = -1 };
+
+static int section_to_sample(const struct ph_thread *thread) {
+    if (!thread)
+        return NOT_SAMPLED;
+    for (const struct ph_path *path = thread->innermost; path; path = path->outer)
+        if (path->section)
+            return path->section->id;
+    if (thread->is_worker) // Outside all sections, it is only waiting for its next region.
+        return NOT_SAMPLED;
+    return thread->slot == 0 ? PH_IN_SERIAL_CODE : PH_IN_OTHER_THREAD;
+}
+
+// Not ph_enter, which may lock. The signal may also have interrupted a start or stop.
+static int current_section(void) {
+    void *was_busy = atomic_exchange(&ph_self.busy, &ph_self);
+    int section = section_to_sample(ph_self.thread);
+    ph_self.busy = was_busy;
+    return section;
+}
+
 static void on_sample(int number, siginfo_t *signal, void *context) {
     (void)number;
     long hertz = rate;
     if (!hertz || !signal || signal->si_code != POLL_HUP) // Not from a timer.
         return;
-    int saved = errno, section = ph_current_section();
-    if (section != PH_NOT_SAMPLED)
+    int saved = errno, section = current_section();
+    if (section != NOT_SAMPLED)
         ph_table_add(section, ph_interrupted_address(context), context, self.stack);
     ioctl(signal->si_fd, PERF_EVENT_IOC_PERIOD, &(uint64_t){draw_period(hertz)});
     ioctl(signal->si_fd, PERF_EVENT_IOC_REFRESH, 1);
@@ -158,7 +170,8 @@ static struct timer *find_timer(long tid) {
     return !tid && timer_count < MOST_TIMERS ? &timers[timer_count++] : NULL;
 }
 
-void ph_sampler_add_thread(const struct ph_thread *thread, long tid) {
+void ph_sampler_add_thread(const struct ph_thread *thread) {
+    long tid = thread->tid;
     ph_outside_add_thread(thread);
     if (!has_begun)
         begin();
@@ -174,7 +187,7 @@ void ph_sampler_add_thread(const struct ph_thread *thread, long tid) {
     if ((timer->fd = open_timer(tid)) < 0)
         return;
     ioctl(timer->fd, PERF_EVENT_IOC_ID, &timer->id);
-    pthread_getcpuclockid(pthread_self(), &timer->cpu_clock);
+    timer->cpu_clock = thread->cpu_clock;
     timer->cpu_began = ph_clock(timer->cpu_clock);
     timer->tid = tid;
     ioctl(timer->fd, PERF_EVENT_IOC_REFRESH, 1);
@@ -197,9 +210,9 @@ static void close_timer(struct timer *timer) {
     timer->tid = 0;
 }
 
-void ph_sampler_remove_thread(const struct ph_thread *thread, long tid) {
+void ph_sampler_remove_thread(const struct ph_thread *thread) {
     ph_outside_remove_thread(thread);
-    struct timer *timer = find_timer(tid);
+    struct timer *timer = find_timer(thread->tid);
     if (timer) {
         check_timer(timer);
         close_timer(timer);
@@ -212,8 +225,8 @@ void ph_sampler_write(uint64_t wall_ticks) {
         if (timers[i].tid)
             check_timer(&timers[i]);
     if (rate || problem)
-        perf_extension_2.log_line("sampling=%ld sample_status=%s sample_modules=%s", (long)rate,
-                                  problem ? problem : "complete", rate ? ph_table_write() : "");
+        ph_log_line("sampling=%ld sample_status=%s sample_modules=%s", (long)rate,
+                    problem ? problem : "complete", rate ? ph_table_write() : "");
 }
 
 void ph_sampler_end(bool forked) {
