@@ -54,28 +54,41 @@ static void record_pause(struct ph_thread *thread) {
 }
 
 PH_COLD int ph_start_slowly(int id, bool by_team) {
-    int result = -1;
     struct ph_thread *thread = ph_enter(true);
-    if (thread)
-        record_pause(thread);
-    struct ph_path *path = thread ? ph_path_starting(thread, id, by_team, &result) : NULL;
-    if (!path)
-        return ph_leave(result);
-    if (!path->section->time_only && !read_counters(&thread->group, path->at_start, NULL))
+    if (!thread)
+        return -1;
+    record_pause(thread);
+    struct ph_section *section = ph_section(id);
+    if (!section)
+        return ph_leave(ph_bad_id(id));
+    struct ph_path *path = ph_path_starting(thread, section, by_team);
+    if (!path) // A re-entry may go without a path. Any other start was refused.
+        return ph_leave(ph_open_call(thread->innermost, section) ? 0 : -1);
+    if (!section->time_only && !read_counters(&thread->group, path->at_start, NULL))
         ph_read_slowly(thread, path, path->at_start);
     return begin_call(thread, path);
 }
 
 PH_COLD int ph_stop_slowly(int id) {
-    int result = -1;
     uint64_t now = ph_ticks();
     struct ph_thread *thread = ph_enter(false);
-    struct ph_path *path = thread ? ph_path_stopping(thread, id, &result) : NULL;
-    if (!thread && ph_phase.state != PH_FINALIZED)
-        return ph_section(id) ? ph_say_later(PH_NOT_STARTED, id) : ph_bad_id(id);
-    if (!path)
-        return ph_leave(result);
-    if (!path->section->time_only && !read_counters(&thread->group, thread->at_stop, &now))
+    if (!thread && ph_phase.state == PH_FINALIZED)
+        return -1;
+    struct ph_section *section = ph_section(id);
+    if (!section)
+        return ph_leave(ph_bad_id(id));
+    struct ph_path *path = thread ? ph_open_call(thread->innermost, section) : NULL;
+    if (thread && !path && thread->refused_starts > 0) {
+        thread->refused_starts--;
+        return ph_leave(-1);
+    }
+    if (!path || path->call.orphaned)
+        return ph_leave(ph_say_later(PH_NOT_STARTED, id));
+    if (path->call.unrecorded > 0) {
+        path->call.unrecorded--;
+        return ph_leave(0);
+    }
+    if (!section->time_only && !read_counters(&thread->group, thread->at_stop, &now))
         ph_read_slowly(thread, path, thread->at_stop);
     ph_add_call(thread, path, now);
     ph_path_stopped(thread, path);

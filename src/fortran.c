@@ -21,30 +21,24 @@ static void name_section(int id, const char *padded, int length) {
 // The section that was last found through a string at about this address.
 static struct ph_section *_Atomic recent[1024];
 
-static PH_COLD int by_name_slowly(const char *name, int length, int (*call)(int)) {
+static PH_COLD int look_up(const char *name, int length) {
     struct ph_section *_Atomic *slot = &recent[(uintptr_t)name % PH_COUNT(recent)];
-    ph_prepare();
     struct ph_section *section =
         ph_section_named(PH_MARKED, name, strnlen(name, trimmed(name, length)));
     if (section && *slot != section)
         *slot = section;
-    return call(section ? section->id : -1);
+    return section ? section->id : -1;
 }
 
 // Compares four bytes at a time, which compilers do in line, and the last four first.
-static inline int by_name(const char *name, int length, int (*call)(int)) {
+static inline int id_of(const char *name, int length) {
     const struct ph_section *section = recent[(uintptr_t)name % PH_COUNT(recent)];
     if (PH_UNLIKELY(!section || section->length != (size_t)length || length < 4))
-        return by_name_slowly(name, length, call);
+        return look_up(name, length);
     for (long at = length - 4; at > 0; at -= 4)
         if (PH_UNLIKELY(memcmp(name + at, section->name + at, 4) != 0))
-            return by_name_slowly(name, length, call);
-    return memcmp(name, section->name, 4) == 0 ? call(section->id)
-                                               : by_name_slowly(name, length, call);
-}
-
-static int just_the_id(int id) {
-    return id;
+            return look_up(name, length);
+    return memcmp(name, section->name, 4) == 0 ? section->id : look_up(name, length);
 }
 
 #pragma GCC visibility push(default)
@@ -63,7 +57,7 @@ static int just_the_id(int id) {
         perf_##verb##_section(narrow(*id));                                                        \
     }                                                                                              \
     void perf_f_##verb##_named_(const char *name, int length) {                                    \
-        by_name(name, length, perf_##verb##_section);                                              \
+        perf_##verb##_section(id_of(name, length));                                                \
     }                                                                                              \
     ALL_SPELLINGS(perf_f_##verb##_named)
 ALL_KINDS(start)
@@ -76,7 +70,7 @@ void perf_f_initialize(void) {
 }
 
 int32_t perf_f_section_id_(const char *name, int length) {
-    return by_name(name, length, just_the_id);
+    return id_of(name, length);
 }
 
 void perf_f_name_i4_(const int32_t *id, const char *name, int length) {

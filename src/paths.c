@@ -40,9 +40,10 @@ bool ph_paths_reset(struct ph_thread *thread) {
 }
 
 struct ph_path *ph_open_call(struct ph_path *from, const struct ph_section *section) {
-    while (from && from->section != section)
-        from = from->outer;
-    return from;
+    for (struct ph_path *call = from; call->outer; call = call->outer)
+        if (call->section == section)
+            return call;
+    return NULL;
 }
 
 bool ph_is_within_open_call(const struct ph_thread *thread, const struct ph_path *reentry) {
@@ -225,16 +226,11 @@ static void begin_probe(struct ph_thread *thread, struct ph_path *path) {
         path->call.process_cpu_began = ph_clock(CLOCK_PROCESS_CPUTIME_ID);
 }
 
-struct ph_path *ph_path_starting(struct ph_thread *thread, int id, bool by_team, int *result) {
-    struct ph_section *section = ph_section(id);
-    if (!section) {
-        *result = ph_bad_id(id);
-        return NULL;
-    }
+struct ph_path *ph_path_starting(struct ph_thread *thread, struct ph_section *section,
+                                 bool by_team) {
     struct ph_path *open = ph_open_call(thread->innermost, section);
     struct ph_path *path = open ? reenter(thread, open) : ph_path_to(thread, section);
-    *result = path || open ? 0 : -1;
-    thread->refused_starts += *result != 0;
+    thread->refused_starts += !path && !open;
     if (!path)
         return NULL;
     if (path->skip_levels)
@@ -254,25 +250,6 @@ struct ph_path *ph_path_starting(struct ph_thread *thread, int id, bool by_team,
     if (thread->reads_host && !open)
         ph_host_read(&section->host, true);
     return path;
-}
-
-struct ph_path *ph_path_stopping(struct ph_thread *thread, int id, int *result) {
-    struct ph_section *section = ph_section(id);
-    struct ph_path *path = section ? ph_open_call(thread->innermost, section) : NULL;
-    *result = -1;
-    if (!section) {
-        ph_bad_id(id);
-    } else if (!path && thread->refused_starts > 0) {
-        thread->refused_starts--;
-    } else if (!path || path->call.orphaned) {
-        ph_say_later(PH_NOT_STARTED, id);
-    } else if (path->call.unrecorded > 0) {
-        path->call.unrecorded--;
-        *result = 0;
-    } else {
-        return path;
-    }
-    return NULL;
 }
 
 void ph_path_stopped(struct ph_thread *thread, struct ph_path *path) {

@@ -24,10 +24,11 @@ struct ph_section {
     struct ph_path *paths, *inner; // One thread's paths to it, and those directly inside it.
 };
 
-extern struct ph_section *ph_sections; // Ids 0 to 99 in order, then the named ones.
-void ph_sections_prepare(void);        // Once, before the others.
-struct ph_section *ph_section(int id); // NULL for a bad id.
+extern struct ph_section ph_sections[PH_NUMBERED]; // `next` leads on to the named ones.
+void ph_sections_prepare(void);                    // Once, before the others.
+struct ph_section *ph_section(int id);             // NULL for a bad id.
 struct ph_section *ph_section_named(enum ph_kind kind, const char *name, size_t length);
+int ph_section_id(enum ph_kind kind, const char *name);
 int ph_bad_id(int id); // Gives the message, and returns -1.
 
 // Extra state of an open call, for rare cases. If any of it is set, the stop takes the slow path.
@@ -138,10 +139,9 @@ bool ph_has_reused_children(const struct ph_path *path);
 // The path of a section inside the thread's innermost call, made on first use. NULL past a limit.
 struct ph_path *ph_path_to(struct ph_thread *thread, struct ph_section *section);
 
-// The slow paths of start and stop, without the reading of the counters. They return the call's
-// path, or NULL if there is nothing to measure. `result` is then what the program gets.
-struct ph_path *ph_path_starting(struct ph_thread *thread, int id, bool by_team, int *result);
-struct ph_path *ph_path_stopping(struct ph_thread *thread, int id, int *result);
+// What the slow start and stop do to the tree. The first returns NULL if the call has no path.
+struct ph_path *ph_path_starting(struct ph_thread *thread, struct ph_section *section,
+                                 bool by_team);
 void ph_path_stopped(struct ph_thread *thread, struct ph_path *path);
 
 // Reads the counters for a start or stop of `path`. If counts were lost, marks all open calls.

@@ -3,21 +3,20 @@
 
 enum { NAME_BUCKETS = 4096, NAMED_IDS = 999999900 };
 
-static struct ph_section numbered[PH_NUMBERED];
+struct ph_section ph_sections[PH_NUMBERED];
 static struct ph_section *_Atomic named[NAME_BUCKETS];
 static atomic_bool name_refused;
-struct ph_section *ph_sections = numbered;
 
 void ph_sections_prepare(void) {
     for (int id = 1; id < PH_NUMBERED; id++) {
-        numbered[id].id = id;
-        numbered[id - 1].next = &numbered[id];
+        ph_sections[id].id = id;
+        ph_sections[id - 1].next = &ph_sections[id];
     }
 }
 
 struct ph_section *ph_section(int id) {
     if (id < PH_NUMBERED)
-        return id < 0 ? NULL : &numbered[id];
+        return id < 0 ? NULL : &ph_sections[id];
     struct ph_section *section = named[id % NAME_BUCKETS];
     while (section && section->id != id)
         section = section->next_in_bucket;
@@ -35,7 +34,7 @@ static struct ph_section *find_name(enum ph_kind kind, const char *name, size_t 
 }
 
 static struct ph_section *add_name(enum ph_kind kind, const char *name, size_t length, int id) {
-    static struct ph_section *last = &numbered[PH_NUMBERED - 1];
+    static struct ph_section *last = &ph_sections[PH_NUMBERED - 1];
     static struct ph_arena memory;
     static int count;
     struct ph_section *section = count < PH_NAMES ? ph_allocate(&memory, sizeof *section) : NULL;
@@ -54,6 +53,7 @@ static struct ph_section *add_name(enum ph_kind kind, const char *name, size_t l
 }
 
 struct ph_section *ph_section_named(enum ph_kind kind, const char *name, size_t length) {
+    ph_prepare();
     int id;
     bool valid = length > 0 && length < PH_NAME_SIZE;
     struct ph_section *section = valid ? find_name(kind, name, length, &id) : NULL;
@@ -75,7 +75,6 @@ int ph_bad_id(int id) {
 }
 
 int ph_section_id(enum ph_kind kind, const char *name) {
-    ph_prepare();
     struct ph_section *section =
         ph_section_named(kind, name, name ? strnlen(name, PH_NAME_SIZE) : 0);
     return section ? section->id : -1;

@@ -41,9 +41,6 @@ static inline int ph_leave(int result) {
     return result;
 }
 
-// sections.c
-int ph_section_id(enum ph_kind kind, const char *name);
-
 // session.c. ph_prepare comes before all else; the program's constructors may run before ours.
 void ph_prepare(void);
 // Returns whether the caller now has a ph_thread. Only if `starting` does it get a new one, or

@@ -96,9 +96,8 @@ extern struct ph_sent_message {
     char text[];
 } * ph_sent_messages;
 void ph_say_as(const char *code, const char *format, ...);
-#define PH_SAY(message, ...)                                                                       \
-    ph_say_as(ph_wording[message].code, ph_wording[message].text, __VA_ARGS__)
-#define ph_say(...) PH_SAY(__VA_ARGS__, 0)
+#define ph_say(message, ...)                                                                       \
+    ph_say_as(ph_wording[message].code, ph_wording[message].text, ##__VA_ARGS__)
 
 // For start and stop, which may neither lock nor print: queues a message, and returns -1.
 int ph_say_later(enum ph_message message, int id);
