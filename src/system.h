@@ -39,7 +39,8 @@ enum {
     PH_SET_EVENTS = 128,
     PH_LIST_EVENTS = 255,
     PH_LIST_BYTES = 4096,
-    PH_NAME_SIZE = 128, // Of an event or a section, with its terminator.
+    PH_GROUP_EVENTS = 22, // Fills the largest Arm PMU.
+    PH_NAME_SIZE = 128,   // Of an event or a section, with its terminator.
 };
 
 #define PH_COUNT(array) (sizeof(array) / sizeof *(array))
@@ -95,9 +96,8 @@ extern struct ph_sent_message {
     char text[];
 } * ph_sent_messages;
 void ph_say_as(const char *code, const char *format, ...);
-#define PH_SAY(message, ...)                                                                       \
-    ph_say_as(ph_wording[message].code, ph_wording[message].text, __VA_ARGS__)
-#define ph_say(...) PH_SAY(__VA_ARGS__, 0)
+#define ph_say(message, ...)                                                                       \
+    ph_say_as(ph_wording[message].code, ph_wording[message].text, ##__VA_ARGS__)
 
 // For start and stop, which may neither lock nor print: queues a message, and returns -1.
 int ph_say_later(enum ph_message message, int id);
