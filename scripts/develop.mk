@@ -81,7 +81,7 @@ bench: dependencies all
 build/fuzz/events: tests/programs/fuzz_events.c $(HEADERS) $(wildcard src/*.c)
 	@mkdir -p build/fuzz/corpus
 	clang $(SOURCE_FLAGS) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-	    $< src/events.c src/machine.c src/system.c -o $@
+	    $< src/events.c src/sysfs_events.c src/machine.c src/system.c -o $@
 
 fuzz: build/fuzz/events
 	PYTHONPATH=tests $(PYTHON) tests/programs/fuzz_seeds.py build/fuzz

@@ -59,13 +59,14 @@ static int current_section(void) {
 static void on_sample(int number, siginfo_t *signal, void *context) {
     (void)number;
     long hertz = rate;
-    if (!hertz || !signal || signal->si_code != POLL_HUP) // Not from a timer.
+    if (!hertz || !signal || (signal->si_code != POLL_HUP && signal->si_code != POLL_IN))
         return;
     int saved = errno, section = current_section();
     if (section != NOT_SAMPLED)
         ph_table_add(section, ph_interrupted_address(context), context, self.stack);
     ioctl(signal->si_fd, PERF_EVENT_IOC_PERIOD, &(uint64_t){draw_period(hertz)});
-    ioctl(signal->si_fd, PERF_EVENT_IOC_REFRESH, 1);
+    if (signal->si_code == POLL_HUP) // With POLL_IN it was set more than once, and still runs.
+        ioctl(signal->si_fd, PERF_EVENT_IOC_REFRESH, 1);
     errno = saved;
 }
 
@@ -90,12 +91,16 @@ static bool is_ours(const struct timer *timer) {
 void ph_sampler_after_sigaction(int number, struct sigaction *previous) {
     if (previous && previous->sa_sigaction == on_sample)
         *previous = (struct sigaction){.sa_handler = SIG_DFL};
-    if (number != SAMPLE_SIGNAL || !rate || claim_signal())
+    if (number != SAMPLE_SIGNAL || !rate)
         return;
     int saved = errno;
-    for (int i = 0; i < timer_count; i++)
+    struct sigaction found;
+    ph_real_sigaction(SAMPLE_SIGNAL, NULL, &found);
+    // A timer that fired while the signal had its default was not set again.
+    unsigned long request = claim_signal() ? PERF_EVENT_IOC_REFRESH : PERF_EVENT_IOC_DISABLE;
+    for (int i = 0; found.sa_sigaction != on_sample && i < timer_count; i++)
         if (is_ours(&timers[i]))
-            ioctl(timers[i].fd, PERF_EVENT_IOC_DISABLE, 0);
+            ioctl(timers[i].fd, request, request == PERF_EVENT_IOC_REFRESH);
     errno = saved;
 }
 

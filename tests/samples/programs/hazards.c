@@ -52,6 +52,8 @@ static void own_handler(void) {
 static void own_timer(void) {
     for (int number = 1; number < 32; number++)
         signal(number, SIG_DFL);
+    for (int i = 0; i < 20000; i++) // So often that a timer fires in between.
+        signal(SIGURG, SIG_DFL);
     signal(SIGPROF, count_signal);
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_usec = 10000}, NULL);
     burn(100);
