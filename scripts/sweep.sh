@@ -70,7 +70,7 @@ sweep() {
             PERF_EVENTS=$(lines "$sweep_left" | head -n 1)
             say "pass $PERF_PASS of $sweep_total: $PERF_EVENTS"
         fi
-        with_ompi_options run_job "$@"
+        with_launcher_options run_job "$@"
         sweep_left=$(without_counted_sets)
         logs || fail 1 "cannot print the logs. They are kept in $sweep_folder."
         [ "$sweep_users_output" ] || lines test >"$sweep_folder/.can-write" ||
@@ -149,10 +149,7 @@ forward_variables() {
     sweep_commas=$(lines "$sweep_names" | tr ' ' ,)
     sweep_patterns=${PMIX_MCA_pmdl_ompi_include_envars:-OMPI_*,OPAL_*} # for Open MPI 5
     export PMIX_MCA_pmdl_ompi_include_envars="$sweep_patterns,$sweep_commas"
-    case ${SLURM_EXPORT_ENV-} in
-    NONE | NIL) SLURM_EXPORT_ENV=$sweep_commas ;;
-    ?*) SLURM_EXPORT_ENV=$SLURM_EXPORT_ENV,$sweep_commas ;;
-    esac
+    [ -z "${SLURM_EXPORT_ENV-}" ] || SLURM_EXPORT_ENV=$(slurm_exports "$SLURM_EXPORT_ENV")
 
     # Open MPI 4 takes mca_base_env_list or -x, not both. Extend the list if set, else use -x.
     sweep_ompi=$(env && OMPI_MCA_mca_base_component_path=/dev/null \
@@ -186,17 +183,37 @@ sets_ompi_list() {
     done 2>/dev/null | grep -qa mca_base_env_list
 }
 
-# usage: with_ompi_options FUNCTION COMMAND...    Adds our variables to the user's own options.
-with_ompi_options() {
-    sweep_previous=''
+# usage: with_launcher_options FUNCTION COMMAND...    Adds our variables to the user's own options.
+with_launcher_options() {
+    sweep_previous='' sweep_in_srun=''
     for sweep_word; do
         case $sweep_previous in
         mca_base_env_list) sweep_word=$sweep_word$sweep_list_end ;;
         --tune | -tune) sweep_word=$sweep_word$sweep_tune_end ;;
         esac
+        [ -z "$sweep_in_srun" ] || extend_srun_option
+        [ "${sweep_word##*/}" != srun ] || sweep_in_srun=1
         shift && set -- "$@" "$sweep_word" && sweep_previous=$sweep_word
     done
     "$@"
+}
+
+# srun's options end at the first word that could be the program, whose arguments must not change.
+extend_srun_option() {
+    case "$sweep_previous $sweep_word" in
+    "--export "*) sweep_word=$(slurm_exports "$sweep_word") ;;
+    "$sweep_previous --export="*) sweep_word=--export=$(slurm_exports "${sweep_word#*=}") ;;
+    "$sweep_previous -"* | -[ABcCdDeGiJLmMnNopqrStTwWx]" "*) ;; # these letters take a value
+    *) case $sweep_word in *[!0-9:-]*) sweep_in_srun='' ;; esac ;;
+    esac
+}
+
+# Slurm's list of variables to pass on, with ours added.
+slurm_exports() {
+    case $1 in
+    '' | [Nn][Oo][Nn][Ee] | [Nn][Ii][Ll]) lines "$sweep_commas" ;;
+    *) lines "$1,$sweep_commas" ;;
+    esac
 }
 
 # usage: print_forwarding FOLDER NAMES COMMAND...    Prints the variables, then the command.
@@ -204,7 +221,7 @@ print_forwarding() {
     sweep_folder=$1 sweep_names=$2 && shift 2
     forward_variables "$@"
     env | grep -E '^(OMPI_MCA_mca_base_env|PMIX_MCA_pmdl_ompi_include|SLURM_EXPORT_ENV=)'
-    with_ompi_options printf '\0%s' "$@"
+    with_launcher_options printf '\0%s' "$@"
 }
 
 # --- Runs the job, and forwards a signal exactly once to each of its processes

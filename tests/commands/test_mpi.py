@@ -121,9 +121,31 @@ def test_no_x_options_beside_a_script_that_sets_open_mpis_list(tmp_path, script,
     assert (words, "OMPI_MCA_mca_base_envar_file_prefix" in settings) == (command, has_file)
 
 
-def test_only_sruns_own_export_option_is_extended(tmp_path):
-    command = ["srun", "-n", "2", "--export=NONE", "./app", "--export=csv"]
-    assert forward(["A", "B"], command, tmp_path)[0][3:] == ["--export=A,B", *command[4:]]
+@pytest.mark.parametrize(
+    "given, expected",
+    [
+        ("srun -n 2 --export=NONE app --export=csv", "srun -n 2 --export=A,B app --export=csv"),
+        ("srun -p debug --export X=NONE app", "srun -p debug --export X=NONE,A,B app"),
+        (
+            "env /bin/srun --time 1:30 --export=none app",
+            "env /bin/srun --time 1:30 --export=A,B app",
+        ),
+        ("srun -l app --export=csv", "srun -l app --export=csv"),
+        ("app --export=csv", "app --export=csv"),
+    ],
+)
+def test_only_sruns_own_export_option_is_extended(tmp_path, given, expected):
+    assert forward(["A", "B"], given.split(), tmp_path)[0] == expected.split()
+
+
+@pytest.mark.parametrize("exported, kept", [("NONE", set()), ("MINE", {"MINE"})])
+def test_sweep_gets_its_variables_past_sruns_export_option(tmp_path, exported, kept):
+    """The stand-in writes down the list that it is given."""
+    (tmp_path / "srun").write_text('#!/bin/sh\necho "${1#--export=}" >listed\n')
+    (tmp_path / "srun").chmod(0o755)
+    shell(COLLECTORS["sweep"].format(f"./srun --export={exported} app"), tmp_path)
+    ours = {"PERF_EVENTS", "PERF_OUTPUT", "PERF_RUN", "PERF_PASS", "PERF_FLUSH"}
+    assert set((tmp_path / "listed").read_text().strip().split(",")) == ours | kept
 
 
 def test_sweeps_of_many_rows_from_many_ranks_lose_no_count(host, tmp_path):

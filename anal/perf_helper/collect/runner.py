@@ -19,7 +19,6 @@ import time
 from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -133,12 +132,6 @@ def forward(
     """The command, and what to add to its environment, so that other hosts get these variables."""
     answer = _call('print_forwarding "$@"', folder.resolve(), " ".join(names), *command)
     settings, *words = answer.split("\0")
-    if Path(words[0]).name == "srun":
-        # Only up to the first word that could be the program, whose own arguments must not change.
-        options = takewhile(lambda word: word.startswith("-") or word.isdecimal(), words[1:])
-        for index, word in enumerate(options, 1):
-            if word.startswith("--export="):
-                words[index] = ",".join([word, *names]).replace("=NONE,", "=")
     return words, dict(line.split("=", 1) for line in settings.splitlines())
 
 
