@@ -69,11 +69,11 @@ def test_a_program_without_openmp_or_mpi_gets_a_row_and_its_shell_gets_none(samp
     assert (tmp_path / "log").read_text().count("perf_helper begin") == 2  # one is Python's
 
 
-@pytest.mark.parametrize("program", ["shares_c 100 1000", "shares_fortran"])
-def test_shares_on_arm64(emulated, guest_image, tmp_path, program):
-    # `shares_c` first changes to an unprivileged user, who then starts the program afresh.
+@pytest.mark.parametrize("program", ["shares_c 100", "shares_fortran"])
+def test_shares_on_arm64_without_privileges(emulated, guest_image, tmp_path, program):
+    add_user = "mkdir -p /etc && echo somebody:x:1000:1000::/tmp:/bin/sh >/etc/passwd"
     settings = f"PERF_SAMPLE=1000 PERF_EVENTS=INST_RETIRED OMP_WAIT_POLICY=passive {PRELOAD}"
-    outcome = emulated("a72").run(f"{settings} {program}")
+    outcome = emulated("a72").run(f"{add_user}; su somebody -c '{settings} /work/{program}'")
     (tmp_path / "log").write_text(outcome.stdout)
     run = load(tmp_path / "log", exe=guest_image.parent / program.split()[0])
     (assert_c_shares if "_c" in program else assert_fortran_shares)(run)

@@ -1,9 +1,8 @@
 // Known shares of CPU time: `first` 30%, `second` 20% and `third` 50% of a region, and only `alone`
 // in serial code. One round takes exactly a millisecond, so at 1000 Hz a fixed period would keep
-// meeting the same function. Arguments: the rounds, and a user id to change to.
+// meeting the same function. The argument is the number of rounds.
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
 static _Thread_local long deadline;
 
@@ -26,12 +25,7 @@ BURN(third, 500000)
 BURN(alone, 250000)
 
 int main(int count, char **words) {
-    if (count > 2) { // The library has already started, so run again as that user.
-        char *user = words[2];
-        words[2] = NULL;
-        return setuid(atoi(user)) || execvp(words[0], words);
-    }
-    int rounds = atoi(words[1]);
+    int rounds = atoi(words[count - 1]);
     deadline = cpu_ns();
     for (int i = 0; i < rounds; i++)
         alone();
