@@ -67,6 +67,10 @@ def test_loops_of_arm64(tmp_path, flags, expected):
         ("gcc -gno-record-gcc-switches", set()),
         ("clang", set()),  # which records no flags
         ("gfortran -O2 -fcheck=bounds", {"bounds_checks"}),
+        ("gfortran -O2 -fcheck=all,no-bounds", set()),
+        ("gcc -O2 -fbounds-check", set()),  # which does nothing in C
+        ("gcc -O2 -fsanitize=address,undefined -fno-sanitize=undefined", {"bounds_checks"}),
+        ("gcc -O2 -fsanitize=undefined -fno-sanitize=all", set()),
     ],
 )
 def test_flags_are_judged_only_where_they_are_recorded(tmp_path, compiler, expected):

@@ -1,0 +1,56 @@
+// Slow loops and their cures. Each thread repeats the named function for 0.08 s of its CPU time.
+#include <dlfcn.h>
+#include <math.h>
+#include <pthread.h>
+#include <time.h>
+
+#define EACH for (int i = 0; i < 16384; i++)
+
+static _Thread_local double values[16384];
+static long total;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void atomic_sum(void) {
+    EACH {
+#pragma omp atomic
+        total += i;
+    }
+}
+
+void locked_sum(void) {
+    EACH {
+        pthread_mutex_lock(&lock);
+        total += i;
+        pthread_mutex_unlock(&lock);
+    }
+}
+
+// The cure for both.
+void private_sum(void) {
+    volatile long own = 0;
+    EACH own += i;
+#pragma omp atomic
+    total += own;
+}
+
+void scale(void) {
+    EACH values[i] = 0.5 * values[i] + 1;
+}
+
+// Its cure is -ffast-math, with which GCC calls vector functions.
+void exponential(void) {
+    EACH values[i] = exp(-values[i]);
+}
+
+static double cpu_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec + 1e-9 * now.tv_nsec;
+}
+
+int main(int count, char **words) {
+    void (*function)(void) = dlsym(RTLD_DEFAULT, words[count - 1]);
+#pragma omp parallel
+    for (double end = cpu_seconds() + 0.08; cpu_seconds() < end;)
+        function();
+}
