@@ -76,7 +76,7 @@ def test_run_folder(save, tmp_path):
         for rank in (0, 1):
             save(block(row({"CPU_CYCLES": cycles}), rank=rank), f"{folder}/n-{cycles - rank}.log")
         save(NOISE, f"{folder}/output.txt")
-    save("{}", "run.json")
+    save('{"format": 1, "identity": {}, "passes": [], "finished": true}', "run.json")
     partial = save(block(row({"CPU_CYCLES": 7})), "pass-02-repeat-1.partial/n-1.log").parent
     analysis = load([tmp_path, tmp_path / "pass-01-repeat-1"])
     cycles = count(analysis, "CPU_CYCLES")

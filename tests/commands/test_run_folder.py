@@ -144,6 +144,7 @@ def test_each_format_opens_and_a_newer_one_is_refused(cli, values, tmp_path, ver
     assert "holds a different run" in cli("run --cpu fugaku -o old -- true").stderr
     (tmp_path / "old/run.json").write_text('{"format": 3}')
     assert "newer perf-helper" in cli("run --cpu fugaku -o old -- true").stderr
+    assert "run.json cannot be read" in cli("report old --format csv").stderr
 
 
 @pytest.mark.parametrize(

@@ -160,6 +160,24 @@ def test_tiny_regions_win_what_is_neither_work_nor_measuring(analyse):
     assert (finding.rule, finding.seconds) == ("tiny_regions", approx(0.9 - 0.1 / 1.15))
 
 
+@pytest.mark.parametrize(
+    ("policy", "calls", "rule"),
+    [
+        ("passive", 1000, "wake_ups"),
+        ("passive", 10, "barrier_wait"),
+        ("active", 1000, "barrier_wait"),
+    ],
+)
+def test_the_time_to_wake_threads_is_not_called_uneven_work(analyse, policy, calls, rule):
+    log = auto_job(region([1, 1], [0.2, 0.2], calls=calls, longest=1 / calls), wait=policy)
+    assert rules(analyse(log)) == [rule]
+
+
+def test_the_account_says_that_it_lacks_threads_outside_regions(command, save):
+    log = auto_job(region([1, 1], [0, 0]), lines=["auto=1 other_threads_cpu_seconds=0.9"])
+    assert "leave out the other threads" in " ".join(command("report", save(log))[1].split())
+
+
 def test_a_team_that_straddles_two_cmgs(analyse):
     log = process(*(row(thread=n, node=4 + n // 6, path=1) for n in range(12)), cpu="a64fx")
     assert rules(analyse(log)) == ["split_team"]
@@ -175,11 +193,13 @@ def test_a_slow_host_is_named_as_a_host(analyse):
 
 
 def test_a_first_touch_is_not_told_to_happen_once(analyse):
-    def faults(calls, peak):
-        rows = section("fill", [1], {"page-faults": 100_000}, calls=calls, longest=1 / calls)
+    def faults(calls, peak, seconds=1):
+        counts = {"page-faults": round(100_000 * seconds)}
+        rows = section("fill", [seconds], counts, calls=calls, longest=seconds / calls)
         return rules(analyse(job(rows, peak_rss_bytes=peak)))
 
     assert faults(1, 500_000_000) == ["first_touch"]
+    assert faults(1, 500_000_000, seconds=0.1) == []
     assert faults(50, 500_000_000) == faults(1, 50_000_000) == ["page_faults"]
 
 

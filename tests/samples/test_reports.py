@@ -70,6 +70,7 @@ def test_diff_names_the_function_that_changed(output):
 def test_a_bare_log_needs_the_very_build_that_ran(runs, tmp_path):
     shell(f"cat $(find {runs}/before -name '*.log') >log; cp {runs}/after.exe app", tmp_path)
     assert "slow" not in set(load(tmp_path / "log").hot["function"])
+    assert any("samples in app have no" in each.text for each in load(tmp_path / "log").notices)
     assert load(tmp_path / "log", exe=runs / "before.exe").hot["function"][0] == "slow"
     with pytest.raises(PerfHelperError, match="is not the build of app"):
         load(tmp_path / "log", exe=tmp_path / "app")

@@ -276,6 +276,7 @@ def _job_figures(analysis: Analysis) -> pd.DataFrame:
     figures = {
         "is_helper_thread": (is_other & (sections["threads"] == sections["ranks"])) * 1.0,
         "is_region": (kind == "region") * 1.0,
+        "is_passive": float((analysis.profile.processes["wait"] == "passive").all()),
         "is_mpi": (kind == "mpi") * 1.0,
         "serial_percentage": 100 * serial / analysis.wall_seconds,
         "team_size": team.mask(kind == "serial", team.max()),

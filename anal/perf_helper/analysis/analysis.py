@@ -71,9 +71,8 @@ def load(
     paths = _paths(path)
     try:
         profile = read_profile(paths, cpu, progress, reduce_ranks, jobs, _paths(exe))
-        records = [RunFolder(each).notes_and_command() for each in sorted(paths)]
-        notes = (note for own, _ in records for note in own)
-        profile.notices.extend(Notice("plan", note) for note in dict.fromkeys(notes))
+        records = [RunFolder(each).notices_and_command() for each in sorted(paths)]
+        profile.notices.extend(dict.fromkeys(each for own, _ in records for each in own))
         catalog = load_catalog(profile.cpu, _paths(formulas))
         found = [each / FILE_NAME for each in sorted(paths) if (each / FILE_NAME).is_file()]
         tests = _paths(selftest) if selftest else found

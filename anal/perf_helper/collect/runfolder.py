@@ -24,6 +24,7 @@ from perf_helper.collect.runner import TUNE_FILE, named_programs
 from perf_helper.errors import PerfHelperError
 from perf_helper.model import filenames
 from perf_helper.model.filenames import OUTPUT, RECORD, SNAPSHOT, UNFINISHED
+from perf_helper.model.notices import Notice, notice
 
 FLAT_FORMAT, HOST_FOLDERS_FORMAT = 1, 2
 DEFAULT_PREFIX = "perf-helper-run-"
@@ -111,14 +112,15 @@ class RunFolder:
         except (ValueError, KeyError, TypeError):
             raise PerfHelperError(f"{file} is damaged. Choose another folder.") from None
 
-    def notes_and_command(self) -> tuple[Sequence[str], Sequence[str]]:
+    def notices_and_command(self) -> tuple[list[Notice], list[str]]:
         """What the plan left out, and what was measured. The logs can be read without them."""
-        with suppress(PerfHelperError):
+        try:
             record = self.read()
-            command = record.get("identity", {}).get("command")
-            words = map(str, command) if isinstance(command, list) else ()
-            return record.get("notes", ()), list(words)
-        return (), ()
+        except PerfHelperError:
+            return [notice("damaged record", self.path / RECORD)], []
+        command = record.get("identity", {}).get("command")
+        words = map(str, command) if isinstance(command, list) else ()
+        return [Notice("plan", note) for note in record.get("notes", ())], list(words)
 
     def start(self, identity: Identity, overwrite: bool) -> None:
         """Begins or resumes a run. Refuses a folder that holds anything else."""

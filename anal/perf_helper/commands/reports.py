@@ -18,7 +18,7 @@ from typing import Any, TextIO
 from perf_helper.commands import add_formulas_option, positive
 from perf_helper.errors import OtherCpuError, PerfHelperError
 from perf_helper.model.catalog import split_names
-from perf_helper.model.filenames import RECORD, REGION_NAMES
+from perf_helper.model.filenames import RECORD, REGION_NAMES, SAMPLE_PLACES
 from perf_helper.model.notices import say
 
 _FORMATS = ("text", "csv", "json", "html")
@@ -256,7 +256,7 @@ def _refuse_overwriting(output: str | None, inputs: Iterable[str]) -> None:
         return
     target = Path(output).resolve()
     in_run_folder = any((folder / RECORD).exists() for folder in list(target.parents)[:2])
-    if in_run_folder and target.name in (SELFTEST, REGION_NAMES):
+    if in_run_folder and target.name in (SELFTEST, REGION_NAMES, SAMPLE_PLACES):
         raise PerfHelperError(f"-o would write {output}, which is part of a run folder.")
     if not target.is_file():
         return

@@ -365,6 +365,8 @@ def _efficiency(analysis: Analysis) -> str:
     if "openmp_load_balance" not in factors and "openmp_serialization" in factors:
         factors["waiting"] = job["openmp_parallel_efficiency"] / job["openmp_serialization"]
     text = f"Parallel efficiency {job['parallel_efficiency']:.0%}."
+    if any(notice.code == "other-threads" for notice in analysis.notices):
+        text += " These figures leave out the other threads: see the notes."
     weakest = min(factors, key=lambda key: factors[key], default=None)
     if weakest is None or factors[weakest] >= _GOOD_FACTOR:
         return text

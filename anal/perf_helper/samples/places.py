@@ -158,7 +158,7 @@ def read_kept(folder: Path) -> dict[Address, Location]:
                 (folder / SAMPLE_PLACES).read_bytes()
             )
         }
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError, TypeError, OverflowError):
         return {}
 
 

@@ -14,13 +14,15 @@ import pandas as pd
 
 from perf_helper.model.datafiles import data_table
 from perf_helper.model.fields import NONE, ROW_KEYS, find_rows
-from perf_helper.model.notices import Notice
+from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.profile import Profile
 from perf_helper.readers.auto.names import check_programs, files_by_build
 from perf_helper.readers.raw_input import Block
 from perf_helper.samples import places
 from perf_helper.samples.compiler import patterns
 from perf_helper.samples.places import Address, Location, Tally, entries
+
+_NOTABLE_SHARE = 0.1  # of all samples, in a file that cannot be found
 
 
 def add_up(profile: Profile, blocks: Iterable[Block]) -> Tally:
@@ -65,8 +67,13 @@ def finish(
     found = places.look_up(weights, kept, files_by_build(profile.descriptions, programs))
     described = (keys for keys in profile.descriptions if "file" in keys)
     modules = {keys["module"]: PurePosixPath(keys["file"]).name for keys in described}
-    lost = {modules.get(build, "") for build, _ in weights.keys() - found.keys()}
-    check_programs(programs, modules, lost & {each.name for each in programs})
+    lost = Counter[str]()  # samples, by file
+    for address in weights.keys() - found.keys():
+        lost[modules.get(address[0], "")] += weights[address]
+    check_programs(programs, modules, lost.keys() & {each.name for each in programs})
+    least = _NOTABLE_SHARE * sum(counts.values())
+    if unnamed := sorted(name for name in lost.keys() - {"", "[vdso]"} if lost[name] >= least):
+        profile.notices.append(notice("sampling unnamed", some_of(unnamed)))
 
     records = []
     for (section, address, caller), count in counts.items():
