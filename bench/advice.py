@@ -52,7 +52,7 @@ CASES = {
     "faults": Case("page_faults", "serial_page_faults"),
     "output": Case("output", "serial_io"),
     "regions": Case("tiny_regions", "tiny_regions"),
-    "wake-ups": Case("tiny_regions", "tiny_regions", "env OMP_WAIT_POLICY=passive"),
+    "passive": Case("tiny_regions", "tiny_regions", "env OMP_WAIT_POLICY=passive"),
     "messages": Case("small_messages", "small_messages", TWO_RANKS),
     "O0": Case("unoptimized", "unoptimized", flags="-O0"),
 }
