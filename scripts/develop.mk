@@ -51,7 +51,7 @@ test: dependencies
 
 # The tests that reach most of the code that uses pandas, without the slow ones.
 PANDAS_TESTS = $(patsubst %,tests/analyzer/test_%.py,aggregation batches damaged_logs formats job runs) \
-    $(patsubst %,tests/reports/test_%.py,diff job notebook scaling_output screen tree)
+    $(patsubst %,tests/reports/test_%.py,notebook scaling_output screen)
 .PHONY: test-oldest
 test-oldest: build/oldest/installed
 	build/oldest/bin/python -m pytest -q -W ignore -m 'not builds and not hypothesis' \
