@@ -88,5 +88,5 @@ def test_run_makes_a_series_and_finds_its_serial_section(host, checkout, tmp_pat
     shell(f"cc -fopenmp -I. {tmp_path}/planted.c {link} -o {tmp_path}/planted")
     run = f"{PERF_HELPER} run -o series --metrics seconds --threads 1,4 -- ./planted"
     for out in (shell(run, tmp_path).stdout, command("scaling", tmp_path / "series")[1]):
-        limit = " ".join(out.partition("* Section 1: ")[2].partition("Next:")[0].split())
+        limit = " ".join(out.partition("Section 1: ")[2].partition("Next:")[0].split())
         assert "Serial time: it runs on 1 of 4 threads." in limit
