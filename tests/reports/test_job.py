@@ -198,9 +198,10 @@ def test_a_first_touch_is_not_told_to_happen_once(analyse):
         rows = section("fill", [seconds], counts, calls=calls, longest=seconds / calls)
         return rules(analyse(job(rows, peak_rss_bytes=peak)))
 
-    assert faults(1, 500_000_000) == ["first_touch"]
-    assert faults(1, 500_000_000, seconds=0.1) == []
-    assert faults(50, 500_000_000) == faults(1, 50_000_000) == ["page_faults"]
+    # 100,000 faults, for 122,000 pages or for 12,200. Many calls may share one first touch.
+    assert faults(1, 500_000_000) == faults(50, 500_000_000) == ["first_touch"]
+    assert faults(1, 50_000_000) == faults(50, 50_000_000) == ["page_faults"]
+    assert faults(50, 500_000_000, seconds=0.1) == []
 
 
 def test_a_sleeping_background_thread_gets_no_finding(analyse):

@@ -38,6 +38,7 @@ DERIVED = {
 # A rank is late if its time in a call is within this part of the range above the least.
 _LATE_PART = 0.25
 _SMALLEST_PAGE = 4096
+_FIRST_FAULTS_PER_PAGE = 2  # one for its first read, and one for its first write
 _UNTIMED_MPI = "If the section calls MPI, the rank may only be waiting for another."
 
 
@@ -264,11 +265,9 @@ def _job_figures(analysis: Analysis) -> pd.DataFrame:
     serial = seconds.where((kind == "serial") & (not is_blind))
     is_call = (kind == "mpi") & ~sections.index.isin(analysis.profile.start_up)
     pages = (job["peak_rss_bytes"] or np.nan) / _SMALLEST_PAGE
-    longest = analysis.metric("longest_call_seconds").values
     faults = analysis.wide(["page_faults_per_second"])[0].to_numpy()[:, 0] * seconds
-    longest_share = (longest / seconds).fillna(1 / sections["calls"])
     faults_per_page = faults / sections["ranks"] / pages
-    faults_recur = (longest_share < 0.5) | (faults_per_page >= 2) | (kind == "program")
+    faults_recur = (faults_per_page > _FIRST_FAULTS_PER_PAGE) | (kind == "program")
     threads = analysis.profile.threads
     others = pd.MultiIndex.from_frame(threads.loc[threads["role"] == "other", ["rank", "thread"]])
     is_other = pd.MultiIndex.from_frame(sections[["slowest_rank", "slowest_thread"]]).isin(others)
