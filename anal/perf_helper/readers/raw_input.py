@@ -17,7 +17,7 @@ from perf_helper.model.arrays import Ints
 from perf_helper.model.fields import COUNT, COVERAGE, KINDS, NONE, concat
 from perf_helper.model.notices import Notice, notice, some_of
 from perf_helper.model.profile import OWN_TOOL, Message, section_ids
-from perf_helper.samples.places import Tally
+from perf_helper.samples.tally import Tally
 
 Item = TypeVar("Item")
 

@@ -20,7 +20,8 @@ from perf_helper.readers.auto.names import check_programs, files_by_build
 from perf_helper.readers.raw_input import Block
 from perf_helper.samples import places
 from perf_helper.samples.compiler import patterns
-from perf_helper.samples.places import Address, Location, Tally, entries
+from perf_helper.samples.places import Location
+from perf_helper.samples.tally import Address, Tally, entries
 
 _NOTABLE_SHARE = 0.1  # of all samples, in a file that cannot be found
 
