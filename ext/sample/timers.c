@@ -60,7 +60,7 @@ static void on_sample(int number, siginfo_t *signal, void *context) {
     (void)number;
     long hertz = rate;
     if (!hertz || !signal || (signal->si_code != POLL_HUP && signal->si_code != POLL_IN))
-        return;
+        return; // Not from a timer.
     int saved = errno, section = current_section();
     if (section != NOT_SAMPLED)
         ph_table_add(section, ph_interrupted_address(context), context, self.stack);
@@ -88,6 +88,12 @@ static bool is_ours(const struct timer *timer) {
     return timer->tid && ioctl(timer->fd, PERF_EVENT_IOC_ID, &id) == 0 && id == timer->id;
 }
 
+static void tell_timers(unsigned long request, int argument) {
+    for (int i = 0; i < timer_count; i++)
+        if (is_ours(&timers[i]))
+            ioctl(timers[i].fd, request, argument);
+}
+
 void ph_sampler_after_sigaction(int number, struct sigaction *previous) {
     if (previous && previous->sa_sigaction == on_sample)
         *previous = (struct sigaction){.sa_handler = SIG_DFL};
@@ -96,11 +102,12 @@ void ph_sampler_after_sigaction(int number, struct sigaction *previous) {
     int saved = errno;
     struct sigaction found;
     ph_real_sigaction(SAMPLE_SIGNAL, NULL, &found);
-    // A timer that fired while the signal had its default was not set again.
-    unsigned long request = claim_signal() ? PERF_EVENT_IOC_REFRESH : PERF_EVENT_IOC_DISABLE;
-    for (int i = 0; found.sa_sigaction != on_sample && i < timer_count; i++)
-        if (is_ours(&timers[i]))
-            ioctl(timers[i].fd, request, request == PERF_EVENT_IOC_REFRESH);
+    if (found.sa_sigaction != on_sample) {
+        if (claim_signal()) // A timer that fired while the signal had its default has stopped.
+            tell_timers(PERF_EVENT_IOC_REFRESH, 1);
+        else
+            tell_timers(PERF_EVENT_IOC_DISABLE, 0);
+    }
     errno = saved;
 }
 

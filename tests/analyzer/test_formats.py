@@ -102,7 +102,8 @@ def test_threads_and_the_keys_of_a_process(read):
         return process(row(thread=1), format=2, lines=lines, **header)
 
     profile = read(phase(1, 5, 700) + phase(2, 7, 600))
-    assert profile.threads.dropna(axis=1).to_numpy().tolist() == [[0, 0, 1, "worker", "0-3,8", 12]]
+    assert profile.threads.pop("preempted_seconds").isna().all()  # which this log does not have
+    assert profile.threads.to_numpy().tolist() == [[0, 0, 1, "worker", "0-3,8", 12]]
     assert profile.processes[["read_bytes", "peak_rss_bytes"]].to_numpy().tolist() == [[20, 700]]
     assert not profile.notices
 

@@ -213,7 +213,8 @@ class Passes:
             sys.stderr.write(last_output(logs.output))
         ending = describe_end(status) if status else "could not save its results"
         say(f"{name} {ending}. Its output is in {logs.output}.")
-        say(*[disk_problem] if disk_problem else likely_faults(self._job.command))
+        causes = [disk_problem] if disk_problem else likely_faults(self._job.command)
+        say(*causes)
         if self._folder.finished_passes() or logs.has_sections() or _printed_results(logs):
             report = shlex.join(["perf-helper", "report", str(self._folder.path)])
             say(f"To see what was measured until then, run `{report}`.")
