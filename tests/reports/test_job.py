@@ -138,6 +138,16 @@ def test_a_shared_core_comes_with_its_cure_and_silences_its_effects(analyse, hea
     assert "share CPU 5." in finding.text and "spins" in finding.text
 
 
+def test_a_hang_in_mpi_is_not_blamed_on_a_shared_core(analyse):
+    """With two CPUs, the region's 2 s of work would still leave the job stuck for 98 s."""
+    ((call, _),) = mpi_call("MPI_Recv", 0)
+    call.update(calls=0, open=1, open_seconds=98)
+    lines = ["thread=0 role=serial cpus=5", "thread=1 role=worker cpus=5"]
+    rows = [*region([2, 2], [0, 0]), (call, {})]
+    log = auto_job(rows, lines=lines, rank=0, cpu_seconds=100, wall_seconds=100)
+    assert "shared_core" not in rules(analyse(log))
+
+
 def test_threads_on_cores_of_their_own_are_not_told_to_check_that(analyse):
     (finding,) = found(analyse(on_cpus("4", "5")))
     assert finding.rule == "slow_thread" and "core" not in finding.next_step

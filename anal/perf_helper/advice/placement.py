@@ -76,12 +76,14 @@ def _shared_core(analysis: Analysis) -> dict[str, Any] | None:
 def _sharing_cost(analysis: Analysis, cpus_per_thread: float, between_ranks: bool) -> float:
     """At best, the waits vanish and the work runs as many times faster as threads share a CPU."""
     sections = analysis.sections.set_index("section").sort_index()
-    own = analysis.own_seconds.sort_index().fillna(0)
+    facts = analysis.section_facts
+    # More CPUs would not end an MPI call that hangs.
+    stuck = facts["open_seconds"].where(facts["kind"] == "mpi").fillna(0)
+    own = (analysis.own_seconds.sort_index().fillna(0) - stuck).clip(lower=0)
     waits = analysis.wide(["wait_seconds", "mpi_seconds"])[0].sum(axis=1).to_numpy()
     work = (1 - waits / sections["seconds"]).clip(lower=0).fillna(0)
     gains = own.mask(own.index.isin(analysis.profile.start_up), 0) * (1 - work * cpus_per_thread)
     # One rank's serial code has its CPUs to itself.
-    facts = analysis.section_facts
     gains = gains[facts["threaded"] | (facts["kind"] == "mpi") | between_ranks]
     return min(analysis.gain(dict(gains)), analysis.total_seconds) if len(gains) else math.nan
 

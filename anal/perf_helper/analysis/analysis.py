@@ -340,6 +340,7 @@ class Analysis:
             transfer_seconds=transfer,
             late_seconds=mpi - transfer,
             busy_seconds=totals.mean("busy_seconds"),
+            open_seconds=mean_where(groups.figure("open_seconds"), totals.present),
             uncounted_seconds=engine.flagger.uncounted_seconds,
             kind=groups.keys["section"].map(self.profile.kinds),
             time_only=groups.having("time_only"),
