@@ -56,7 +56,7 @@ def test_sites_have_their_time_bytes_and_partners(bench, mpi):
     assert len({row["name"] for row in reductions}) == 2
     waiting, late = (by_call(bench, "seconds", rank)["Allreduce"] for rank in (0, 1))
     assert waiting > late + 0.1
-    assert bench.values("seconds", by="rank")["serial", 1] >= 0.3
+    assert bench.values("seconds", by="rank")["serial", 1] >= 0.5
 
 
 def test_calls_are_open_where_a_job_is_aborted(bench, mpi):
@@ -176,10 +176,13 @@ def test_a_program_with_no_region_takes_one_pass(bench, checkout):
 
 
 def test_calls_of_two_threads_at_once_count_once(bench):
-    """Neither call of the stand-in library returns until both have begun."""
+    """Both calls of the stand-in library go on for 0.05 s after the later one has begun."""
     (bench.folder / "stand_in.c").write_text("""#include <unistd.h>
         _Atomic int arrived;
-        int MPI_Comm_create_group() { for (arrived++; arrived < 2;) usleep(100); return 0; }""")
+        int MPI_Comm_create_group() {
+            for (arrived++; arrived < 2;) usleep(100);
+            return usleep(50000);
+        }""")
     (bench.folder / "both.c").write_text("""int MPI_Comm_create_group();
         int main() {
         #pragma omp parallel num_threads(2)
@@ -187,5 +190,5 @@ def test_calls_of_two_threads_at_once_count_once(bench):
     bench.shell("gcc -shared -fPIC stand_in.c -o mpi.so && gcc -g -fopenmp both.c ./mpi.so")
     bench.auto("./a.out")
     by_thread = bench.values("mpi_seconds", by="thread")
-    longest = max(by_thread["main", 0], by_thread["main", 1])
-    assert bench.values("mpi_seconds")["main"] == pytest.approx(longest, rel=0.2) and longest > 0
+    both = by_thread["main", 0] + by_thread["main", 1]
+    assert 0.05 <= bench.values("mpi_seconds")["main"] <= both - 0.049

@@ -225,22 +225,27 @@ def test_a_runtime_without_our_tool_is_named_although_other_regions_are_seen(ben
 
 
 def test_the_cpu_time_of_threads_outside_regions_is_logged(bench):
+    """The thread prints its own clock, which a stall of the host may take far past 0.03 s."""
     (bench.folder / "library.c").write_text("""#include <pthread.h>
+        #include <stdio.h>
         #include <time.h>
-        void *burn(void *unused) {
+        void *burn(void *format) {
             struct timespec used = {0};
             while (used.tv_nsec < 30000000) clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+            if (format) printf(format, used.tv_sec + used.tv_nsec / 1e9);
+            return 0;
         }
         int main() {
             pthread_t other;
-            pthread_create(&other, 0, burn, 0);
+            pthread_create(&other, 0, burn, "%f");
         #pragma omp parallel num_threads(2)
             burn(0);
             return pthread_join(other, 0);
         }""")
     bench.shell("gcc -fopenmp -pthread library.c")
-    bench.auto("./a.out")
-    assert 0.029 <= float(bench.lines("auto")[0]["other_threads_cpu_seconds"]) < 0.059
+    used = float(bench.auto("./a.out").stdout)
+    logged = float(bench.lines("auto")[0]["other_threads_cpu_seconds"])
+    assert logged == pytest.approx(used, abs=0.015)
 
 
 def test_immediate_exit_from_a_handler_that_interrupts_regions_and_malloc(bench):

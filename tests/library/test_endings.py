@@ -33,7 +33,8 @@ def test_a_signal_inside_start_or_stop_loses_no_count(a72):
 
 
 def test_a_signal_while_other_threads_measure(anywhere):
-    run = anywhere.steps("init detached:3 [ pairs:1000000000 ] sleep:50 signal:15", after=STATUS)
+    others = "detached:3 [ pairs:1 arrive pairs:1000000000 ] await:3"
+    run = anywhere.steps(f"init {others} sleep:30 signal:15", after=STATUS)
     assert run.printed("status") == 128 + 15
     assert len(run.log.counts) == sum(row["calls"] != "0" for row in run.log.rows.values()) > 0
 

@@ -167,20 +167,23 @@ def test_a_thread_that_ends_inside_a_section_spoils_none_of_its_successors(host)
     ]
 
 
-@pytest.mark.parametrize(
-    ("regions", "uncounted"),
-    [("omp:4 [ burn:30 ]", 0), ("omp:2 [ burn:30 ]", 0), ("omp:8 [ burn:30 ]", 0.12)],
-)
-def test_a_team_section_knows_the_cpu_time_that_it_did_not_count(host, regions, uncounted):
-    run = host.steps(f"team-start:1 {regions} team-stop:1 finalize", OMP_NUM_THREADS=4)
+def burned_seconds(run, threads):
+    return sum(run.printed(f"burned{thread}") for thread in threads) / 1e9
+
+
+@pytest.mark.parametrize("threads", [2, 4, 8])
+def test_a_team_section_knows_the_cpu_time_that_it_did_not_count(host, threads):
+    steps = f"team-start:1 omp:{threads} [ burn:30 ] team-stop:1 finalize"
+    run = host.steps(steps, OMP_NUM_THREADS=4)
+    uncounted = burned_seconds(run, range(4, threads))
     assert (run.failed_steps, run.stderr) == ([], "")
     assert float(run.log.rows[1, 0]["other_cpu_seconds"]) == pytest.approx(uncounted, abs=0.015)
 
 
 def test_a_serial_section_knows_that_other_threads_worked(host):
-    log = host.steps(f"{call(1, 'omp:3 [ burn:30 ]')} {call(2, 'burn:30')} finalize").log
-    others = [float(log.rows[section, 0]["other_cpu_seconds"]) for section in (1, 2)]
-    assert others == pytest.approx([0.06, 0], abs=0.015)
+    run = host.steps(f"{call(1, 'omp:3 [ burn:30 ]')} {call(2, 'burn:30')} finalize")
+    others = [float(run.log.rows[section, 0]["other_cpu_seconds"]) for section in (1, 2)]
+    assert others == pytest.approx([burned_seconds(run, (1, 2)), 0], abs=0.015)
 
 
 def test_shortest_and_longest_call(a72):

@@ -20,13 +20,14 @@ def test_pthreads_get_numbers_that_no_openmp_thread_has(anywhere):
 
 
 def test_a_team_that_grows_shrinks_and_grows(anywhere):
-    teams = " sleep:20 ".join(f"omp:{size} [ {SHARE} ]" for size in (2, 4, 2, 5))
-    run = anywhere.steps(f"init {teams} finalize", OMP_NUM_THREADS=2)
+    """During the sleep, the threads that libgomp no longer needs end."""
+    teams = " ".join(f"omp:{size} [ {SHARE} ]" for size in (2, 4, 2))
+    run = anywhere.steps(f"init {teams} sleep:300 omp:5 [ {SHARE} ] finalize", OMP_NUM_THREADS=2)
     run.assert_work({(1, 0): 400, (1, 1): 800, (1, 2): 600, (1, 3): 800, (1, 4): 500})
 
 
 def test_nested_teams(anywhere):
-    steps = "init omp:2 [ omp:3 [ start:1 work:100 sleep:50 stop:1 ] ] finalize"
+    steps = "init omp:2 [ omp:3 [ start:1 work:100 stop:1 arrive await:6 ] ] finalize"
     run = anywhere.steps(steps, OMP_MAX_ACTIVE_LEVELS=2, OMP_NUM_THREADS=2)
     run.assert_work({(1, thread): 100 for thread in range(6)})
 
@@ -66,9 +67,8 @@ def test_team_calls_on_a_stand_in_for_fujitsus_runtime(host):
 def test_a_background_thread_is_no_child_of_the_serial_section(anywhere):
     """Meanwhile the serial thread overlaps two sections, which moves its open calls."""
     overlap = "start:1 start:2 sleep:2 stop:1 stop:2"
-    steps = (
-        f"init detached:1 [ repeat:100000 [ pairs:5 sleep:1 ] ] repeat:10 [ {overlap} ] finalize"
-    )
+    background = "detached:1 [ repeat:100000 [ pairs:5 arrive sleep:1 ] ]"
+    steps = f"init {background} repeat:10 [ {overlap} ] await:1 finalize"
     run = anywhere.steps(steps, OMP_NUM_THREADS=1)
     assert set(run.log.tree) == {("1", 0), ("2", 0), ("9", 1)}
     assert re.findall(r" thread=(\d) role=(\w+)", run.stdout) == [("0", "serial"), ("1", "other")]
@@ -110,7 +110,8 @@ def test_a_thousand_threads_at_once(anywhere):
 
 
 def test_finalize_while_other_threads_measure(anywhere):
-    run = anywhere.steps("init detached:3 [ pairs:1000000000 ] sleep:30 finalize sleep:30")
+    others = "detached:3 [ pairs:1 arrive pairs:1000000000 ] await:3"
+    run = anywhere.steps(f"init {others} sleep:30 finalize sleep:30")
     assert run.log.rows
     assert len(run.log.counts) == sum(row["calls"] != "0" for row in run.log.rows.values())
 

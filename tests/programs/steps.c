@@ -10,6 +10,7 @@
 #include <locale.h>
 #include <omp.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@
 
 static bool by_faults;
 static pthread_barrier_t meeting;
+static atomic_long arrivals; // `arrive` adds one, and `await:N` waits until there are N.
 
 struct block {
     char **steps;
@@ -99,13 +101,16 @@ static int mark_names(long first, long count, bool nested) {
     return failures;
 }
 
-static void burn_cpu(long milliseconds) {
+// Prints the CPU time that it took, which is far more than asked if the host stalls.
+static void burn_cpu(long milliseconds, long index) {
     struct timespec began, now;
+    long used_ns = 0;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &began);
-    do
+    while (used_ns < milliseconds * 1000000) {
         clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    while ((now.tv_sec - began.tv_sec) * 1000000000 + now.tv_nsec - began.tv_nsec <
-           milliseconds * 1000000);
+        used_ns = (now.tv_sec - began.tv_sec) * 1000000000 + now.tv_nsec - began.tv_nsec;
+    }
+    printf("burned%ld=%ld\n", index, used_ns);
 }
 
 #define IS(word) (strncmp(step, word, sizeof(word) - 1) == 0 && strchr(":", step[sizeof(word) - 1]))
@@ -159,9 +164,14 @@ static int run_step(const char *step, long n, const char *text, long index) {
     else if (IS("set-threads"))
         omp_set_num_threads((int)n);
     else if (IS("burn"))
-        burn_cpu(n);
+        burn_cpu(n, index);
     else if (IS("meet"))
         pthread_barrier_wait(&meeting);
+    else if (IS("arrive"))
+        arrivals++;
+    else if (IS("await"))
+        while (arrivals < n)
+            usleep(1000);
     else if (IS("sleep"))
         usleep(1000 * (unsigned)n);
     else if (IS("finalize"))

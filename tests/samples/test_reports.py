@@ -5,12 +5,13 @@ import json
 import pytest
 
 from perf_helper import PerfHelperError, cli, load
-from support import PERF_HELPER, shell
+from support import PERF_HELPER, ROOT, shell
 
+PROGRAMS = ROOT / "tests/samples/programs"
 SOURCE = """\
-#include <time.h>
+#include "running_time.h"
 __attribute__((noinline)) void slow(long ms) {
-    for (clock_t end = clock() + ms * 1000; clock() < end;)
+    for (long end = running_ns() + ms * 1000000; running_ns() < end;)
         for (volatile int i = 0; i < 50000; i++); // <b>hot</b>
 }
 int main(void) { slow(MS); }
@@ -23,7 +24,7 @@ def runs(checkout, tmp_path_factory):
     (folder / "app.c").write_text(SOURCE)
     for name, flags in (("before", "-O0 -DMS=300"), ("after", "-O2 -DMS=60")):
         options = f"--auto --sample 1000 --no-report -o {name}"
-        shell(f"gcc -g {flags} app.c -o app && cp app {name}.exe", folder)
+        shell(f"gcc -g {flags} -I{PROGRAMS} app.c -o app && cp app {name}.exe", folder)
         shell(f"{PERF_HELPER} run {options} -- ./app", folder)
     shell("rm app app.c", folder)
     return folder

@@ -40,12 +40,17 @@ def assert_c_shares(run):
 def assert_fortran_shares(run):
     assert_shares(by_function(run, SERIAL), {"light": 0.25, "heavy": 0.75})
     top = hot.lines(run)[0]
-    assert top.place == "heavy (shares.f90:18) [scalar]" and top.source.endswith("! heavy line")
+    assert top.place == "heavy (shares.f90:26) [scalar]" and top.source.endswith("! heavy line")
 
 
 def counted_ms(run):
     counts = run.counts[run.counts["event"] == "task-clock"]
     return dict(zip(counts["name"].str.split(r" \(").str[0], counts["value"] / 1e6))
+
+
+def wall_ms(run):
+    seconds = run.select("seconds")
+    return dict(zip(seconds["name"].str.split(r" \(").str[0], seconds["value"] * 1e3))
 
 
 def problems(run):
@@ -56,8 +61,9 @@ def test_shares_by_section_of_a_loop_that_resonates_and_counts_of_serial_code(sa
     _, run = sample("./shares_c 300", auto=True)
     assert_c_shares(run)
     # A hypervisor's stolen time is in task-clock, and not in the program's own clock.
-    counted = counted_ms(run)
-    assert 74 < counted["serial"] < 300 and 590 < counted["main"] < 1200
+    counted, wall = counted_ms(run), wall_ms(run)
+    assert 74 < counted["serial"] < run.wall_seconds * 1e3 - wall["main"] + 10
+    assert 590 < counted["main"] < 2 * wall["main"] + 10
     assert problems(run) == ""
 
 
@@ -163,7 +169,7 @@ def test_time_in_libm_is_shown_at_the_line_that_calls_it(sample):
 
 def test_threads_that_a_library_starts_are_counted_and_sampled(sample):
     _, run = sample("./hazards start_threads", auto=True)
-    assert 115 < counted_ms(run)["other threads"] < 240
+    assert 115 < counted_ms(run)["other threads"] < run.wall_seconds * 1e3
     assert by_function(run, "other threads")["burn"] > 60
 
 

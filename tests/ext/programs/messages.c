@@ -1,4 +1,4 @@
-// No markers, for three ranks. Its calls have known sizes and partners, and rank 1 comes 0.3 s late
+// No markers, for three ranks. Its calls have known sizes and partners, and rank 1 comes 0.5 s late
 // to one reduction. With an argument, rank 2 then aborts the job.
 #include "work.h"
 
@@ -25,7 +25,7 @@ int main(int count, char **arguments) {
                  MPI_DOUBLE, rank ? rank - 1 : MPI_PROC_NULL, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     MPI_Alltoall(numbers, 4, MPI_DOUBLE, received, 4, MPI_DOUBLE, MPI_COMM_WORLD);
 
-    sleep_ms(rank == 1 ? 300 : 0);
+    sleep_ms(rank == 1 ? 500 : 0);
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
 #if MPI_VERSION >= 4
     MPI_Allreduce_c(numbers, received, 6, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);

@@ -1,8 +1,9 @@
 // Slow loops and their cures. Each thread repeats the named function for 0.08 s of its CPU time.
+#include "running_time.h"
+
 #include <dlfcn.h>
 #include <math.h>
 #include <pthread.h>
-#include <time.h>
 
 #define EACH for (int i = 0; i < 16384; i++)
 
@@ -42,15 +43,9 @@ void exponential(void) {
     EACH values[i] = exp(-values[i]);
 }
 
-static double cpu_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 int main(int count, char **words) {
     void (*function)(void) = dlsym(RTLD_DEFAULT, words[count - 1]);
 #pragma omp parallel
-    for (double end = cpu_seconds() + 0.08; cpu_seconds() < end;)
+    for (long end = running_ns() + 80000000; running_ns() < end;)
         function();
 }

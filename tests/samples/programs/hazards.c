@@ -1,4 +1,6 @@
 // What a sampler could disturb or get wrong. The first argument names the case.
+#include "running_time.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <math.h>
@@ -10,15 +12,12 @@
 #include <string.h>
 #include <sys/time.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 static volatile sig_atomic_t signals;
 
 static double cpu_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+    return (double)running_ns() / 1e6;
 }
 
 __attribute__((noinline)) void burn(double ms) {
@@ -102,12 +101,13 @@ static void *library_thread(void *unused) {
     return unused;
 }
 
+// Only one thread runs at a time, so their CPU time cannot exceed the wall time.
 static void start_threads(void) {
-    pthread_t threads[2];
-    for (int i = 0; i < 2; i++)
-        pthread_create(&threads[i], NULL, library_thread, NULL);
-    for (int i = 0; i < 2; i++)
-        pthread_join(threads[i], NULL);
+    for (int i = 0; i < 2; i++) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, library_thread, NULL);
+        pthread_join(thread, NULL);
+    }
 }
 
 int main(int count, char **words) {

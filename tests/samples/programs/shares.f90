@@ -6,36 +6,38 @@ module ocean
     end subroutine
   end interface
   real, volatile :: x = 0
+contains
+  ! The same clock as in running_time.h.
+  real function running_seconds()
+    real, save :: previous = 0, total = 0
+    real :: now
+    call cpu_time(now)
+    total = total + min(now - previous, 0.001)
+    previous = now
+    running_seconds = total
+  end function
 end module
 
 submodule (ocean) ocean_body
 contains
   module procedure heavy
-    real :: now
     integer :: i
-    call cpu_time(now)
-    do while (now < seconds)
+    do while (running_seconds() < seconds)
       do i = 1, 20000; x = x + 1; end do ! heavy line
-      call cpu_time(now)
     end do
   end procedure
 end submodule
 
 subroutine light(seconds)
-  use ocean, only: x
+  use ocean, only: x, running_seconds
   real, intent(in) :: seconds
-  real :: now
-  call cpu_time(now)
-  do while (now < seconds)
+  do while (running_seconds() < seconds)
     do i = 1, 20000; x = x + 2; end do ! light line
-    call cpu_time(now)
   end do
 end subroutine
 
 program shares
   use ocean
-  real :: start
-  call cpu_time(start)
-  call light(start + 0.08)
-  call heavy(start + 0.32)
+  call light(0.08)
+  call heavy(0.32)
 end program
