@@ -13,7 +13,16 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from arm import emulator  # noqa: E402
-from support import PROGRAMS, ROOT, Emulated, Host, build, require, shell  # noqa: E402
+from support import (  # noqa: E402
+    PROGRAMS,
+    ROOT,
+    Emulated,
+    Host,
+    build,
+    clean_environment,
+    require,
+    shell,
+)
 
 READ_PATHS = ("user", "syscall")
 SLOW_FIXTURES = {"host_build", "checkout", "guest_image", "browser"}
@@ -24,6 +33,9 @@ SANITIZERS = {
 
 
 def pytest_configure():
+    # The caller's own settings, such as PERF_SAMPLE, must not reach the code under test.
+    for name in os.environ.keys() - clean_environment().keys():
+        del os.environ[name]
     # The tests start Python often. It should neither compile again nor start BLAS threads.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
