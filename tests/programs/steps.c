@@ -44,8 +44,8 @@ __attribute__((no_sanitize("address", "thread"))) static void work(long units) {
         return;
     }
 #ifdef __aarch64__
-    long turns = 50000 * units;
-    __asm__ volatile("1: subs %0, %0, 1\nb.ne 1b" : "+r"(turns) : : "cc");
+    long turns = 1000 * units; // Of 100 instructions, since QEMU is slow at branches.
+    __asm__ volatile("1: .rept 98\n nop\n .endr\n subs %0, %0, 1\n b.ne 1b" : "+r"(turns) : : "cc");
 #endif
 }
 
