@@ -190,5 +190,7 @@ def test_calls_of_two_threads_at_once_count_once(bench):
     bench.shell("gcc -shared -fPIC stand_in.c -o mpi.so && gcc -g -fopenmp both.c ./mpi.so")
     bench.auto("./a.out")
     by_thread = bench.values("mpi_seconds", by="thread")
-    both = by_thread["main", 0] + by_thread["main", 1]
-    assert 0.05 <= bench.values("mpi_seconds")["main"] <= both - 0.049
+    calls = by_thread["main", 0], by_thread["main", 1]
+    in_mpi = bench.values("mpi_seconds")["main"]
+    assert in_mpi >= 0.05 and in_mpi >= 0.8 * max(calls)
+    assert in_mpi <= sum(calls) - 0.049

@@ -44,7 +44,8 @@ __attribute__((no_sanitize("address", "thread"))) static void work(long units) {
         return;
     }
 #ifdef __aarch64__
-    long turns = 1000 * units; // Of 100 instructions, since QEMU is slow at branches.
+    // A turn has 100 instructions, because QEMU runs a short loop slowly.
+    long turns = 1000 * units;
     __asm__ volatile("1: .rept 98\n nop\n .endr\n subs %0, %0, 1\n b.ne 1b" : "+r"(turns) : : "cc");
 #endif
 }

@@ -167,9 +167,10 @@ def test_time_in_libm_is_shown_at_the_line_that_calls_it(sample):
     assert top.source.endswith("// calls libm") and top.share > 70
 
 
-def test_threads_that_a_library_starts_are_counted_and_sampled(sample):
-    _, run = sample("./hazards start_threads", auto=True)
-    assert 115 < counted_ms(run)["other threads"] < run.wall_seconds * 1e3
+@pytest.mark.parametrize("case, running", [("threads_at_once", 2), ("threads_in_turn", 1)])
+def test_threads_that_a_library_starts_are_counted_and_sampled(sample, case, running):
+    _, run = sample(f"./hazards {case}", auto=True)
+    assert 115 < counted_ms(run)["other threads"] < running * run.wall_seconds * 1e3
     assert by_function(run, "other threads")["burn"] > 60
 
 

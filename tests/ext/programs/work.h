@@ -4,7 +4,8 @@
 
 static inline void work(long units) {
 #ifdef __aarch64__
-    long turns = units * 1000; // Of 100 instructions, since QEMU is slow at branches.
+    // A turn has 100 instructions, because QEMU runs a short loop slowly.
+    long turns = units * 1000;
     __asm__ volatile("1: .rept 98\n nop\n .endr\n subs %0, %0, 1\n b.ne 1b" : "+r"(turns) : : "cc");
 #else
     for (volatile long turn = 0; turn < units * 1000; turn++)

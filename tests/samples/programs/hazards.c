@@ -101,8 +101,15 @@ static void *library_thread(void *unused) {
     return unused;
 }
 
-// Only one thread runs at a time, so their CPU time cannot exceed the wall time.
-static void start_threads(void) {
+static void threads_at_once(void) {
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        pthread_create(&threads[i], NULL, library_thread, NULL);
+    for (int i = 0; i < 2; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void threads_in_turn(void) {
     for (int i = 0; i < 2; i++) {
         pthread_t thread;
         pthread_create(&thread, NULL, library_thread, NULL);
@@ -116,7 +123,8 @@ int main(int count, char **words) {
         burn(40);
     perf_start_section(1);
     CASE(sleep_often), CASE(own_handler), CASE(own_timer), CASE(block_signals), CASE(in_child);
-    CASE(plugins), CASE(use_libm), CASE(start_threads), CASE(many_addresses);
+    CASE(plugins), CASE(use_libm), CASE(many_addresses);
+    CASE(threads_at_once), CASE(threads_in_turn);
     if (strcmp(words[1], "asleep") == 0)
         burn(50), usleep(200000);
     while (strcmp(words[1], "killed") == 0)
